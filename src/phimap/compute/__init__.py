@@ -1,0 +1,1 @@
+"""Backends, BLAS calls, threads, memory budgets and progress."""

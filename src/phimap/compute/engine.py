@@ -1,0 +1,90 @@
+"""What one call may use: a backend, some threads, some memory, and a place to report progress."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from rich.console import Console
+from rich.progress import track
+
+from phimap.compute.backend import NUMPY, NumpyBackend, backend_for
+from phimap.compute.threads import ordered_map
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+DEFAULT_MEMORY = "512MB"
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_CORES = cpu_count()
+
+
+@dataclass(frozen=True)
+class Engine:
+    """The resources of one call. They change its speed, never its result."""
+
+    backend: NumpyBackend = NUMPY
+    n_threads: int = _CORES
+    memory: int = 512 * 10**6
+    verbose: bool = False
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Engine":
+        """Check and read an estimator's ``device``, ``n_jobs``, ``memory`` and ``verbose``."""
+        return cls(
+            backend_for(estimator.device),
+            _count_threads(estimator.n_jobs),
+            _count_bytes(estimator.memory),
+            bool(estimator.verbose),
+        )
+
+    def map(self, function: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
+        """Yield ``function(item)`` in order, computed in threads; a label gets a progress bar."""
+        results = ordered_map(function, items, min(self.n_threads, len(items)))
+        return self.track(results, label, len(items)) if label else results
+
+    def each(self, function: Callable[[T], None], items: Sequence[T], label: str = "") -> None:
+        """Run `map` for a function that writes its result in place."""
+        for _ in self.map(function, items, label):
+            pass
+
+    def slices(self, n_rows: int, row_bytes: int, most: int = 1024) -> list[slice]:
+        """Cut rows into slices whose temporaries, in all threads together, fit the budget."""
+        size = max(1, min(most, self.memory // (self.n_threads * max(row_bytes, 1))))
+        return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+    def track(self, items: Iterable[T], label: str, total: int) -> Iterator[T]:
+        """Show a progress bar on standard error while the items are used, if verbose."""
+        if self.verbose:
+            items = track(items, label, total, console=Console(stderr=True))
+        return iter(items)
+
+    def log(self, message: str) -> None:
+        """Write a line to standard error, if verbose."""
+        if self.verbose:
+            Console(stderr=True).print(message, markup=False, highlight=False, soft_wrap=True)
+
+
+def _count_threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        return _CORES
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs={n_jobs!r} is not a number of threads. Give a positive integer, or None or "
+            "-1 for all cores."
+        )
+    count = int(n_jobs)
+    return count if count > 0 else max(1, _CORES + 1 + count)
+
+
+def _count_bytes(memory: Any) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]?)(i?)b?", str(memory).strip().lower())
+    size = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]] if match else 0
+    if size < 10**6:
+        raise ValueError(
+            f"memory={memory!r} is not a budget of at least 1 MB. Give a number of bytes, or text "
+            "such as '500MB' or '2GiB'."
+        )
+    return int(size)

@@ -1,0 +1,65 @@
+"""Threads over independent pieces of work, with one BLAS thread each."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+import phimap.compute.blas  # noqa: F401  (SciPy's BLAS must be loaded before it can be limited)
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_lock = threading.Lock()
+_holders = 0
+_limit: Any = None
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last one out restores it."""
+    global _holders, _limit
+    with _lock:
+        if _holders == 0:
+            _limit = _libraries().limit(limits=1)
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.restore_original_limits()
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
+    """Yield ``function(item)`` in the items' order, with only a few results alive at a time.
+
+    The fixed order makes a sum of the results the same for any number of threads. No thread
+    outlives the call, so a later fork is safe.
+    """
+    with single_threaded_blas():
+        if n_threads <= 1:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(n_threads)
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * n_threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Kernels: their values, and their derivatives for tuning."""
