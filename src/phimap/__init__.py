@@ -10,13 +10,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from phimap.features.eigen import EigenFeatures as EigenFeatures
     from phimap.features.nystroem import NystroemFeatures as NystroemFeatures
+    from phimap.features.patches import PatchFeatures as PatchFeatures
     from phimap.features.taylor import TaylorFeatures as TaylorFeatures
+    from phimap.gp.classifier import GPClassifier as GPClassifier
     from phimap.gp.regressor import GPRegressor as GPRegressor
+    from phimap.mcrbm.estimator import McRBM as McRBM
+    from phimap.mcrbm.parameters import McRBMParameters as McRBMParameters
+    from phimap.mcrbm.states import LatentStates as LatentStates
 
 _HOMES = {
     "EigenFeatures": "features.eigen",
+    "GPClassifier": "gp.classifier",
     "GPRegressor": "gp.regressor",
+    "LatentStates": "mcrbm.states",
+    "McRBM": "mcrbm.estimator",
+    "McRBMParameters": "mcrbm.parameters",
     "NystroemFeatures": "features.nystroem",
+    "PatchFeatures": "features.patches",
     "TaylorFeatures": "features.taylor",
 }
 

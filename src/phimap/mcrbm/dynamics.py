@@ -1,0 +1,70 @@
+"""A model made ready for sampling and training: fused on the CPU, plain on other backends."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from phimap.compute import lanes
+from phimap.compute.backend import Array, backend_of
+from phimap.mcrbm import energy, fused, hmc
+from phimap.mcrbm.layout import Layout
+
+
+class Contrast(NamedTuple):
+    """What some data rows and some chains say about the weights. Separate rows' add up."""
+
+    gradient: Array  # of the log likelihood, laid out like the weights
+    data_energy: float  # summed free energy
+    chain_energy: float
+
+
+class PlainDynamics:
+    """The plain formulas, for the float32 vector of weights of a layout."""
+
+    def __init__(self, layout: Layout, vector: Array) -> None:
+        self.layout = layout
+        self.vector = vector
+        self.target = hmc.Target(1.0, float(vector[-1]), vector[layout.parts["b_v"]])
+
+    def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
+        """Make one HMC move."""
+        return hmc.move(self.layout.unpack(self.vector), target, v, draws, n_steps)
+
+    def contrast(self, data: Array, chains: Array, shares: tuple[float, float]) -> Contrast:
+        """Weigh each data row's pull on the weights by one share, and each chain's by the other."""
+        w = self.layout.unpack(self.vector)
+        up, down = (self.layout.pack(energy.weight_force(w, v)) for v in (data, chains))
+        energies = (float(energy.free_energy(w, v).sum()) for v in (data, chains))
+        return Contrast(shares[0] * up + shares[1] * down, *energies)
+
+
+class FusedDynamics(PlainDynamics):
+    """The same by fused kernels, for C-ordered float32 NumPy rows."""
+
+    def __init__(self, layout: Layout, vector: Array, circuit: fused.Circuit) -> None:
+        super().__init__(layout, vector)
+        starts, columns, slots = circuit.panels
+        entries = np.empty(slots.shape, np.float32)
+        lanes.fill(slots.ravel(), vector, entries.ravel())
+        # Numba finds the type of a plain tuple far sooner than that of a named one.
+        self._wiring = tuple(circuit.rows), (starts, columns, entries)
+        self._pairs = circuit.pairs
+
+    def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
+        """Make one HMC move."""
+        out = np.empty_like(v), np.empty(len(v), bool), np.empty(len(v), np.float32)
+        fused.trajectories(*self._wiring, tuple(target), v, tuple(draws), int(n_steps), out)
+        return hmc.Moved(*out)
+
+    def contrast(self, data: Array, chains: Array, shares: tuple[float, float]) -> Contrast:
+        """Weigh each data row's pull on the weights by one share, and each chain's by the other."""
+        out, target = np.empty_like(self.vector), tuple(self.target)
+        energies = fused.contrast(*self._wiring, self._pairs, target, (data, chains), shares, out)
+        return Contrast(out, *energies)
+
+
+def dynamics_of(layout: Layout, vector: Array) -> PlainDynamics:
+    """Give the fastest dynamics for the backend that holds the vector."""
+    if backend_of(vector).has_fused_kernels:
+        return FusedDynamics(layout, vector, fused.circuit_of(layout))
+    return PlainDynamics(layout, vector)

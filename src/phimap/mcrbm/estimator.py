@@ -1,0 +1,338 @@
+"""The mean-covariance RBM as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from phimap.compute.arguments import generator
+from phimap.compute.crew import crew
+from phimap.compute.engine import DEFAULT_MEMORY, Engine
+from phimap.mcrbm import legacy, settings, training
+from phimap.mcrbm.fitted import FLOATS, FittedMcRBM
+from phimap.mcrbm.legacy import File
+from phimap.mcrbm.parameters import McRBMParameters, checked_result, require_density, weights_of
+from phimap.mcrbm.preprocessing import Preprocessing
+from phimap.mcrbm.training import Record
+
+
+class McRBM(FittedMcRBM):
+    """A mean-covariance restricted Boltzmann machine: features, states and a density, unlabelled.
+
+    Mean units describe where a row lies, and covariance units how its columns vary together.
+
+    Parameters
+    ----------
+    n_factors, n_covariance_units, n_mean_units : int or "auto", default="auto"
+        By default they grow with the kept directions, as far as there are rows for them.
+    n_components : int or "auto", default="auto"
+        The most directions that whitening keeps. By default it drops those whose deviation is
+        below a thousandth of the largest.
+    max_iter : int or "auto", default="auto"
+        Epochs for each call of `fit`. By default about ``50·√rows`` updates, and 30,000 at most.
+    pooling : {"auto", "local", "full", "identity", "topographic"} or matrix, default="auto"
+        The entries of P that are learned: 16 neighbouring factors for each unit, all of them, one,
+        or 3×3 windows on a torus. A matrix (entries ≤ 0) is P's start, and its zeros stay zero.
+        "auto" is "full" for the 2010 recipe, and otherwise "local".
+    normalize : bool or "auto", default="auto"
+        Whether the covariance units see each row scaled by its length. "auto" is true for the
+        2010 recipe only.
+    whiten : bool, default=True
+        Whether to standardise and decorrelate the columns. If not, X should be of order 1.
+    preprocessing : dict, optional
+        The older codes' ``[EXP_DETAILS]`` flags, by their names. They act before whitening.
+    recipe : {"adam", "2010"}, default="adam"
+        Adam with a falling rate and a learned precision, or Ranzato and Hinton's own recipe.
+    learning_rate : float or "auto", default="auto"
+        Adam's first rate, or the 2010 recipe's ``epsilon``. "auto" is 0.01.
+    batch_size : int, default=128
+        The most rows in an update, and the number of chains.
+    l1_penalty : float, default=0
+        Weighs the absolute entries of C, P and W against a batch's summed log likelihood.
+    l1_start, pooling_start : int, default=0
+        The number of epochs before the penalty applies, and before P is learned.
+    sampler : {"hmc", "gibbs"}, default="hmc"
+        Hamiltonian Monte Carlo, or block Gibbs sampling, which needs ``normalize=False``.
+    persistent : bool, default=True
+        Whether chains go on from update to update, or start at each batch (plain CD).
+    n_leapfrog_steps : int, default=20
+    target_rejection : float, default=0.1
+        The share of HMC moves that the step size is tuned to lose.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights, chains and preprocessing.
+    random_state : int, Generator or RandomState, optional
+    device : {"cpu"}, default="cpu"
+    n_jobs : int, optional
+        Threads; all cores by default.
+    memory : int or str, default="512MB"
+        A budget for temporaries.
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    parameters_ : McRBMParameters
+        The weights, which act on ``preprocess(X)``.
+    history_ : dict of ndarray
+        For each epoch: the mean ``free_energy`` of the rows and ``chain_free_energy``, the share
+        of moves accepted (``acceptance``), and the last ``step_size``.
+    n_components_ : int
+        The number of visible values.
+    n_iter_ : int
+        The epochs behind the weights.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).laplace(size=(200, 3))
+    >>> McRBM(n_covariance_units=4, n_mean_units=2, random_state=0).fit_transform(X).shape
+    (200, 6)
+    """
+
+    history_: dict[str, np.ndarray]
+    _whitened: bool
+
+    def __init__(
+        self,
+        n_factors: int | str = "auto",
+        *,
+        n_covariance_units: int | str = "auto",
+        n_mean_units: int | str = "auto",
+        n_components: int | str = "auto",
+        max_iter: int | str = "auto",
+        pooling: Any = "auto",
+        normalize: bool | str = "auto",
+        whiten: bool = True,
+        preprocessing: Mapping[str, Any] | None = None,
+        recipe: str = "adam",
+        learning_rate: float | str = "auto",
+        batch_size: int = 128,
+        l1_penalty: float = 0.0,
+        l1_start: int = 0,
+        pooling_start: int = 0,
+        sampler: str = "hmc",
+        persistent: bool = True,
+        n_leapfrog_steps: int = 20,
+        target_rejection: float = 0.1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        verbose: bool = False,
+    ) -> None:
+        self.n_factors = n_factors
+        self.n_covariance_units = n_covariance_units
+        self.n_mean_units = n_mean_units
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.pooling = pooling
+        self.normalize = normalize
+        self.whiten = whiten
+        self.preprocessing = preprocessing
+        self.recipe = recipe
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.l1_penalty = l1_penalty
+        self.l1_start = l1_start
+        self.pooling_start = pooling_start
+        self.sampler = sampler
+        self.persistent = persistent
+        self.n_leapfrog_steps = n_leapfrog_steps
+        self.target_rejection = target_rejection
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.device = device
+        self.n_jobs = n_jobs
+        self.memory = memory
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Train for `max_iter` epochs. Ctrl-C stops early, and keeps the last whole epoch.
+
+        Raises
+        ------
+        FloatingPointError
+            If training diverges.
+        """
+        return self._train(X, go_on=self.warm_start and self.__sklearn_is_fitted__(), whole=True)
+
+    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Train for one epoch on these rows.
+
+        The first call settles the preprocessing and the "auto" sizes, so give it many rows.
+        """
+        return self._train(X, go_on=self.__sklearn_is_fitted__(), whole=False)
+
+    def _train(self, X: ArrayLike, go_on: bool, whole: bool) -> Self:
+        settings.check(self)
+        engine = Engine.of(self)
+        if not go_on:
+            self.__dict__.pop(
+                "parameters_", None
+            )  # a failed fit must not leave the last one's model
+        table = validate_data(self, X, dtype=FLOATS, reset=not go_on)
+        preprocessing = self._preprocessing if go_on else settings.preprocessing_for(self, table)
+        rows = self._by_blocks(table, preprocessing, lambda v: v, np.float32, 0)
+        if go_on:
+            require_density(self.parameters_)
+            seed, history, whitened = self._seed, self.history_, self._whitened
+            w = weights_of(self.parameters_)
+            recipe, state = settings.resume(self, w, self._state, rows, seed)
+        else:
+            seed, history, whitened = self._draw_seed(), _NO_HISTORY, bool(self.whiten)
+            recipe, state = settings.begin(self, rows, seed)
+        n_epochs = settings.count_epochs(self, len(rows)) if whole else 1
+        (F, N), M = recipe.layout.mask.shape, recipe.layout.n_mean
+        engine.log(
+            f"McRBM: {rows.shape[1]} directions, {F} factors, {N} covariance units, {M} mean "
+            f"units, {n_epochs} epochs"
+        )
+
+        records: list[Record] = []
+        state, rows = state.moved(engine.backend.asarray), engine.backend.asarray(rows)
+        first, sampler = state.epoch, settings.sampler_for(self)
+        try:
+            with crew(engine.n_threads) as share:
+                for i in engine.track(range(n_epochs), "Training", n_epochs):
+                    pace = (1 - i / n_epochs, 1 - (i + 1) / n_epochs) if whole else None
+                    after, record = training.run_epoch(
+                        state, rows, recipe, sampler, seed, pace, share
+                    )
+                    records.append(record)
+                    state = after
+        except KeyboardInterrupt:
+            if state.epoch == first:
+                raise
+            done = state.epoch - first
+            warnings.warn(
+                f"Training was interrupted; the model is as it stood after {done} of {n_epochs} "
+                "epochs. Go on with warm_start=True.",
+                stacklevel=3,
+            )
+        training.check_health(state, rows, recipe)
+
+        state = state.moved(engine.backend.to_numpy)
+        columns = np.reshape(records[: state.epoch - first], (-1, len(history))).T
+        self.history_ = {
+            name: np.append(history[name], c) for name, c in zip(history, columns, strict=True)
+        }
+        self._whitened = whitened
+        parameters = McRBMParameters(*recipe.layout.unpack(state.vector))
+        return self._adopt(parameters, preprocessing, seed, state.epoch, state)
+
+    def _draw_seed(self) -> int:
+        return int(generator(self.random_state).integers(2**53))
+
+    def _adopt(
+        self,
+        parameters: McRBMParameters,
+        preprocessing: Preprocessing,
+        seed: int,
+        n_epochs: int,
+        state: training.State | None = None,
+    ) -> Self:
+        self._preprocessing, self._seed, self._state = preprocessing, seed, state
+        self._log_partition = None
+        self.n_features_in_, self.n_components_ = preprocessing.forward.shape
+        self.n_iter_, self.parameters_ = n_epochs, parameters
+        return self
+
+    @classmethod
+    def from_parameters(cls, parameters: McRBMParameters, **arguments: Any) -> Self:
+        """Give a fitted model with these weights, which act on X as it is.
+
+        Parameters
+        ----------
+        parameters : McRBMParameters
+        **arguments
+            For the constructor: `random_state`, say, or the settings of further training.
+        """
+        if not isinstance(parameters, McRBMParameters):
+            raise TypeError(f"parameters must be McRBMParameters, not {type(parameters).__name__}.")
+        (F, N), (D, M) = parameters.P.shape, parameters.W.shape
+        own = dict(n_factors=F, n_covariance_units=N, n_mean_units=M, whiten=False)
+        rbm = cls(**own, normalize=parameters.normalize, **arguments)
+        rbm.history_, rbm._whitened = dict(_NO_HISTORY), False
+        return rbm._adopt(parameters, Preprocessing.identity(D), rbm._draw_seed(), 0)
+
+    @classmethod
+    def from_config(
+        cls, path: File, *, preprocessing: File | Mapping[str, Any] | None = None, **arguments: Any
+    ) -> Self:
+        """Give an unfitted model with the 2010 recipe and the settings of an older code.
+
+        Parameters
+        ----------
+        path : path
+            Its ``input_configuration`` file.
+        preprocessing : path or dict, optional
+            Its ``exp_details`` file, or those flags. Without it X must be prepared already, and
+            this warns; ``{}`` says that you know.
+        **arguments
+            For the constructor, in place of the file's: ``max_iter=50``, say.
+        """
+        stored = legacy.read_settings(path)
+        stored["preprocessing"] = legacy.read_flags(preprocessing)
+        return cls(**stored | arguments)
+
+    @classmethod
+    def from_mat(
+        cls,
+        path: File,
+        *,
+        preprocessing: File | Mapping[str, Any] | None = None,
+        statistics: File | Mapping[str, Any] | None = None,
+        logged: ArrayLike | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """Give a fitted model with the weights that an older code trained.
+
+        Parameters
+        ----------
+        path : path
+            A file such as ``ws_fac11_cov11_mean10.mat``, in either naming.
+        preprocessing : path or dict, optional
+            As for `from_config`.
+        statistics : path or dict, optional
+            The experiment's ``minmaxFileInit.npz``, which any scaling needs.
+        logged : bool or array-like of bool, optional
+            With ``logFlag``: the columns that had no negative value in training.
+        **arguments
+            For the constructor.
+        """
+        parameters, n_epochs = legacy.read_weights(path)
+        flags = legacy.read_flags(preprocessing)
+        stored = legacy.stored_preprocessing(flags, statistics, logged, len(parameters.C))
+        rbm = cls.from_parameters(parameters, **{"recipe": "2010"} | arguments, preprocessing=flags)
+        return rbm._adopt(parameters, stored, rbm._seed, n_epochs)
+
+    def to_mat(self, path: File) -> None:
+        """Write the weights for the older codes, to a file, or into a folder under the usual name.
+
+        They act on ``preprocess(X)``. A model that such a file cannot describe is refused.
+        """
+        check_is_fitted(self)
+        legacy.write_weights(path, weights_of(self.parameters_), self._whitened, self.n_iter_)
+
+    def legacy_probabilities(self, X: ArrayLike) -> np.ndarray:
+        """Give the activations that the older inference script stores for these rows.
+
+        That script scales each column by its length over all the rows, which is not the model that
+        was trained, and makes a row's result depend on the others. Use it to reproduce old
+        results, and `transform` for new ones.
+        """
+        v = self.preprocess(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            codes = legacy.script_probabilities(weights_of(self.parameters_), v.astype(float))
+        return checked_result(codes.astype(v.dtype))
+
+
+_NO_HISTORY = {name: np.empty(0) for name in Record._fields}

@@ -1,0 +1,133 @@
+"""The fixed map from a row of X to the visible values, and back."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+_NULL = 1e-3  # a direction with less than this share of the largest deviation is rounding noise
+_LOG_SHIFT = np.spacing(1.0)  # the older codes' guard against the logarithm of zero
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """``v = (x' - center) @ forward``, where x' is x with the logarithm taken of some columns."""
+
+    logged: np.ndarray  # (columns,) bool
+    center: np.ndarray  # (columns,)
+    forward: np.ndarray  # (columns, D)
+    backward: np.ndarray  # (D, columns)  x' = center + v @ backward
+    slack: np.ndarray | None = None  # (columns,)  how far from that subspace a row may lie
+
+    @classmethod
+    def by_column(cls, center: np.ndarray, scale: np.ndarray) -> "Preprocessing":
+        """Give ``v = (x - center) / scale``."""
+        return cls(np.zeros(len(center), bool), center, np.diag(1 / scale), np.diag(scale))
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Preprocessing":
+        """Give ``v = x``."""
+        return cls.by_column(np.zeros(n_columns), np.ones(n_columns))
+
+    def then(self, second: "Preprocessing") -> "Preprocessing":
+        """Follow this map, which drops no direction, by a linear one."""
+        slack = None if second.slack is None else second.slack @ abs(self.backward)
+        center = self.center + second.center @ self.backward
+        forward, backward = self.forward @ second.forward, second.backward @ self.backward
+        return Preprocessing(self.logged, center, forward, backward, slack)
+
+    def centred(self, X: np.ndarray) -> np.ndarray:
+        """Give ``x' - center`` in float64."""
+        return take_logarithms(X, self.logged) - self.center
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        """Give the visible values, in float64."""
+        return self.centred(X) @ self.forward
+
+    def apply_and_watch(self, X: np.ndarray) -> tuple[np.ndarray, int]:
+        """Give the visible values, and the number of rows that lie off the kept subspace."""
+        centred = self.centred(X)
+        v = centred @ self.forward
+        if self.slack is None:
+            return v, 0
+        centred -= v @ self.backward
+        return v, int((abs(centred) > self.slack).any(axis=1).sum())
+
+    def invert(self, v: np.ndarray) -> np.ndarray:
+        """Give the rows that have these visible values."""
+        X = self.center + v @ self.backward
+        X[:, self.logged] = np.maximum(np.exp(X[:, self.logged]) - _LOG_SHIFT, 0)
+        return X
+
+    def log_jacobian(self, X: np.ndarray) -> np.ndarray:
+        """Give what turns a log density of v into one of x, by length, area or volume in x."""
+        # With sorted rows and pivoting, QR is accurate however far apart the columns' scales are.
+        edges = self.backward.T[np.argsort(-abs(self.backward).max(axis=0))]
+        volume = np.log(abs(linalg.qr(edges, mode="r", pivoting=True)[0].diagonal())).sum()
+        return -volume - take_logarithms(X, self.logged)[:, self.logged].sum(axis=1)
+
+    def with_logarithms(self, logged: np.ndarray) -> "Preprocessing":
+        """Give the same map, preceded by the logarithm of some columns."""
+        return replace(self, logged=logged)
+
+
+def take_logarithms(X: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    """Give a float64 copy of X with the logarithm taken of some columns."""
+    X = X.astype(float)
+    if logged.any():
+        negative = np.flatnonzero(logged & (X < 0).any(axis=0))
+        if len(negative):
+            raise ValueError(
+                f"The model takes the logarithm of columns {negative.tolist()}, but X has negative "
+                "values there. Give X in the units of the training data."
+            )
+        X[:, logged] = np.log(X[:, logged] + _LOG_SHIFT)
+    return X
+
+
+def warn_of_strays(count: int, n_rows: int) -> None:
+    """Say that rows lie where the model cannot see."""
+    if count:
+        warnings.warn(
+            f"{count} of {n_rows} rows leave the subspace of the training rows: a constant column "
+            "changed, or a linear relation between columns broke. The model sees only their "
+            "projection onto it. Check these rows, or train on rows like them.",
+            stacklevel=5,
+        )
+
+
+def whitening(X: np.ndarray, n_components: int | str) -> Preprocessing:
+    """Standardise the columns, and keep their main directions, each with variance 1."""
+    # In units of each column's largest value, so that no square overflows or underflows.
+    size = abs(X).max(axis=0).astype(float)
+    size[size == 0] = 1
+    Z = X / size
+    center = Z.mean(axis=0)
+    Z -= center
+    scale = Z.std(axis=0)
+    varies = np.ptp(Z, axis=0) > 4 * np.finfo(float).eps
+    if not varies.any():
+        raise ValueError(
+            f"X has nothing to learn from: its {len(X)} sample(s) are all the same. Give at least "
+            "two different rows."
+        )
+    scale[~varies] = 1
+    Z /= scale
+    variances, axes = linalg.eigh((Z.T @ Z)[np.ix_(varies, varies)] / len(Z))
+    deviations, axes = np.sqrt(variances[::-1].clip(0)), axes[:, ::-1]
+    if isinstance(n_components, str):
+        kept = int((deviations > _NULL * deviations[0]).sum())
+    else:
+        kept = min(n_components, int((deviations > 1e-6 * deviations[0]).sum()))
+    basis = np.zeros((X.shape[1], kept))
+    basis[varies] = axes[:, :kept]
+    # An eigenvector's sign is arbitrary: settle it by a direction that no symmetry ties.
+    basis *= np.copysign(1, np.sqrt(np.arange(1, len(basis) + 1)) @ basis)
+    slack = None
+    if kept < X.shape[1]:
+        seen = abs(Z - Z @ basis @ basis.T).max(axis=0)
+        slack = (3 * seen + np.where(varies, 10 * _NULL * deviations[0], 1e-6)) * scale * size
+    forward = basis / deviations[:kept] / (scale * size)[:, None]
+    backward = (basis * deviations[:kept]).T * (scale * size)
+    return Preprocessing(np.zeros(len(size), bool), center * size, forward, backward, slack)

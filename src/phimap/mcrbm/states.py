@@ -1,0 +1,234 @@
+"""Binary codes as numbered states, and what happens among them in a recording."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import entropy
+from sklearn.base import BaseEstimator
+from sklearn.metrics import mutual_info_score
+from sklearn.utils import check_array, column_or_1d, gen_batches
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from phimap.compute.arguments import check_count, check_number
+
+_LATE = 1.5  # in sampling intervals; a later row follows a break, and an earlier one has jitter
+_MOST_DISTANCES = 2**22  # held at once in the search for the nearest state
+
+
+class LatentStates(BaseEstimator):
+    """Number the distinct on-off patterns of hidden units, the commonest first.
+
+    Parameters
+    ----------
+    threshold : float, default=0.5
+        A unit is on where its probability is at least this.
+    min_count : int, default=1
+        A pattern needs this many training rows to be a state. A row with a rarer or an unseen
+        pattern goes to the state that differs in the fewest units, the commoner on a tie.
+
+    Attributes
+    ----------
+    n_states_ : int
+    codes_ : ndarray of shape (n_states_, units), bool
+        Each state's pattern.
+    counts_ : ndarray of shape (n_states_,)
+        The training rows that go to each state.
+    classes_ : ndarray of shape (labels,)
+        The sorted labels. This and the rest exist only after a fit with labels.
+    table_ : ndarray of shape (n_states_, labels)
+        The training rows with each state and label.
+    state_labels_ : ndarray of shape (n_states_,)
+        Each state's commonest label: ``state_labels_[predict(codes)]`` labels new rows.
+    mutual_information_ : float
+        Between state and label in the training rows, in nats.
+    normalized_mutual_information_ : float
+        The same over the labels' entropy: 1 if the state tells the label.
+
+    Examples
+    --------
+    >>> codes = [[0.9, 0.2], [0.1, 0.8], [0.3, 0.7], [0.2, 0.9]]
+    >>> states = LatentStates().fit(codes)
+    >>> states.predict(codes)
+    array([1, 0, 0, 0])
+    >>> states.transitions(codes, time=[0, 1, 2, 9])
+    array([[1, 0],
+           [1, 0]])
+    """
+
+    def __init__(self, threshold: float = 0.5, *, min_count: int = 1) -> None:
+        self.threshold = threshold
+        self.min_count = min_count
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Find the states.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, units)
+            Codes, as `McRBM.transform` gives them.
+        y : array-like of shape (rows,), optional
+            Labels, such as sleep stages. They describe the states, and do not change them.
+        """
+        check_number("threshold", self.threshold)
+        check_count("min_count", self.min_count)
+        on = validate_data(self, X) >= self.threshold
+        labels = None if y is None else _per_row("y", y, len(on))
+        if labels is not None:
+            check_classification_targets(labels)
+        patterns, pattern_of_row = _distinct(on)
+        counts = np.bincount(pattern_of_row)
+        if counts.max() < self.min_count:
+            raise ValueError(
+                f"No pattern reaches min_count={self.min_count}: the commonest has {counts.max()} "
+                f"of {len(on)} rows. Lower min_count, or use fewer units."
+            )
+        order = np.argsort(-counts, kind="stable")
+        codes = patterns[order[counts[order] >= self.min_count]]
+        # Rare patterns add to their states' counts, which may reorder the states. That only
+        # favours the states that gained, so it comes to rest.
+        while True:
+            states = _nearest(patterns, codes)[pattern_of_row]
+            counts = np.bincount(states, minlength=len(codes))
+            if (np.diff(counts) <= 0).all():
+                break
+            codes = codes[np.argsort(-counts, kind="stable")]
+        for name in [name for name in vars(self) if name in _FROM_LABELS]:
+            delattr(self, name)
+        self.codes_, self.counts_, self.n_states_ = codes, counts, len(codes)
+        if labels is not None:
+            self._describe(states, labels)
+        return self
+
+    def _describe(self, states: np.ndarray, labels: np.ndarray) -> None:
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        self.table_ = _tally(states, numbers, (self.n_states_, len(self.classes_)))
+        self.state_labels_ = self.classes_[self.table_.argmax(axis=1)]
+        self.mutual_information_ = float(mutual_info_score(None, None, contingency=self.table_))
+        most = float(entropy(self.table_.sum(axis=0)))
+        self.normalized_mutual_information_ = self.mutual_information_ / most if most else 1.0
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Give each row's state number, where 0 is the commonest state of the training rows."""
+        check_is_fitted(self, "codes_")
+        patterns, pattern_of_row = _distinct(validate_data(self, X, reset=False) >= self.threshold)
+        return _nearest(patterns, self.codes_)[pattern_of_row]
+
+    def transitions(
+        self, X: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Count the steps from each state to each state.
+
+        A step joins two rows of one group that follow each other in time.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, units)
+            Codes.
+        groups : array-like of shape (rows,), optional
+            Each row's animal or recording. By default there is one.
+        time : array-like of shape (rows,), optional
+            Epoch numbers, seconds or datetimes, in any order. The sampling interval is the
+            commonest gap between a group's rows, and a gap of 1.5 intervals or more is a break.
+            By default a group's rows are in order and have no breaks.
+
+        Returns
+        -------
+        ndarray of shape (n_states_, n_states_)
+            Counts, from the row's state to the column's.
+        """
+        states = self.predict(X)
+        members = _group_numbers(groups, len(states))
+        times = None if time is None else _per_row("time", time, len(states))
+        before, after = _steps(members, times)
+        return _tally(states[before], states[after], (self.n_states_, self.n_states_))
+
+    def occupancy(self, X: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
+        """Give the share of rows in each state.
+
+        Returns
+        -------
+        ndarray of shape (n_states_,) or (groups, n_states_)
+            With `groups`, one row for each, in the order of ``numpy.unique(groups)``.
+        """
+        states = self.predict(X)
+        members = _group_numbers(groups, len(states))
+        counts = _tally(members, states, (members.max() + 1, self.n_states_))
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        return shares[0] if groups is None else shares
+
+
+_FROM_LABELS = {
+    "classes_",
+    "table_",
+    "state_labels_",
+    "mutual_information_",
+    "normalized_mutual_information_",
+}
+
+
+def _keys(patterns: np.ndarray) -> np.ndarray:
+    packed = np.ascontiguousarray(np.packbits(patterns, axis=1))
+    return packed.view(f"V{packed.shape[1]}")[:, 0]
+
+
+def _distinct(on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _, first, inverse = np.unique(_keys(on), return_index=True, return_inverse=True)
+    return on[first], inverse
+
+
+def _nearest(patterns: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Give each pattern's nearest code by Hamming distance, the first on a tie."""
+    known, wanted = _keys(codes), _keys(patterns)
+    order = np.argsort(known)
+    nearest = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(codes) - 1)]
+    unseen = np.flatnonzero(known[nearest] != wanted)
+    if len(unseen):
+        signs = np.where(codes, np.float32(1), np.float32(-1)).T
+        for block in gen_batches(len(unseen), max(1, _MOST_DISTANCES // len(codes))):
+            own = np.where(patterns[unseen[block]], np.float32(1), np.float32(-1))
+            nearest[unseen[block]] = (own @ signs).argmax(axis=1)
+    return nearest
+
+
+def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
+    column = column_or_1d(check_array(values, ensure_2d=False, dtype=None, input_name=name))
+    if len(column) != n_rows:
+        raise ValueError(
+            f"{name} must have one value for each of {n_rows} rows, not {len(column)}."
+        )
+    return column
+
+
+def _group_numbers(groups: Any, n_rows: int) -> np.ndarray:
+    if groups is None:
+        return np.zeros(n_rows, int)
+    return np.unique(_per_row("groups", groups, n_rows), return_inverse=True)[1]
+
+
+def _steps(members: np.ndarray, time: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Give the row numbers of each pair of rows that follow each other."""
+    order = np.argsort(members, kind="stable") if time is None else np.lexsort((time, members))
+    together = np.diff(members[order]) == 0
+    before, after = order[:-1][together], order[1:][together]
+    if time is None or not len(before):
+        return before, after
+    if time.dtype.kind not in "iufMm" or np.isnan(time).any():
+        raise ValueError("time must hold numbers or NumPy datetimes, with none missing.")
+    gaps = (time[after] - time[before]).astype(float)
+    if not gaps.all():
+        raise ValueError(
+            f"Two rows of one group have the time {time[before[gaps.argmin()]]}. If they are from "
+            "different animals or recordings, tell them apart with groups."
+        )
+    # The commonest gap, to within jitter: the start of the fullest range [gap, 1.5·gap).
+    ordered = np.sort(gaps)
+    ends = np.searchsorted(ordered, _LATE * ordered)
+    start = (ends - np.arange(len(ends))).argmax()
+    follows = gaps < _LATE * ordered[(start + ends[start] - 1) // 2]
+    return before[follows], after[follows]
