@@ -19,24 +19,29 @@ def split_rows(rows: np.ndarray, most: int) -> list[np.ndarray]:
         if n_blocks <= 1:
             blocks.append(members)
             continue
-        members = members[np.argsort(_along_main_axis(rows[members]), kind="stable")]
         half = n_blocks // 2
-        cut = len(members) * half // n_blocks
-        pending += [(members[cut:], n_blocks - half), (members[:cut], half)]
+        first = _smallest(_along_main_axis(rows[members]), len(members) * half // n_blocks)
+        pending += [(members[~first], n_blocks - half), (members[first], half)]
     return blocks
 
 
+def _smallest(values: np.ndarray, count: int) -> np.ndarray:
+    """Mark the `count` smallest values; among equal ones, the earliest."""
+    bar = np.partition(values, count)[count]
+    marked = values < bar
+    marked[np.flatnonzero(values == bar)[: count - marked.sum()]] = True
+    return marked
+
+
 def _along_main_axis(rows: np.ndarray) -> np.ndarray:
-    centred = rows - rows[len(rows) // 2]
-    centred /= np.abs(centred).max() or 1.0
-    sample = centred[:: -(-len(rows) // 1024)]
+    sample = rows[:: -(-len(rows) // 512)]
     sample = sample - sample.mean(axis=0)
+    sample /= np.abs(sample).max() or 1.0
     # Power iteration from a fixed, lopsided start, so that rounding never decides a tie.
     axis = np.sqrt(np.arange(1.0, rows.shape[1] + 1))
     for _ in range(8):
         axis = sample.T @ (sample @ axis)
-        axis /= np.linalg.norm(axis) or 1.0
-    return centred @ axis
+    return rows @ (axis / (np.abs(axis).max() or 1.0))
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,9 @@ def build_index(rows: np.ndarray) -> Index:
     for _ in range(depth):
         low.insert(0, np.minimum(low[0][::2], low[0][1::2]))
         high.insert(0, np.maximum(high[0][::2], high[0][1::2]))
-    return Index(leaves, np.where(members < len(rows), members, -1), np.vstack(low), np.vstack(high))
+    return Index(
+        leaves, np.where(members < len(rows), members, -1), np.vstack(low), np.vstack(high)
+    )
 
 
 @fused

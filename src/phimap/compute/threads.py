@@ -8,12 +8,18 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 import phimap.compute.blas  # noqa: F401  (SciPy's BLAS must be loaded before it can be limited)
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# glibc hands freed megabytes back to the system, and faults them in again for the next block,
+# until it has once freed something larger (mallopt(3), M_MMAP_THRESHOLD). This untouched array is
+# that something; without it, page faults take nearly half of the time of tuning.
+np.empty(30 * 2**20, np.uint8)
 
 _lock = threading.Lock()
 _holders = 0

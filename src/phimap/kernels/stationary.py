@@ -63,6 +63,21 @@ class Stationary:
         """Give ``k(z, z)`` for each row."""
         return backend_of(a).xp.full_like(a[:, 0], self.weights.sum())
 
+    def matching_stretch(self, value: float) -> np.ndarray:
+        """Give the stretch of the single term that falls to `value` as fast along each column."""
+        total = self.weights.sum()
+        share = np.clip(value / total, 0.05, 1 - 1e-8)
+        # One more column, of unit stretch in every term, stands for the single term.
+        stretch = np.column_stack([self.stretch, np.ones(len(self.weights))])
+        low, high = np.full(stretch.shape[1], -50.0), np.full(stretch.shape[1], 50.0)
+        for _ in range(50):
+            middle = (low + high) / 2
+            gaps = (stretch * np.exp(middle)).reshape(-1, 1)
+            values = profile(self.name, gaps, np.zeros((1, 1)))[0].reshape(stretch.shape)
+            short = self.weights @ values > share * total
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.exp(low[-1] - low[:-1])
+
     def linearise(self, rows: Array) -> tuple[Array, Derivatives]:
         """Give the rows' matrix, and its derivatives by each term's log weight and log stretch."""
         backend = backend_of(rows)
@@ -77,6 +92,15 @@ class Stationary:
             return backend.xp.concat(traces), backend.xp.concat(products, axis=2)
 
         return sum((values for values, _ in terms[1:]), terms[0][0]), derivatives
+
+    def input_gradients(self, rows: Array, alpha: Array) -> Array:
+        """Give the gradient of ``Σᵢ αᵢ k(·, rowsᵢ)`` at each row, for each column of α: (t, n, d)."""
+        backend, total = backend_of(rows), 0
+        for weight, stretch in zip(self.weights, map(backend.asarray, self.stretch), strict=True):
+            z = (rows - rows[0]) * stretch
+            slopes, each = self._term(weight, z)[1], alpha.T[:, :, None]
+            total = total + (slopes @ (each * z) - (slopes @ each) * z) * stretch
+        return total
 
     def _term(self, weight: float, z: Array) -> tuple[Array, Array]:
         if not backend_of(z).has_fused_kernels:

@@ -1,0 +1,1 @@
+"""Benchmarks against the libraries that people use today. See docs/benchmarks-*.md."""

@@ -1,0 +1,52 @@
+"""The regression sets, split and standardised by the protocol in docs/benchmarks-gp.md."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+LARGE = ("kin40k", "protein", "pol", "elevators")
+SMALL = ("airfoil", "concrete", "energy", "yacht")
+TABLES = ("housing", "bike", "wine")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Training and test rows. The target is standardised by the training rows."""
+
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, y: np.ndarray, test: np.ndarray) -> "Split":
+        """Split by a mask, and fill gaps with the training rows' medians."""
+        X = np.where(np.isnan(X), np.nanmedian(X[~test], axis=0), X)
+        y = (y - y[~test].mean()) / y[~test].std()
+        return cls(X[~test], y[~test], X[test], y[test])
+
+
+def splits(folder: Path, name: str) -> Iterator[Split]:
+    """Yield a set's splits: ten for a small set, one for the others."""
+    if name in TABLES:
+        X, y = _table(folder / "tables", name)
+        yield Split.of(X, y, np.arange(len(y)) % 10 == 0)
+        return
+    data = np.loadtxt(folder / "regression" / name / "data.csv.gz", delimiter=",")
+    masks = np.loadtxt(folder / "regression" / name / "test_mask.csv.gz", delimiter=",")
+    for mask in masks.T[: 10 if name in SMALL else 1]:
+        yield Split.of(data[:, :-1], data[:, -1], mask == 1)
+
+
+def _table(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if name == "housing":
+        table, target = pd.get_dummies(pd.read_csv(folder / "housing.csv")), "median_house_value"
+    elif name == "bike":
+        leaks = ["instant", "dteday", "casual", "registered"]
+        table, target = pd.read_csv(folder / "hour.csv").drop(columns=leaks), "cnt"
+    else:
+        table, target = pd.read_csv(folder / "winequality-white.csv", sep=";"), "quality"
+    return table.drop(columns=target).to_numpy(float), table[target].to_numpy(float)

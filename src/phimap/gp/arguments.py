@@ -1,0 +1,151 @@
+"""Reading a GP estimator's arguments, and the weights and groups of a call to ``fit``."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from phimap.compute.arguments import check_choice, check_count, check_number
+from phimap.features.base import KernelFeatures
+from phimap.features.eigen import EigenFeatures
+from phimap.features.nystroem import NystroemFeatures
+from phimap.features.taylor import TaylorFeatures, largest_degree
+from phimap.gp.settings import Given
+from phimap.kernels.base import per_column
+from phimap.kernels.objects import check_kernel, is_object, split_noise
+from phimap.kernels.stationary import ORDERS
+
+
+def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
+    """Check the arguments that describe the covariance and the mean."""
+    kernel, scale = _kernel_and_scale(gp, n_columns)
+    signal, noise, white = gp.signal_variance, gp.noise_variance, None
+    if signal is not None:
+        check_number("signal_variance", signal, 0)
+    if noise is not None:
+        check_number("noise_variance", noise, 0, closed=True)
+    mean = getattr(gp, "prior_mean", None)
+    if mean is not None:
+        mean = per_column("prior_mean", mean, n_targets, positive=False)
+
+    if is_object(kernel):
+        kernel, whites = split_noise(kernel)
+        if scale is not None or signal is not None:
+            raise ValueError(
+                "A kernel object is the whole covariance. Put the length scales and the signal "
+                "variance (a ConstantKernel) in it, and leave length_scale and signal_variance out."
+            )
+        if whites and noise is not None:
+            raise ValueError(
+                "The noise is given twice, as a WhiteKernel and as noise_variance. Keep one."
+            )
+        if whites and whites[0].n_dims:
+            white = whites[0]
+        elif whites:
+            noise = whites[0].noise_level
+    return Given(kernel, scale, signal, noise, mean, white)
+
+
+def _kernel_and_scale(gp: Any, n_columns: int) -> tuple[Any, np.ndarray | None]:
+    """Reconcile the GP's kernel and length scale with those of a feature map given to it."""
+    check_kernel(gp.kernel, ["auto", *ORDERS])
+    kernel, features = gp.kernel, gp.features
+    scale = (
+        None if gp.length_scale is None else per_column("length_scale", gp.length_scale, n_columns)
+    )
+    if isinstance(features, TaylorFeatures) or (isinstance(features, str) and features == "taylor"):
+        if kernel not in ("auto", "rbf"):
+            raise ValueError(
+                f"Taylor features are those of the RBF kernel, not of kernel={kernel!r}. Use "
+                "kernel='rbf', or features='nystroem'."
+            )
+        kernel = "rbf"
+    if not isinstance(features, KernelFeatures):
+        return kernel, scale
+
+    check_kernel(features.kernel, list(ORDERS))
+    own_scale = per_column("length_scale", features.length_scale, n_columns)
+    # Until it is fitted, a map's defaults give way to what the GP was told.
+    fitted = hasattr(features, "_basis")
+    kernels_differ = kernel not in ("auto", features.kernel) and (
+        fitted or features.kernel != "rbf"
+    )
+    scales_differ = scale is not None and (scale != own_scale).any()
+    if kernels_differ or (scales_differ and (fitted or (own_scale != 1).any())):
+        raise ValueError(
+            f"features={features!r} has another kernel or length scale than the GP. Give them in "
+            "one place only."
+        )
+    if fitted and features.n_features_in_ != n_columns:
+        raise ValueError(
+            f"The feature map was fitted on {features.n_features_in_} columns, but X has "
+            f"{n_columns}. Pass it unfitted, or fit it on the same columns."
+        )
+    kernel = features.kernel if kernel == "auto" else kernel
+    if scale is None and not (is_object(kernel) and (own_scale == 1).all()):
+        scale = own_scale
+    return kernel, scale
+
+
+def read_features(gp: Any, n_columns: int) -> KernelFeatures:
+    """Give the feature map that the arguments ask for, still to be built if it was named."""
+    check_count("n_components", gp.n_components, also=["auto"])
+    if isinstance(gp.features, KernelFeatures):
+        if gp.n_components != "auto":
+            raise ValueError(
+                "A feature map given as an instance has its own size. Set it there, and leave "
+                "n_components out."
+            )
+        return gp.features
+    check_choice("features", gp.features, ["nystroem", "eigen", "taylor"])
+    size = gp.n_components
+    if size == "auto":  # the full correction does more for less than further features would
+        size = 400 if gp.correction == "full" else 1000
+    resources = {"device": gp.device, "n_jobs": gp.n_jobs, "memory": gp.memory}
+    if gp.features == "taylor":
+        return TaylorFeatures(degree=largest_degree(n_columns, size), **resources)
+    kind = EigenFeatures if gp.features == "eigen" else NystroemFeatures
+    return kind(n_components=size, **resources)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Give one finite weight a row, none negative and not all zero."""
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has the shape {weights.shape}. Give one weight for each of the "
+            f"{n_rows} rows."
+        )
+    if (weights < 0).any():
+        row = np.argmax(weights < 0)
+        raise ValueError(
+            f"sample_weight is negative ({weights[row]:g}) in row {row}. A weight counts how "
+            "often a row was seen; use 0 to leave one out."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+    return weights
+
+
+def read_groups(groups: Any, places: np.ndarray) -> np.ndarray | None:
+    """Give a group number for each merged row, from the places of the input rows among them."""
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.shape != places.shape:
+        raise ValueError(
+            f"groups has the shape {groups.shape}. Give one label for each of the {len(places)} rows."
+        )
+    if (missing := (groups != groups) | np.equal(groups.astype(object), None)).any():  # type: ignore[call-overload]
+        raise ValueError(f"groups has no label in row {missing.argmax()}. Give every row one.")
+    names, numbers = np.unique(groups[places >= 0].astype(str), return_inverse=True)
+    if len(names) < 2:
+        raise ValueError(
+            "groups has one label only, so no group can be held out. Give at least two groups, or "
+            "leave groups out."
+        )
+    merged = np.full(places.max() + 1, len(names))
+    np.minimum.at(merged, places[places >= 0], numbers)
+    return merged

@@ -1,0 +1,96 @@
+"""Variances that follow the local error, and interval widths, both fitted on held-out rows.
+
+A stationary GP is equally wrong everywhere; real errors are not. The leave-one-out errors of a
+query's nearest rows tell how wrong the model is there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.stats import norm
+
+from phimap.gp.factor import NOISE_FLOOR
+from phimap.gp.posterior import N_WINDOWS, Moments
+
+# Parameters: logs of the constant and of each window's share, their exponent, the variance's.
+_START = np.array([np.log(0.3), *np.log([0.05, 0.15, 0.25, 0.25]), 1.0, 0.0])
+_FIRMNESS = np.array([0.25, *[0.5] * N_WINDOWS, 20.0, 20.0])
+_BOUNDS = [(-20, 20)] * (N_WINDOWS + 1) + [(0, 1.5), (-0.8, 1)]
+
+
+def trust(novelty: np.ndarray, reach: float) -> np.ndarray:
+    """Give how far held-out rows speak for each query: 1 up to their `reach`, 0 at the prior."""
+    reach = max(reach, NOISE_FLOOR)
+    beyond = np.maximum(novelty, reach)
+    to_prior = np.maximum(1 - (beyond - reach) / max(1 - reach, 1e-9), 0)
+    return (reach / beyond * to_prior)[:, None]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A factor on each query's variance, and the spread of the errors that are left.
+
+    Both fade to the plain GP's where the function is less certain than at the held-out rows.
+    """
+
+    parameters: np.ndarray  # (t, windows + 3)
+    noise: float
+    typical: float  # the held-out rows' median variance, with noise
+    least: float  # and their lowest and 99th percentile variance of the function
+    reach: float
+    scores: np.ndarray  # (held-out rows, t)  sorted absolute standardised errors
+
+    @classmethod
+    def fit(
+        cls, held: Moments, Y: np.ndarray, own_noise: np.ndarray, noise: float
+    ) -> "Calibration":
+        """Fit by the normal likelihood of held-out targets, whose noise variances are given."""
+        least, middle, reach = np.percentile(held.variance, [0, 50, 99])
+        noise = max(noise, NOISE_FLOOR)
+        squares = (Y - held.mean) ** 2 / (held.variance + own_noise)[:, None]
+        level = np.log((held.variance.clip(least, reach) + noise) / (middle + noise))
+        parameters = np.array(
+            [_fit_one(held.surprise[:, t], level, squares[:, t]) for t in range(Y.shape[1])]
+        )
+        scores = np.sqrt(squares / np.exp(_log_factor(parameters, held.surprise, level[:, None])))
+        return cls(parameters, noise, middle + noise, least, reach, np.sort(scores, axis=0))
+
+    def factor(self, moments: Moments) -> np.ndarray:
+        """Give the multiple of each query's variance: (q, t)."""
+        level = np.log((moments.variance.clip(self.least, self.reach) + self.noise) / self.typical)
+        full = np.exp(_log_factor(self.parameters, moments.surprise, level[:, None]))
+        share = trust(moments.variance, self.reach)
+        return share * full + (1 - share)
+
+    def half_width(self, moments: Moments, level: float) -> np.ndarray:
+        """Give how many standard deviations each side of the mean hold `level` of the targets."""
+        n = len(self.scores)
+        # Past the last few held-out errors, the tail goes on in proportion to the normal's.
+        seen = min(level, 1 - 2 / (n + 1))
+        normal, normal_seen = norm.ppf([(1 + level) / 2, (1 + seen) / 2])
+        held = np.quantile(self.scores, seen, axis=0, method="weibull") * normal / normal_seen
+        return normal + trust(moments.variance, self.reach) * (held - normal)
+
+
+def _log_factor(parameters: np.ndarray, surprise: np.ndarray, level: np.ndarray) -> np.ndarray:
+    shares = np.exp(parameters[..., :-2])
+    blend = shares[..., 0] + np.vecdot(surprise, shares[..., 1:])
+    return parameters[..., -2] * np.log(blend) + parameters[..., -1] * level
+
+
+def _fit_one(surprise: np.ndarray, level: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    terms = np.column_stack([np.ones_like(level), surprise])
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_factor = _log_factor(parameters, surprise, level)
+        scaled = squares * np.exp(-log_factor)
+        parts = terms * np.exp(parameters[:-2])
+        blend = parts.sum(axis=1)
+        slopes = np.column_stack([parameters[-2] * parts / blend[:, None], np.log(blend), level])
+        pull = _FIRMNESS * (parameters - _START)
+        loss = (log_factor + scaled).sum() + pull @ (parameters - _START)
+        return loss / len(level), ((1 - scaled) @ slopes + 2 * pull) / len(level)
+
+    options = {"ftol": 1e-14, "gtol": 1e-9}
+    return minimize(objective, _START, jac=True, bounds=_BOUNDS, options=options).x

@@ -1,0 +1,152 @@
+"""GPClassifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from phimap.compute.engine import DEFAULT_MEMORY
+from phimap.gp.estimator import GPEstimator
+from phimap.gp.link import Link
+from phimap.gp.settings import Given
+
+MAX_CLASSES = 1000
+_ROWS_TO_FIT_LINK = 10
+
+
+class GPClassifier(ClassifierMixin, GPEstimator):
+    """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
+
+    It regresses the classes' indicators with one shared factorisation, so it is about as fast as
+    `GPRegressor`, and fits the link from means and variances to probabilities on held-out rows.
+
+    Parameters
+    ----------
+    kernel, length_scale, signal_variance, noise_variance
+        As for `GPRegressor`, on targets that are 0 or 1. By default all are learned.
+    features, n_components, correction, n_neighbors, warm_start
+        As for `GPRegressor`.
+    random_state, device, n_jobs, memory, verbose
+        As for `GPRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of `predict_proba`'s columns.
+    features_, coef_, kernel_, length_scale_, signal_variance_, noise_variance_, prior_mean_
+        As for `GPRegressor`. With two classes the one target is the second's indicator.
+    log_marginal_likelihood_value_, choices_
+        As for `GPRegressor`.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "auto",
+        *,
+        length_scale: Any = None,
+        signal_variance: float | None = None,
+        noise_variance: float | None = None,
+        features: Any = "nystroem",
+        n_components: int | str = "auto",
+        correction: str = "full",
+        n_neighbors: int | str = "auto",
+        warm_start: bool = False,
+        random_state: Any = None,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.length_scale = length_scale
+        self.signal_variance = signal_variance
+        self.noise_variance = noise_variance
+        self.features = features
+        self.n_components = n_components
+        self.correction = correction
+        self.n_neighbors = n_neighbors
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.device = device
+        self.n_jobs = n_jobs
+        self.memory = memory
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn what was not given, condition on the rows, and fit the link.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Finite numbers, in any units.
+        y : array-like of shape (n_rows,)
+            Labels of at least two classes.
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight w counts as if it had been seen w times.
+        groups : array-like of shape (n_rows,), optional
+            Rows with one label are held out together, so that the probabilities hold for new groups.
+
+        Returns
+        -------
+        self
+        """
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if not 2 <= len(classes) <= MAX_CLASSES:
+            raise ValueError(
+                f"y has {len(classes):,} class{'es' * (len(classes) > 1)}; a classifier needs from "
+                f"2 to {MAX_CLASSES:,}. Check the labels, or use GPRegressor for a quantity."
+            )
+        indicators = labels if len(classes) == 2 else labels[:, None] == np.arange(len(classes))
+        result = self._fit(X, indicators.astype(float), sample_weight, groups)
+        self.classes_, self._link = classes, Link.untrained(result.model.settings.noise)
+        if result.held_out is not None:
+            rows, moments = result.held_out
+            means, labels = _all_classes(result.model.mean(moments)), _all_classes(rows.Y).argmax(1)
+            self._link = self._link.fitted(means, moments.variance, labels, rows.weights)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each class's probability; far from all training rows, the classes' frequencies.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_columns)
+            Finite numbers, in the columns seen by `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+        """
+        X, engine = self._queries(X)
+        out = np.empty((len(X), len(self.classes_)))
+        for part, z in self._model.batches(X, engine):
+            moments = self._model.fitted.moments(z, engine)
+            out[part] = self._link(_all_classes(self._model.mean(moments)), moments.variance)
+        return out
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give each query's likeliest class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_columns)
+            Finite numbers, in the columns seen by `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _wants_held_out(self, given: Given, n_rows: int) -> bool:
+        return n_rows >= _ROWS_TO_FIT_LINK
+
+
+def _all_classes(targets: np.ndarray) -> np.ndarray:
+    """Put back the first of two classes, which is not regressed."""
+    return np.hstack([1 - targets, targets]) if targets.shape[1] == 1 else targets

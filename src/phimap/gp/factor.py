@@ -1,0 +1,58 @@
+"""Cholesky factors that survive rounding, and say when they had to."""
+
+import warnings
+
+import numpy as np
+from scipy.linalg import LinAlgWarning
+
+from phimap.compute.backend import Array, backend_of
+
+NOISE_FLOOR = 1e-12
+"""The least noise of any row, as a share of the signal variance."""
+
+JITTERS = (0.0, 1e-10, 1e-8, 1e-6, 1e-4)
+"""What is added to a diagonal, in turn, until the matrix factorises."""
+
+
+def row_noise(noise: float, weights: np.ndarray) -> np.ndarray:
+    """Give each row's noise variance, ``σ² / w``."""
+    return np.maximum(noise / weights, NOISE_FLOOR)
+
+
+def add_to_diagonal(matrix: Array, values: Array) -> Array:
+    """Add to a matrix's diagonal in place, and give the matrix."""
+    at = backend_of(matrix).xp.arange(len(matrix), device=matrix.device)
+    matrix[at, at] += values
+    return matrix
+
+
+def factorise(symmetric: Array) -> Array:
+    """Give the lower Cholesky factor, with jitter only after a failure."""
+    backend = backend_of(symmetric)
+    for jitter in JITTERS:
+        if jitter:
+            # A residual matrix's rounding error has the size of the kernel, not its own.
+            add_to_diagonal(symmetric, jitter * backend.xp.clip(symmetric.diagonal(), 1, None))
+        if (lower := backend.cholesky(symmetric)) is not None:
+            report_jitter(jitter)
+            return lower
+    raise not_positive_definite()
+
+
+def report_jitter(jitter: float) -> None:
+    """Warn if jitter was needed."""
+    if jitter:
+        warnings.warn(
+            f"A covariance matrix was singular to rounding, so {jitter:g} times the signal "
+            "variance was added to its diagonal. A larger noise_variance avoids this.",
+            LinAlgWarning,
+            stacklevel=1,
+        )
+
+
+def not_positive_definite() -> ValueError:
+    """Give the error for a matrix that no jitter repairs."""
+    return ValueError(
+        "The kernel matrix is not positive definite, even with jitter. Check that the kernel is a "
+        "valid covariance for these columns (a periodic kernel is one in a single column only)."
+    )

@@ -1,0 +1,151 @@
+"""One fit from start to end: hold out, tune, build φ, condition, and predict the held-out rows."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from phimap.compute.engine import Engine
+from phimap.features.base import KernelFeatures
+from phimap.features.eigen import EigenFeatures
+from phimap.gp.candidates import Candidate
+from phimap.gp.exact import ExactPosterior
+from phimap.gp.input_map import InputMap
+from phimap.gp.local import LocalPosterior
+from phimap.gp.model import EXACT_UP_TO, Model, is_exact
+from phimap.gp.outliers import find_outliers
+from phimap.gp.posterior import Moments
+from phimap.gp.rows import Rows, find_twins, shuffle_units
+from phimap.gp.settings import Given, Settings
+from phimap.gp.tuning import tune
+from phimap.kernels.base import Scaling
+from phimap.kernels.objects import is_object
+
+MAX_FEATURES = 10_000
+_HELD_OUT = 2000
+_FOLDS = 20
+_ROBUST_ROUNDS = 3
+# Each count of neighbours, with the share of the error it must remove to be worth its time.
+_NEIGHBOURS = {64: 0.0, 128: 0.005, 192: 0.03}
+_USUAL_NEIGHBOURS = 128
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An estimator's arguments, checked."""
+
+    given: Given
+    features: KernelFeatures  # a template, or a fitted map to use as it is
+    correction: str
+    n_neighbors: int | None  # None is to be chosen
+    hold_out: bool
+    robust: bool
+    start: Candidate | None
+
+
+class Fit(NamedTuple):
+    """A model, and what came to light on the way."""
+
+    model: Model
+    features: KernelFeatures
+    outliers: np.ndarray  # a mask of the rows that were set aside
+    held_out: tuple[Rows, Moments] | None  # rows, predicted as if they had not been seen
+
+
+def fit(
+    rows: Rows, groups: np.ndarray | None, plan: Plan, rng: np.random.Generator, engine: Engine
+) -> Fit:
+    """Fit merged rows. Those of one group, and near copies, are held out together."""
+    n = len(rows)
+    exact = is_exact(plan.correction, n, plan.n_neighbors or 0)
+    twins = find_twins(rows)
+    units = twins if groups is None else groups
+    hold_out = plan.hold_out and (units != units[0]).any()
+    held = _choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
+
+    settings, outliers = _tune(rows, (twins == np.arange(n)) & ~held, plan, rng, engine)
+    features, settings = _build_features(rows.X, plan.features, settings, rng, engine)
+    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
+    model = model.updated(rows[~held & ~outliers], engine)
+    if plan.n_neighbors is None and isinstance(model.posterior, LocalPosterior):
+        posterior = _choose_neighbours(model.posterior, settings.noise, engine)
+        model = replace(model, posterior=posterior, n_neighbors=posterior.n_neighbors)
+
+    held &= ~outliers
+    held_out = None
+    if held.any():
+        asked = rows[rng.permutation(np.flatnonzero(held))[:_HELD_OUT]]
+        held_out = asked, model.fitted.moments(settings.inputs(asked.X), engine)
+        model = model.updated(rows[held], engine)
+    elif hold_out and isinstance(model.posterior, ExactPosterior):
+        _, first, unit = np.unique(units[~outliers], True, True)
+        if len(first) > 1:
+            folds = np.argsort(np.argsort(first))[unit] % _FOLDS
+            held_out = rows[~outliers], model.posterior.cross_predict(folds)
+    return Fit(model, features, outliers, held_out)
+
+
+def _choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    held = shuffle_units(units, rng) < min(_HELD_OUT, len(units) / 5)
+    return ~held if 0.5 < held.mean() < 1 else held & ~held.all()  # a unit may be most rows
+
+
+def _tune(
+    rows: Rows, usable: np.ndarray, plan: Plan, rng: np.random.Generator, engine: Engine
+) -> tuple[Settings, np.ndarray]:
+    """Tune; if robust, set outliers aside and tune again until they stay about the same."""
+    outliers = np.zeros(len(rows), bool)
+    settings = tune(rows, usable, plan.given, plan.start, rng, engine)
+    for _ in range(_ROBUST_ROUNDS if plan.robust else 0):
+        found = find_outliers(settings.kernel, settings.observe(rows), outliers, engine)
+        if not (usable & ~found).any():
+            break
+        n_changed, outliers = (found != outliers).sum(), found
+        if n_changed <= 0.02 * found.sum():
+            break
+        settings = tune(rows[~found], usable[~found], plan.given, plan.start, rng, engine)
+    return settings, outliers
+
+
+def _build_features(
+    X: np.ndarray,
+    template: KernelFeatures,
+    settings: Settings,
+    rng: np.random.Generator,
+    engine: Engine,
+) -> tuple[KernelFeatures, Settings]:
+    if isinstance(scaling := getattr(template, "_inputs", None), Scaling) and not is_object(
+        template.kernel
+    ):
+        features, settings = copy(template), replace(settings, inputs=InputMap(scaling))
+    else:
+        features = clone(template)
+        if features.get_params().get("random_state", 0) is None:
+            features.set_params(random_state=int(rng.integers(2**31)))
+        if isinstance(features, EigenFeatures) and len(X) > EXACT_UP_TO:
+            X = X[rng.choice(len(X), EXACT_UP_TO, replace=False)]
+        features._build(X, settings.inputs, settings.kernel, engine)
+    if features._basis.size > MAX_FEATURES:
+        raise ValueError(
+            f"The feature map has {features._basis.size:,} features; a GP's limit is "
+            f"{MAX_FEATURES:,}. Use fewer: correction='full' needs only a few hundred."
+        )
+    return features, settings
+
+
+def _choose_neighbours(posterior: LocalPosterior, noise: float, engine: Engine) -> LocalPosterior:
+    """Add neighbours while they narrow the error bars of some rows, each predicted without itself.
+
+    The model's own variance tells this from a few rows, where real errors would need thousands.
+    """
+    z = posterior.rows.z[:: -(-len(posterior.rows.z) // 48)]
+    quiet, best, deviation = replace(engine, verbose=False), posterior, np.inf
+    for k, worth in _NEIGHBOURS.items():
+        variance = replace(posterior, n_neighbors=k, skipped=1).moments(z, quiet).variance
+        before, deviation = deviation, np.sqrt(variance.mean() + noise)
+        if deviation >= before * (1 - worth):
+            break
+        best = replace(posterior, n_neighbors=k)
+    return best

@@ -1,0 +1,109 @@
+"""The frozen map from a user's columns to the space in which the kernel acts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phimap.kernels.base import Scaling, spread
+
+_BENDS = np.geomspace(0.1, 30, 12)
+_SKEWED = 0.5
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Shortens the long tail of skewed columns by a logarithm.
+
+    Outside the training range it goes on in a straight line, so a far query stays far.
+    """
+
+    columns: np.ndarray  # (c,)  which ones
+    start: np.ndarray  # (c,)  the short end of the range
+    length: np.ndarray  # (c,)  signed distance to the long end
+    bend: np.ndarray  # (c,)
+    scale: np.ndarray  # (c,)
+
+    def __call__(self, u: np.ndarray) -> np.ndarray:
+        """Give the warped columns."""
+        along = (u[:, self.columns] - self.start) / self.length
+        inside = np.clip(along, 0, 1)
+        beyond = (along - inside) * self.bend / (1 + self.bend * inside)
+        return (np.log1p(self.bend * inside) + beyond) / self.scale
+
+
+@dataclass(frozen=True)
+class InputMap:
+    """Centres and scales the columns, warps some, appends combinations of them, and stretches."""
+
+    scaling: Scaling
+    warp: Warp | None = None
+    directions: np.ndarray | None = None  # (d, r)
+    stretch: np.ndarray | float = 1.0  # (d + r,)
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """Give the rows as the kernel sees them."""
+        u = self.scaling(X)
+        if self.warp is not None:
+            u[:, self.warp.columns] = self.warp(u)
+        if self.directions is not None:
+            u = np.hstack([u, np.vecdot(u[:, None], self.directions.T)])
+        u *= self.stretch
+        return u
+
+    @property
+    def width(self) -> int:
+        """The number of columns that come out."""
+        return len(self.scaling.scale) + (0 if self.directions is None else len(self.directions.T))
+
+    def length_scales(self) -> np.ndarray:
+        """Give how far each column must move, in its own units, to move z by 1.
+
+        A warped column is measured by its standard deviation.
+        """
+        d = len(self.scaling.scale)
+        linear = np.eye(d) if self.directions is None else np.hstack([np.eye(d), self.directions])
+        return self.scaling.scale / np.linalg.norm(linear * self.stretch, axis=1)
+
+
+def standardised(X: np.ndarray) -> InputMap:
+    """Give the map to columns of unit deviation."""
+    return InputMap(Scaling(np.median(X, axis=0), spread(X)))
+
+
+def range_scaled(X: np.ndarray) -> InputMap:
+    """Give the map to columns of equal range, which treats pixels and the like as one kind."""
+    deviation, extent = spread(X), np.ptp(X, axis=0)
+    extent = np.where(extent > 0, extent, deviation)
+    return InputMap(Scaling(np.median(X, axis=0), extent * np.mean(deviation / extent)))
+
+
+def with_warp(inputs: InputMap, X: np.ndarray) -> InputMap | None:
+    """Add a warp that makes the skewed columns about symmetric, if there are any."""
+    u = inputs.scaling(X)
+    low, high = u.min(axis=0), u.max(axis=0)
+    u = u[:: -(-len(u) // 4000)]
+    skew = _skew(u)
+    has_middle = ((u > low) & (u < high)).any(axis=0)
+    columns = np.flatnonzero((np.abs(skew) > _SKEWED) & has_middle)
+    if not len(columns):
+        return None
+    length = (np.sign(skew) * (high - low))[columns]
+    start = np.where(skew > 0, low, high)[columns]
+    bends = _BENDS[:, None] * np.abs(length)
+    left = [np.abs(_skew(Warp(columns, start, length, b, np.ones(1))(u))) for b in bends]
+    warp = Warp(columns, start, length, np.choose(np.argmin(left, axis=0), bends), np.ones(1))
+    return replace(inputs, warp=replace(warp, scale=np.sign(length) * spread(warp(u))))
+
+
+def _skew(u: np.ndarray) -> np.ndarray:
+    centred = u - u.mean(axis=0)
+    return (centred * centred * centred).mean(axis=0) / spread(u) ** 3
+
+
+def with_directions(inputs: InputMap, directions: np.ndarray, X: np.ndarray) -> InputMap:
+    """Append combinations of the map's columns, each of unit deviation."""
+    scaled = directions / spread(inputs(X) @ directions)
+    if inputs.directions is not None:
+        d = X.shape[1]
+        scaled = np.hstack([inputs.directions, scaled[:d] + inputs.directions @ scaled[d:]])
+    return replace(inputs, directions=scaled)

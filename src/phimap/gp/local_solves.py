@@ -1,0 +1,174 @@
+"""One small GP on the residual for each query, given its neighbours: plain, and fused."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from phimap.compute.backend import Array, backend_of
+from phimap.compute.blas import potrf, syrk, trtri
+from phimap.compute.jit import fused
+from phimap.features.base import residual_matrix
+from phimap.gp.posterior import WITNESSES
+from phimap.gp.factor import (
+    JITTERS,
+    add_to_diagonal,
+    factorise,
+    not_positive_definite,
+    report_jitter,
+)
+from phimap.kernels.base import Kernel
+from phimap.kernels.fused import add_term
+from phimap.kernels.stationary import ORDERS, Stationary
+
+
+class Region(NamedTuple):
+    """The neighbours of a group of queries, followed by the queries themselves."""
+
+    z: Array  # (u, d)
+    phi: Array  # (u, m)
+    residuals: Array  # (u, t)  y - Φθ; for a query, -φᵀθ
+    noise: Array  # (u,)  0 for a query
+
+
+class Solves(NamedTuple):
+    """For each query x with neighbours N."""
+
+    gains: Array  # (q, k)  a = R_NN⁻¹ r(N, x)
+    variance: Array  # (q,)  r(x, x) - aᵀ r(N, x)
+    psi: Array  # (q, m)  φ(x) - Φ_Nᵀ a
+    errors: Array  # (q, j, t)  squared standardised leave-one-out errors of the last j neighbours
+
+
+def solve(kernel: Kernel, region: Region, members: Array) -> Solves:
+    """Solve for each row of `members`: k neighbours from the farthest in, then the query."""
+    if not (backend_of(region.z).has_fused_kernels and isinstance(kernel, Stationary)):
+        return solve_plain(kernel, region, members)
+    q, k = len(members), members.shape[1] - 1
+    errors = np.empty((q, min(k, WITNESSES), region.residuals.shape[1]))
+    out = Solves(np.empty((q, k)), np.empty(q), np.empty((q, region.phi.shape[1])), errors)
+    terms = ORDERS[kernel.name], kernel.weights, kernel.stretch
+    jitter = _solve_fused(*terms, *region, members, np.array(JITTERS), *out)
+    if np.isnan(jitter):
+        raise not_positive_definite()
+    report_jitter(jitter)
+    return out
+
+
+def solve_plain(kernel: Kernel, region: Region, members: Array) -> Solves:
+    """Do the same for any kernel and backend."""
+    backend = backend_of(region.z)
+    xp = backend.xp
+
+    def one(rows: Array) -> tuple[Array, ...]:
+        phi, near = region.phi[rows], rows[:-1]
+        r = residual_matrix(kernel, region.z[rows], phi)
+        lower = factorise(add_to_diagonal(r[:-1, :-1], region.noise[near]))
+        half = backend.solve_lower(lower, xp.concat([r[:-1, -1:], region.residuals[near]], axis=1))
+        solved = backend.solve_lower(lower, half, transposed=True)
+        gains, alpha = solved[:, 0], solved[-WITNESSES:, 1:]
+        # The last rows' part of R⁻¹ needs only the last corner of the factor.
+        corner = backend.invert_lower(lower[-WITNESSES:, -WITNESSES:])
+        errors = alpha**2 / xp.sum(corner**2, axis=0)[:, None]
+        return gains, r[-1, -1] - half[:, 0] @ half[:, 0], phi[-1] - gains @ phi[:-1], errors
+
+    return Solves(*(xp.stack(parts) for parts in zip(*map(one, members), strict=True)))
+
+
+@fused
+def _forward(lower: Any, x: Any) -> None:
+    for i in range(len(x)):
+        total = 0.0
+        for j in range(i):
+            total += lower[i, j] * x[j]
+        x[i] = (x[i] - total) / lower[i, i]
+
+
+@fused
+def _backward(lower: Any, x: Any) -> None:
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = value = x[i] / lower[i, i]
+        for j in range(i):
+            x[j] -= lower[i, j] * value
+
+
+@fused
+def _fill_kernel(order: int, weights: Any, stretch: Any, z: Any, rows: Any, out: Any) -> None:
+    scaled, columns = np.empty((len(rows), z.shape[1])), np.empty((z.shape[1], len(rows)))
+    for i in range(len(rows)):
+        for j in range(i + 1):
+            out[i, j] = 0.0
+    for term in range(len(weights)):
+        for i in range(len(rows)):
+            for c in range(z.shape[1]):
+                scaled[i, c] = columns[c, i] = z[rows[i], c] * stretch[term, c]
+        add_term(order, weights[term], scaled, columns, True, out, out[:0])
+
+
+@fused
+def _solve_fused(
+    order: int,
+    weights: Any,
+    stretch: Any,
+    z: Any,
+    phi: Any,
+    residuals: Any,
+    noise: Any,
+    members: Any,
+    jitters: Any,
+    gains: Any,
+    variance: Any,
+    psi: Any,
+    errors: Any,
+) -> float:
+    """Fill the last four arrays. Give the largest jitter that was needed, or NaN if none did."""
+    k, m, n_witnesses = gains.shape[1], phi.shape[1], errors.shape[1]
+    first = k - n_witnesses
+    gathered, r, alpha = np.empty((k + 1, m)), np.empty((k + 1, k + 1)), np.empty(k)
+    corner = np.empty((n_witnesses, n_witnesses))
+    worst = 0.0
+    for q in range(len(members)):
+        rows, a = members[q], gains[q]
+        for i in range(k + 1):
+            row = rows[i]
+            for f in range(m):
+                gathered[i, f] = phi[row, f]
+        for jitter in jitters:
+            _fill_kernel(order, weights, stretch, z, rows, r)
+            syrk(-1.0, gathered, False, 1.0, r)
+            for i in range(k):
+                r[i, i] += noise[rows[i]] + jitter
+            if potrf(r[:k, :k]):
+                worst = max(worst, jitter)
+                break
+        else:
+            return np.nan
+
+        for i in range(k):
+            a[i] = r[k, i]
+        _forward(r, a)
+        variance[q] = r[k, k]
+        for i in range(k):
+            variance[q] -= a[i] * a[i]
+        _backward(r, a)
+        for f in range(m):
+            psi[q, f] = gathered[k, f]
+        for i in range(k):
+            gain = a[i]
+            for f in range(m):
+                psi[q, f] -= gain * gathered[i, f]
+
+        for i in range(n_witnesses):
+            for j in range(i + 1):
+                corner[i, j] = r[first + i, first + j]
+        trtri(corner)
+        for target in range(residuals.shape[1]):
+            for i in range(k):
+                alpha[i] = residuals[rows[i], target]
+            _forward(r, alpha)
+            for j in range(n_witnesses):
+                value, precision = 0.0, 0.0
+                for i in range(j, n_witnesses):
+                    value += corner[i, j] * alpha[first + i]
+                    precision += corner[i, j] ** 2
+                errors[q, j, target] = value * value / precision
+    return worst

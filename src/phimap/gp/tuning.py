@@ -1,0 +1,211 @@
+"""Choosing the kernel, the input map, the scales and the noise.
+
+Tuning starts from the simplest model. Each addition must gain more than its parameters would by
+chance, and enough to be worth its time.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from phimap.compute.backend import NUMPY
+from phimap.compute.engine import Engine
+from phimap.gp.candidates import Candidate
+from phimap.gp.directions import ridge_direction, steepest_directions
+from phimap.gp.factor import not_positive_definite
+from phimap.gp.input_map import range_scaled, with_directions, with_warp
+from phimap.gp.rows import Rows
+from phimap.gp.search import Sample, Stage, Trial
+from phimap.gp.settings import Given, Settings, first_candidate, settle, target_scaling
+from phimap.kernels.objects import is_object
+from phimap.kernels.stationary import ORDERS, Stationary
+
+_ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
+_CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=5e-4)
+_FINAL = Stage(36, 288, 384, whole_up_to=2000, tolerance=3e-4)
+
+_MOST_TARGETS = 12
+_MOST_COLUMNS_TO_COMBINE = 64
+_ROWS_A_COMBINED_COLUMN = 30
+_NATS_A_PARAMETER = 2.0
+# No data can tell a noise below this share of its leave-one-out variance from none, and claiming
+# none would make a repeated measurement's error bar absurd.
+_LEAST_NOISE_SHARE = 0.01
+
+
+def tune(
+    rows: Rows,
+    usable: np.ndarray,
+    given: Given,
+    start: Candidate | None,
+    rng: np.random.Generator,
+    engine: Engine,
+) -> Settings:
+    """Learn what is not given from the `usable` rows; a `start` keeps its choices."""
+    targets = target_scaling(rows, given)
+    if start is not None and not given.own_amplitudes:
+        targets = replace(targets, scale=np.full_like(targets.scale, np.sqrt(start.unit)))
+    candidate = start or first_candidate(rows, given, targets.scale[0] ** 2)
+    everything = replace(rows, Y=targets(rows.Y))[usable]
+    varying = np.flatnonzero(everything.Y.any(axis=0))
+    # A target that never moves has next to no amplitude, unless one row is all there is to see.
+    variances = np.full(len(targets.scale), 1e-12 if given.own_amplitudes and len(rows) > 1 else 1)
+
+    if len(varying) and (candidate.n_free or given.is_auto):
+        some = replace(everything, Y=everything.Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]])
+        draw = partial(Sample.draw, rescale=given.own_amplitudes, rng=rng, engine=engine)
+        if start is None:
+            candidate = _choose(some, candidate, given, draw)
+        final = draw(some, candidate, _FINAL).improve(candidate, 4 if start is None else 12)
+        if not np.isfinite(final.score.loss):
+            raise not_positive_definite()
+        candidate, fitted = final.candidate, final.score.variances
+        if given.white is None:
+            least = _LEAST_NOISE_SHARE * final.score.low_variance * np.median(rows.weights)
+            candidate = candidate.with_noise(max(candidate.noise, least))
+        if given.own_amplitudes:
+            if len(fitted) < len(varying):
+                fitted = draw(everything, candidate, _FINAL).rate(candidate).variances[varying]
+            variances = variances.astype(float)
+            variances[varying] = fitted
+    return settle(candidate, rows.X, targets.center, targets.scale * np.sqrt(variances))
+
+
+def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample]) -> Candidate:
+    """Settle the form of the model, and bring its parameters near their optimum."""
+    if is_object(given.kernel) or given.length_scale is not None:
+        sample = draw(rows, candidate, _CHOICES)
+        best = sample.improve(candidate, 20)
+        return (_other_kernels(sample, best) if given.is_auto else best).candidate
+
+    sample = draw(rows, candidate, _ROUGH)
+    starts = [candidate]
+    if given.is_auto and rows.X.shape[1] > 1:
+        starts.append(replace(candidate, inputs=range_scaled(rows.X)))
+    shared = sample.improve(
+        sample.likeliest([start.shortened(times) for start in starts for times in (1, 4, 16, 64)]),
+        6,
+    ).candidate
+    # Where one shared scale sees only noise, its optimum is no place to look for the few columns
+    # that matter.
+    separate = shared if shared.noise < 3 * candidate.noise * 10 else candidate
+    separate = sample.improve(separate.with_own_scales(), 6).candidate
+
+    sample = draw(rows, separate, _CHOICES)
+    best = sample.improve(separate, 10)
+    if not given.is_auto:
+        return best.candidate
+    best = _fewer_scales(sample, best, shared)
+    best = _warped(sample, best, rows)
+    if rows.X.shape[1] > 1:
+        best = _combined_columns(sample, best, rows)
+    best = _other_kernels(sample, best)
+    if given.signal_variance is None:
+        best = _second_term(sample, best, rows)
+    return best.candidate
+
+
+def _challenge(
+    sample: Sample,
+    best: Trial,
+    candidate: Candidate,
+    steps: int = 6,
+    hidden: float = 0,
+    worth: float = 0.002,
+) -> Trial:
+    """Keep a challenger that pays for its parameters, `hidden` ones too, and `worth` nats a row."""
+    added = candidate.n_free - best.candidate.n_free + hidden
+    price = max(_NATS_A_PARAMETER * (1 + added), worth * sample.size)
+    trial = sample.improve(candidate, steps, best.score.loss - price / 2)
+    return trial if sample.gain(best, trial) > price else best
+
+
+def _fewer_scales(sample: Sample, best: Trial, shared: Candidate) -> Trial:
+    """Drop columns that fit only by chance, or go back to one scale for all."""
+    candidate, d = best.candidate, best.candidate.inputs.width
+    if d == 1:
+        return best
+    price = 1 + np.log(d)  # the best of d useless columns gains about log d
+    alive = np.flatnonzero(best.score.curvature.diagonal()[-d:] > 0.01)
+    if d > 2 and sum(len(rows) for rows, _ in sample.parts) < 30 * d:
+        for column in alive[np.argsort(candidate.theta[2:][alive])]:
+            if sample.rate(without := candidate.without(column)).loss < best.score.loss + price:
+                candidate, alive = without, alive[alive != column]
+                best = Trial(candidate, sample.rate(candidate))
+        for column in np.setdiff1d(np.arange(d), alive):
+            candidate = candidate.without(column)
+        best = sample.improve(candidate, 6)
+    price *= max(len(alive) - 1, 1)
+    simple = sample.improve(shared, 6, best.score.loss + 2 * price + 0.05 * sample.size)
+    return best if sample.gain(simple, best) > price else simple
+
+
+def _warped(sample: Sample, best: Trial, rows: Rows) -> Trial:
+    inputs = with_warp(best.candidate.inputs, rows.X)
+    if inputs is None:
+        return best
+    return _challenge(sample, best, replace(best.candidate, inputs=inputs), 4, hidden=1)
+
+
+def _combined_columns(sample: Sample, best: Trial, rows: Rows) -> Trial:
+    """Try a linear model's prediction as one more column, then the steepest directions."""
+    n, d = rows.X.shape
+    if d > _MOST_COLUMNS_TO_COMBINE or n < _ROWS_A_COMBINED_COLUMN * d:
+        return best
+    if rows.Y.shape[1] == 1:
+        candidate = best.candidate
+        direction = ridge_direction(candidate.inputs(rows.X), rows.Y[:, 0])
+        inputs = with_directions(candidate.inputs, direction, rows.X)
+        wider = candidate.with_more_columns(inputs, np.exp(candidate.terms[:, 1:].max(axis=1)))
+        best = _challenge(sample, best, wider, 5, hidden=d / 2)
+
+    count = min(3, d - 1)
+    for _ in range(2):
+        before, candidate = best, best.candidate
+        kernel = candidate.covariance()
+        assert isinstance(kernel, Stationary)
+        blocks = sample.blocks(candidate)
+        directions = steepest_directions(kernel, candidate.noise, blocks, count, sample.engine)
+        inputs = with_directions(candidate.inputs, directions, rows.X)
+        stretch = 0.7 * (candidate.inputs(rows.X) @ directions).std(axis=0)
+        wider = candidate.shortened(0.8).with_more_columns(inputs, stretch + 1e-300)
+        best = _challenge(sample, best, wider, 5, hidden=count * d / 2)
+        if sample.gain(before, best) < 0.1 * sample.size:
+            break
+    return best
+
+
+def _other_kernels(sample: Sample, best: Trial) -> Trial:
+    """Walk towards smoother kernels while that gains, or else towards rougher ones."""
+    names, start = list(ORDERS), best
+    at = names.index(start.candidate.kernel)
+    for way in (names[at + 1 :], names[:at][::-1]):
+        for name in way:
+            trial = sample.improve(
+                replace(best.candidate, kernel=name), 4, best.score.loss + 0.02 * sample.size
+            )
+            if sample.gain(best, trial) <= 0.001 * sample.size:
+                break
+            best = trial
+        if best is not start:
+            break
+    return best
+
+
+def _second_term(sample: Sample, best: Trial, rows: Rows) -> Trial:
+    """Try a second term at shorter scales, where one term can only call the detail noise."""
+    candidate = best.candidate
+    if candidate.n_free > 2 * _MOST_COLUMNS_TO_COMBINE or len(rows) < 20:
+        return best
+    gaps = []
+    for block in sample.blocks(candidate)[:8]:
+        z = sample.engine.backend.to_numpy(block.z[: block.n_near]) * candidate.metric(rows.X)
+        gaps.append(np.linalg.norm(z[NUMPY.index_rows(z).nearest(z, 9)[:, -1]] - z, axis=1))
+    spacing = max(np.median(np.concatenate(gaps)), 1e-9)
+
+    unexplained, quieter = best.score.low_variance, candidate.with_noise(candidate.noise / 2)
+    starts = [quieter.with_second_term(unexplained / 2, max(2, s / spacing)) for s in (1, 0.1)]
+    starts.append(candidate.with_second_term(unexplained / 2, 4))
+    two = _challenge(sample, best, sample.likeliest(starts), 10, worth=0.01)
+    return best if two is best else _other_kernels(sample, two)
