@@ -17,11 +17,12 @@ SIDE = 8
 _BAND = 40  # pixels; every fourth band of a photograph is held out
 
 
-def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int = 8) -> None:
+def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int = 12) -> None:
     """Train on patches, print held-out log densities, and draw the filters and some samples."""
     train, test = _patches(n_patches, np.random.default_rng(0))
     start = time.perf_counter()
-    rbm = McRBM(96, n_mean_units=32, max_iter=n_epochs, random_state=0).fit(train)
+    rbm = McRBM(96, n_mean_units=32, max_iter=n_epochs, learning_rate=0.005, random_state=0)
+    rbm.fit(train)
     seconds = time.perf_counter() - start
     log_z = rbm.log_partition(n_steps=100 * n_epochs)
     gaussian = GaussianMixture(reg_covar=0).fit(train)

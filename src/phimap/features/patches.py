@@ -97,7 +97,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         count = int(np.prod(places))
         chosen = rng.choice(count, min(count, self.max_patches), replace=False)
         patches = _as_rows(windows[np.unravel_index(chosen, places)])
-        self.transformer_ = clone(self.transformer).fit(patches)
+        self.transformer_ = clone(self.transformer).fit(patches, None)
         self.image_shape_ = images.shape[1:]
         width = np.shape(self.transformer_.transform(patches[:1]))[1]
         self._n_features_out = width * int(np.prod(_pair("pool", self.pool)))

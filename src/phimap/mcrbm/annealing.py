@@ -83,14 +83,10 @@ class Path(NamedTuple):
 def survey(model: PlainDynamics, typical: Array | None, rng: np.random.Generator) -> Path:
     """Lay out a path by a short pilot run, so that the real runs need not adapt.
 
-    The Gaussian is fitted to some typical rows, if there are any. Steps are closest where the
-    chains' energy is most sensitive to β, which is where the weights would gain most variance.
+    Steps are closest where the chains' energy is most sensitive to β, which is where their weights
+    would gain most variance.
     """
-    base = model.target._replace(strength=0.0)
-    if typical is not None and len(typical) > 1:
-        mean = typical.mean(axis=0)
-        precision = 1 / (float(((typical - mean) ** 2).mean()) or 1.0)
-        base = hmc.Target(0.0, precision, precision * mean)
+    base = _covering_gaussian(model, typical)
     betas = np.sin(np.linspace(0, np.pi / 2, _PILOT_STEPS + 1)) ** 4
     path = Path(model, base, betas, np.empty_like(betas))
     v, step = path.draw_base(_GROUP, rng), 0.3 / math.sqrt(base.precision)
@@ -102,6 +98,22 @@ def survey(model: PlainDynamics, typical: Array | None, rng: np.random.Generator
     lengths = np.concatenate([[0], np.cumsum(np.diff(betas) * (spreads[1:] + 1e-6))])
     even = np.interp(np.linspace(0, lengths[-1], len(betas)), lengths, betas)
     return path._replace(betas=even, step_sizes=np.interp(even, betas, path.step_sizes))
+
+
+def _covering_gaussian(model: PlainDynamics, typical: Array | None) -> hmc.Target:
+    """Fit a round Gaussian to typical rows: annealing finds only the modes that its start covers.
+
+    With no such rows, fit the model whose mean units are fair coins and covariance units are off.
+    """
+    if typical is not None and len(typical) > 1:
+        mean = typical.mean(axis=0)
+        variance = float(((typical - mean) ** 2).mean()) or 1.0
+    else:
+        w = model.layout.unpack(model.vector)
+        reach = w.W / (2 * w.precision)
+        mean = w.b_v / w.precision + reach.sum(axis=1)
+        variance = float(1 / w.precision + (reach * reach).sum(axis=1).mean())
+    return hmc.Target(0.0, 1 / variance, mean / variance)
 
 
 def _retuned(step: float, moved: hmc.Moved) -> float:
