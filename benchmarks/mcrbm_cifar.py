@@ -21,16 +21,16 @@ from phimap import McRBM, PatchFeatures
 RECIPES = {
     "2010": dict(
         recipe="2010",
-        n_factors=576,
-        pooling="topographic",
-        n_mean_units=256,
-        n_components=64,
+        n_factors=256,
+        n_mean_units=368,
+        n_components=36,
         learning_rate=0.075,
         l1_penalty=0.001,
-        pooling_start=2,
+        l1_start=2,
+        pooling_start=3,
         max_iter=4,
     ),
-    "best": dict(n_factors=256, n_mean_units=256, n_components=64, max_iter=4),
+    "best": dict(n_factors=384, pooling="identity", n_mean_units=640, n_components=40, max_iter=4),
 }
 
 
@@ -42,7 +42,7 @@ def read(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def even_contrast(patches: np.ndarray) -> np.ndarray:
-    """Remove each patch's brightness and contrast; the 10 keeps flat patches from becoming noise."""
+    """Remove each patch's brightness and contrast. The 10 keeps flat patches flat."""
     centred = patches - patches.mean(axis=1, keepdims=True)
     centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / centred.shape[1] + 10)[:, None]
     return centred

@@ -64,7 +64,8 @@ def test_the_patch_benchmark_scores_noise_like_a_gaussian(tmp_path, rng, capsys)
         (tmp_path / "bsds" / part).mkdir(parents=True)
         noise = rng.integers(100, 150, (90, 90), dtype=np.uint8)
         Image.fromarray(noise).save(tmp_path / "bsds" / part / "1.jpg", quality=100)
-    sizes = ["--patches", "4000", "--factors", "14", "--epochs", "20", "--steps", "100", "--methods", "phimap", "gaussian"]
+    sizes = ["--patches=4000", "--factors=14", "--epochs=20", "--steps=100"]
+    sizes += ["--methods", "phimap", "gaussian"]
     mcrbm_patches.main(["--data", str(tmp_path), "--figure", str(tmp_path / "f.png"), *sizes])
     rbm, gaussian = numbers(r"([\d.]+) nats", capsys)
     assert rbm == pytest.approx(gaussian, abs=3)

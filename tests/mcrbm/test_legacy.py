@@ -146,7 +146,6 @@ def test_preprocessing_that_would_divide_by_zero_is_refused(X):
     ("arguments", "message"),
     [
         ({"preprocessing": {"doPCA": True}}, r"doPCA .* pickle"),
-        ({"preprocessing": {"logFlag": True}}, "Pass logged="),
         ({"preprocessing": {"logFlag": True}, "logged": [0, 1]}, "3 booleans"),
         ({"preprocessing": {"meanSubtructionFlag": True}}, "statistics="),
         ({"preprocessing": {"meanSubtructionFlag": True}, "statistics": {"dMean": [1]}}, "dMean"),
@@ -167,6 +166,14 @@ def test_transform_is_the_trained_model_and_legacy_is_the_script(tmp_path, weigh
     by_column = X / np.sqrt((X**2).sum(axis=0) / 3)
     np.testing.assert_allclose(rbm.transform(X), activations(weights, by_row, X))
     np.testing.assert_allclose(rbm.legacy_probabilities(X), activations(weights, by_column, X))
+
+
+def test_when_nothing_says_which_columns_are_logged_the_rows_decide_with_a_warning(mat, X):
+    with pytest.warns(UserWarning, match="pass logged="):
+        rbm = McRBM.from_mat(mat, preprocessing={"logFlag": True})
+    np.testing.assert_allclose(rbm.preprocess(X), np.column_stack([np.log(X[:, :2]), X[:, 2]]))
+    with pytest.raises(ValueError, match="logged="):
+        rbm.sample()
 
 
 def test_written_weights_equal_the_ones_read(mat, tmp_path, weights):

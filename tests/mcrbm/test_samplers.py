@@ -65,7 +65,7 @@ def test_hmc_draws_from_the_model_even_with_steps_that_are_often_rejected(rng, k
 def test_gibbs_sampling_draws_from_the_model(rng):
     model, v = random_model(rng), np.full((4000, 2), 2.0)
     for _ in range(40):
-        v = gibbs.sweep(weights_of(model), v, gibbs.draw(rng, v, 4))
+        v = gibbs.sweep(weights_of(model), v, rng)
     assert_follows(v, model)
 
 

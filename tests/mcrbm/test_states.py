@@ -79,6 +79,15 @@ def test_transitions_skip_a_break_whatever_the_order_of_the_rows(states, rng, ti
     assert counts.tolist() == [[2, 2], [0, 0]]
 
 
+def test_neither_many_breaks_nor_one_glitch_hides_the_sampling_interval(states):
+    assert states.transitions(codes("abbbb"), time=[0, 1, 5, 9, 13]).tolist() == [[0, 1], [0, 0]]
+    assert states.transitions(codes("a" * 31), time=[0.1, *range(0, 120, 4)])[0, 0] == 30
+
+
+def test_epoch_numbers_that_restart_each_day_are_a_break(states):
+    assert states.transitions(codes("aabaab"), time=[0, 1, 2, 0, 1, 2]).tolist() == [[2, 2], [0, 0]]
+
+
 def test_animals_may_share_their_epoch_numbers(states):
     counts = states.transitions(codes("abbaab"), [1, 1, 1, 2, 2, 2], [0, 1, 2, 0, 1, 3])
     assert counts.tolist() == [[1, 1], [0, 1]]

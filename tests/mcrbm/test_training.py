@@ -61,9 +61,9 @@ def test_every_row_is_used_once_and_gradients_are_means_over_the_true_count(
 ):
     batches, original = [], training._update
 
-    def watched(layout, vector, batch, *rest):
-        update = original(layout, vector, batch, *rest)
-        w = layout.unpack(vector)
+    def watched(dynamics, batch, *rest):
+        update = original(dynamics, batch, *rest)
+        layout, w = dynamics.layout, dynamics.layout.unpack(dynamics.vector)
         up, down = (layout.pack(weight_force(w, v)) / len(v) for v in (batch, update.chains))
         np.testing.assert_allclose(update.contrast.gradient, up - down, atol=1e-4)
         batches.append(batch)

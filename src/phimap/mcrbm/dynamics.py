@@ -24,7 +24,11 @@ class PlainDynamics:
     def __init__(self, layout: Layout, vector: Array) -> None:
         self.layout = layout
         self.vector = vector
-        self.target = hmc.Target(1.0, float(vector[-1]), vector[layout.parts["b_v"]])
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take note of a change to the vector."""
+        self.target = hmc.Target(1.0, float(self.vector[-1]), self.vector[self.layout.parts["b_v"]])
 
     def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
         """Make one HMC move."""
@@ -42,13 +46,17 @@ class FusedDynamics(PlainDynamics):
     """The same by fused kernels, for C-ordered float32 NumPy rows."""
 
     def __init__(self, layout: Layout, vector: Array, circuit: fused.Circuit) -> None:
-        super().__init__(layout, vector)
         starts, columns, slots = circuit.panels
         entries = np.empty(slots.shape, np.float32)
-        lanes.fill(slots.ravel(), vector, entries.ravel())
+        self._slots, self._entries, self._pairs = slots.ravel(), entries.ravel(), circuit.pairs
         # Numba finds the type of a plain tuple far sooner than that of a named one.
         self._wiring = tuple(circuit.rows), (starts, columns, entries)
-        self._pairs = circuit.pairs
+        super().__init__(layout, vector)
+
+    def refresh(self) -> None:
+        """Take note of a change to the vector."""
+        super().refresh()
+        lanes.fill(self._slots, self.vector, self._entries)
 
     def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
         """Make one HMC move."""

@@ -180,6 +180,7 @@ class McRBM(FittedMcRBM):
             )  # a failed fit must not leave the last one's model
         table = validate_data(self, X, dtype=FLOATS, reset=not go_on)
         preprocessing = self._preprocessing if go_on else settings.preprocessing_for(self, table)
+        preprocessing = preprocessing.decided_by(table)
         rows = self._by_blocks(table, preprocessing, lambda v: v, np.float32, 0)
         if go_on:
             require_density(self.parameters_)
@@ -304,7 +305,8 @@ class McRBM(FittedMcRBM):
         statistics : path or dict, optional
             The experiment's ``minmaxFileInit.npz``, which any scaling needs.
         logged : bool or array-like of bool, optional
-            With ``logFlag``: the columns that had no negative value in training.
+            With ``logFlag``: the columns that had no negative value in training. Without it, each
+            call decides by its own rows, as the older code does, and this warns.
         **arguments
             For the constructor.
         """

@@ -63,7 +63,8 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         runs `log_partition`; to rank rows, `free_energy` needs no such run.
         """
         table = self._checked(X)
-        constant = self._preprocessing.log_jacobian(table) - self.log_partition().estimate
+        constant = self._preprocessing.decided_by(table).log_jacobian(table)
+        constant -= self.log_partition().estimate
         return (constant - self._infer(table, energy.free_energy)).astype(table.dtype)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
@@ -144,14 +145,15 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             weights_of(self.parameters_),
         )
         samples, step = self._draw(_N_STARTS, 30, rng)
+        preprocessing = self._preprocessing.decided_by(table)
         # The blocks fix the draws, so their size must not depend on n_jobs or memory.
-        size = int(np.clip(2**20 // self._preprocessing.forward.size, 1, 512))
+        size = int(np.clip(2**20 // preprocessing.forward.size, 1, 512))
         blocks = [gappy[block] for block in gen_batches(len(gappy), size)]
 
         def fill(task: tuple[np.ndarray, np.random.Generator]) -> None:
             rows, rng = task
             table[rows] = imputation.impute(
-                table[rows], w, self._preprocessing, samples, step, rng, engine.backend
+                table[rows], w, preprocessing, samples, step, rng, engine.backend
             )
 
         engine.each(fill, list(zip(blocks, rng.spawn(len(blocks)), strict=True)), "Imputing")
@@ -172,7 +174,7 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             return backend.to_numpy(formula(w, backend.asarray(v)))
 
         width = len(w.P) + self._n_features_out
-        return self._by_blocks(X, self._preprocessing, evaluate, X.dtype, width)
+        return self._by_blocks(X, self._preprocessing.decided_by(X), evaluate, X.dtype, width)
 
     def _by_blocks(
         self,

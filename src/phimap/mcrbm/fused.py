@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phimap.compute.blas import gemm
 from phimap.compute.jit import exp, fused
 from phimap.compute.lanes import (
     LANES,
@@ -60,7 +61,7 @@ class Circuit(NamedTuple):
 
     rows: Rows
     panels: Panels
-    pairs: np.ndarray  # (weights - 1, 2)  the two rows whose product is each weight's gradient
+    pairs: np.ndarray  # for P's entries and the biases, the two rows whose product is the gradient
 
 
 def circuit_of(layout: Layout) -> Circuit:
@@ -79,7 +80,7 @@ def _wire(D: int, F: int, N: int, M: int, mask: bytes, normalize: bool) -> Circu
     w_row, w_column = np.indices((D, M)).reshape(2, -1)
 
     def join(C: Any, P: Any, W: Any, *biases: Any) -> np.ndarray:
-        return np.concatenate([C, P, W, *biases])
+        return np.concatenate([C, W, P, *biases])
 
     # In the order of the vector: going up, each weight reads one row and adds to another.
     n, m, d = np.arange(N), np.arange(M), np.arange(D)
@@ -97,7 +98,7 @@ def _wire(D: int, F: int, N: int, M: int, mask: bytes, normalize: bool) -> Circu
         np.concatenate([np.arange(len(adds)), np.arange(len(adds_down))]),
     )
     partners = join(*returning, at.h_c + n, at.h_m + m, at.momentum + d)
-    return Circuit(at, panels, np.stack([reads, partners], axis=1).astype(np.uint32))
+    return Circuit(at, panels, np.stack([reads, partners], axis=1)[D * (F + M) :].astype(np.int32))
 
 
 @fused
@@ -253,13 +254,13 @@ def contrast(
     starts, columns, entries = matrix
     strength, precision, b_v = target
     n_tiles = -(-len(phases[0]) // LANES) - (-len(phases[1]) // LANES)
-    tiles = np.empty((n_tiles * at.end, LANES), np.float32)
+    tile = np.zeros((at.end, LANES), np.float32)
+    # The tiles side by side: row i of tile j is row i·n_tiles + j here.
+    tiles = np.empty((at.force_c * n_tiles, LANES), np.float32)
     energies = np.zeros(2)
-    square, top = spread(0), 0
+    square, j = spread(0), 0
     for phase in range(2):
         for first in range(0, len(phases[phase]), LANES):
-            tile = tiles[top : top + at.end]
-            top += at.end
             count = _place(phases[phase], first, tile, at.v)
             _ascend(at, starts, columns, entries, tile)
             store(tile, HAMILTONIAN, _potential(at, tile, strength, precision, b_v))
@@ -269,17 +270,21 @@ def contrast(
                 energies[phase] += tile[HAMILTONIAN, lane]
             share = load(tile, SHARE)
             square += share * _dot(tile, at.v, at.v, at.D)
-            # Weigh the second row of every pair. For b_v that is a copy of v, in idle rows.
+            store(tiles, ONE * n_tiles + j, spread(1))
+            for i in range(at.v, at.responses):
+                store(tiles, i * n_tiles + j, load(tile, i))
+            # Weigh the second row of every product. For b_v that is a copy of v, in idle rows.
             for i in range(at.h_m, at.force_c):
-                store(tile, i, share * load(tile, i))
+                store(tiles, i * n_tiles + j, share * load(tile, i))
             for i in range(at.D):
-                store(tile, at.momentum + i, share * load(tile, at.v + i))
+                store(tiles, (at.momentum + i) * n_tiles + j, share * load(tile, at.v + i))
+            j += 1
 
+    wide, end = tiles.reshape(at.force_c, n_tiles * LANES), at.D * (at.F + at.M)
+    C, W = out[: at.D * at.F].reshape(at.D, at.F), out[at.D * at.F : end].reshape(at.D, at.M)
+    gemm(1.0, wide[at.u : at.u + at.D], False, wide[at.pooled :][: at.F], True, 0.0, C)
+    gemm(1.0, wide[at.v : at.v + at.D], False, wide[at.h_m :][: at.M], True, 0.0, W)
     for i in range(len(pairs)):
-        a, b, product = np.int64(pairs[i, 0]), np.int64(pairs[i, 1]), spread(0)
-        for _ in range(n_tiles):
-            product += load(tiles, a) * load(tiles, b)
-            a, b = a + at.end, b + at.end
-        out[i] = total(product)
+        out[end + i] = total(_dot(tiles, pairs[i, 0] * n_tiles, pairs[i, 1] * n_tiles, n_tiles))
     out[-1] = -0.5 * total(square)
     return energies[0], energies[1]

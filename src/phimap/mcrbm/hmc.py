@@ -27,10 +27,6 @@ class Draws(NamedTuple):
     step: Array  # (chains,)  leapfrog step size
     chance: Array  # (chains,)  uniform; the move is accepted if this is below exp(-ΔH)
 
-    def of(self, chains: slice) -> "Draws":
-        """Give some chains' draws."""
-        return Draws(self.momentum[chains], self.step[chains], self.chance[chains])
-
 
 class Moved(NamedTuple):
     """Where the chains are after a move."""

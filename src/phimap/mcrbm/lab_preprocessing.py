@@ -1,6 +1,7 @@
 """The preprocessing of the older sleep-scoring codes, as their ``exp_details`` files set it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def check_flags(flags: Any) -> None:
 def fit(flags: Mapping[str, Any], X: np.ndarray) -> Preprocessing:
     """Fit every step to training rows. As in those codes, the last two act only after a PCA."""
     logged = (X.min(axis=0) >= 0) & bool(flags.get("logFlag"))
-    preprocessing = from_statistics(flags, _statistics(take_logarithms(X, logged)), logged)
+    linear = from_statistics(flags, _statistics(take_logarithms(X, logged)))
+    preprocessing = replace(linear, logged=logged)
     if not flags.get("doPCA"):
         return preprocessing
     preprocessing = preprocessing.then(_rotation(preprocessing.apply(X), flags))
@@ -55,9 +57,9 @@ def fit(flags: Mapping[str, Any], X: np.ndarray) -> Preprocessing:
 
 
 def from_statistics(
-    flags: Mapping[str, Any], statistics: Mapping[str, np.ndarray], logged: np.ndarray
+    flags: Mapping[str, Any], statistics: Mapping[str, np.ndarray]
 ) -> Preprocessing:
-    """Give the steps before the PCA, from statistics taken after the logarithm."""
+    """Give the steps between the logarithm and the PCA, from statistics taken between them."""
     mean = statistics["dMean"]
     preprocessing = Preprocessing.identity(len(mean))
     if flags.get("meanSubtructionFlag"):
@@ -67,7 +69,7 @@ def from_statistics(
         statistics = dict(zip(STATISTICS, centred, strict=True))
     if flags.get("scaleFlag"):
         preprocessing = preprocessing.then(_scaling(flags["scaling"], statistics))
-    return preprocessing.with_logarithms(logged)
+    return preprocessing
 
 
 def _statistics(X: np.ndarray) -> dict[str, np.ndarray]:

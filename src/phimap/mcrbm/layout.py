@@ -12,7 +12,7 @@ from phimap.mcrbm.energy import Weights
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The sizes of a model. Its vector holds C, the allowed entries of P, W, the biases and λ."""
+    """The sizes of a model. Its vector holds C, W, the allowed entries of P, the biases and λ."""
 
     n_visible: int
     n_mean: int
@@ -33,8 +33,9 @@ class Layout:
     def parts(self) -> dict[str, slice]:
         """Give each weight's place in the vector."""
         (F, N), D, M = self.mask.shape, self.n_visible, self.n_mean
-        ends = accumulate([0, D * F, len(self.support[0]), D * M, N, M, D, 1])
-        return dict(zip(Weights._fields, (slice(*pair) for pair in pairwise(ends)), strict=False))
+        ends = accumulate([0, D * F, D * M, len(self.support[0]), N, M, D, 1])
+        names = "C", "W", "P", "b_c", "b_m", "b_v", "precision"
+        return dict(zip(names, (slice(*pair) for pair in pairwise(ends)), strict=True))
 
     @property
     def size(self) -> int:
@@ -52,7 +53,7 @@ class Layout:
 
     def unpack(self, vector: Array) -> Weights:
         """Split a vector into weights. All but P are views of it."""
-        C, entries, W, b_c, b_m, b_v, precision = (vector[part] for part in self.parts.values())
+        C, W, entries, b_c, b_m, b_v, precision = (vector[part] for part in self.parts.values())
         P = backend_of(vector).xp.zeros(self.mask.shape, dtype=vector.dtype, device=vector.device)
         P[self.support] = entries
         C, W = C.reshape(self.n_visible, len(P)), W.reshape(self.n_visible, self.n_mean)

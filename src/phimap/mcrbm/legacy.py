@@ -3,6 +3,7 @@
 import configparser
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,6 +47,9 @@ _IGNORED |= {"modeldirname", "modelname", "nprandseed", "nprandstate"}
 def read_settings(path: File) -> dict[str, Any]:
     """Give the estimator's arguments for an ``input_configuration`` file."""
     values = _read_ini(path, {name: kind for name, (_, kind) in _SETTINGS.items()})
+    missing = [name for name in _SETTINGS if name not in values]
+    if missing:
+        raise ValueError(f"{path} lacks the setting {', '.join(missing)}. Add it.")
     arguments = {_SETTINGS[name][0]: value for name, value in values.items()}
     arguments["pooling"] = "topographic" if arguments["pooling"] else "full"
     # Those codes count epochs from 0, and wait until the count is past the setting.
@@ -86,7 +90,7 @@ def _read_ini(path: File, kinds: Mapping[str, type]) -> dict[str, Any]:
     values = {}
     for name, kind in kinds.items():
         if name.lower() not in sections:
-            raise ValueError(f"{path} lacks the setting {name}. Add it.")
+            continue
         section = sections[name.lower()]
         try:
             values[name] = section.getboolean(name) if kind is bool else kind(section[name])
@@ -109,24 +113,26 @@ def stored_preprocessing(
             "doPCA is not supported for trained weights: that PCA is stored as a pickle, which "
             "phimap never opens. Pass preprocessing={} and give prepared rows, as in visData.npz."
         )
-    if flags.get("logFlag") and logged is None:
-        raise ValueError(
+    undecided = bool(flags.get("logFlag")) and logged is None
+    if undecided:
+        warnings.warn(
             "logFlag takes the logarithm of the columns that had no negative value in training, "
-            "and the stored files do not say which. Pass logged=X_train.min(axis=0) >= 0, or "
-            "logged=True for every column."
+            "and the stored files do not say which. Each call will decide by its own rows, so give "
+            "whole recordings; or pass logged=X_train.min(axis=0) >= 0.",
+            stacklevel=3,
         )
-    mask = np.asarray(logged if flags.get("logFlag") else False)
+    mask = np.asarray(logged if flags.get("logFlag") and not undecided else False)
     if mask.dtype != bool or mask.shape not in [(), (D,)]:
         raise ValueError(f"logged must be True, or {D} booleans: one for each column.")
-    mask = np.full(D, mask)
-    if not (flags.get("scaleFlag") or flags.get("meanSubtructionFlag")):
-        return Preprocessing.identity(D).with_logarithms(mask)
-    if source is None:
-        raise ValueError(
-            "This preprocessing scales by the training rows' statistics. Pass the experiment's "
-            "dataDetails/minmaxFileInit.npz as statistics=."
-        )
-    return lab_preprocessing.from_statistics(flags, _read_statistics(source, D), mask)
+    linear = Preprocessing.identity(D)
+    if flags.get("scaleFlag") or flags.get("meanSubtructionFlag"):
+        if source is None:
+            raise ValueError(
+                "This preprocessing scales by the training rows' statistics. Pass the experiment's "
+                "dataDetails/minmaxFileInit.npz as statistics=."
+            )
+        linear = lab_preprocessing.from_statistics(flags, _read_statistics(source, D))
+    return replace(linear, logged=np.full(D, mask), undecided=undecided)
 
 
 def _read_statistics(source: File | Mapping[str, Any], D: int) -> dict[str, np.ndarray]:

@@ -19,6 +19,7 @@ class Preprocessing:
     forward: np.ndarray  # (columns, D)
     backward: np.ndarray  # (D, columns)  x' = center + v @ backward
     slack: np.ndarray | None = None  # (columns,)  how far from that subspace a row may lie
+    undecided: bool = False  # whether `logged` is yet to be read off some rows
 
     @classmethod
     def by_column(cls, center: np.ndarray, scale: np.ndarray) -> "Preprocessing":
@@ -56,6 +57,8 @@ class Preprocessing:
 
     def invert(self, v: np.ndarray) -> np.ndarray:
         """Give the rows that have these visible values."""
+        if self.undecided:
+            raise ValueError("Give from_mat logged=, to say which columns are logarithms.")
         X = self.center + v @ self.backward
         X[:, self.logged] = np.maximum(np.exp(X[:, self.logged]) - _LOG_SHIFT, 0)
         return X
@@ -67,9 +70,11 @@ class Preprocessing:
         volume = np.log(abs(linalg.qr(edges, mode="r", pivoting=True)[0].diagonal())).sum()
         return -volume - take_logarithms(X, self.logged)[:, self.logged].sum(axis=1)
 
-    def with_logarithms(self, logged: np.ndarray) -> "Preprocessing":
-        """Give the same map, preceded by the logarithm of some columns."""
-        return replace(self, logged=logged)
+    def decided_by(self, X: np.ndarray) -> "Preprocessing":
+        """If undecided, do as the older codes do: log each column with no negative value here."""
+        if not self.undecided:
+            return self
+        return replace(self, logged=np.asarray(~(X < 0).any(axis=0)), undecided=False)
 
 
 def take_logarithms(X: np.ndarray, logged: np.ndarray) -> np.ndarray:

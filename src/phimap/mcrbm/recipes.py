@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from phimap.mcrbm.energy import Weights
 from phimap.mcrbm.layout import Layout
 
 
-@dataclass(frozen=True)
-class Moment:
+class Moment(NamedTuple):
     """Where an update stands in training."""
 
     epoch: int  # whole epochs before it, in all calls
@@ -56,7 +55,7 @@ class Recipe:
     def _restrain(self, vector: Array, gradient: Array, now: Moment) -> None:
         """Add the L1 penalty, which counts once a batch, and hold P while it is frozen."""
         if self.l1_penalty and now.epoch >= self.l1_start:
-            matrices = slice(self.layout.parts["W"].stop)
+            matrices = slice(self.layout.parts["P"].stop)
             signs = backend_of(vector).xp.sign(vector[matrices])
             gradient[matrices] -= self.l1_penalty / self.batch_size * signs
         if now.epoch < self.pooling_start:

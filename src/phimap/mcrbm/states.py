@@ -129,9 +129,10 @@ class LatentStates(BaseEstimator):
         groups : array-like of shape (rows,), optional
             Each row's animal or recording. By default there is one.
         time : array-like of shape (rows,), optional
-            Epoch numbers, seconds or datetimes, in any order. The sampling interval is the
-            commonest gap between a group's rows, and a gap of 1.5 intervals or more is a break.
-            By default a group's rows are in order and have no breaks.
+            Epoch numbers, seconds or datetimes. The sampling interval is the shortest common gap
+            between a group's rows, and 1.5 intervals or more are a break. Rows may come in any
+            order, unless the clock restarts, which is a break too. By default a group's rows are
+            in order and have no breaks.
 
         Returns
         -------
@@ -211,24 +212,34 @@ def _group_numbers(groups: Any, n_rows: int) -> np.ndarray:
     return np.unique(_per_row("groups", groups, n_rows), return_inverse=True)[1]
 
 
+def _neighbours(members: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    together = np.diff(members[order]) == 0
+    return order[:-1][together], order[1:][together]
+
+
 def _steps(members: np.ndarray, time: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Give the row numbers of each pair of rows that follow each other."""
-    order = np.argsort(members, kind="stable") if time is None else np.lexsort((time, members))
-    together = np.diff(members[order]) == 0
-    before, after = order[:-1][together], order[1:][together]
-    if time is None or not len(before):
-        return before, after
+    as_given = _neighbours(members, np.argsort(members, kind="stable"))
+    if time is None or not len(as_given[0]):
+        return as_given
     if time.dtype.kind not in "iufMm" or np.isnan(time).any():
         raise ValueError("time must hold numbers or NumPy datetimes, with none missing.")
+    before, after = _neighbours(members, np.lexsort((time, members)))
+    if (time[after] == time[before]).any():
+        # A clock that restarts, as epoch numbers do each day: only the rows' order tells the days.
+        before, after = as_given
+        onward = time[after] > time[before]
+        if onward.mean() < 2 / 3:
+            raise ValueError(
+                "Times repeat within a group, and its rows are not in the order of time either. If "
+                "they are from different animals or recordings, tell them apart with groups."
+            )
+        before, after = before[onward], after[onward]
     gaps = (time[after] - time[before]).astype(float)
-    if not gaps.all():
-        raise ValueError(
-            f"Two rows of one group have the time {time[before[gaps.argmin()]]}. If they are from "
-            "different animals or recordings, tell them apart with groups."
-        )
-    # The commonest gap, to within jitter: the start of the fullest range [gap, 1.5·gap).
+    # The shortest gap that is common, to within jitter: the first well-filled [gap, 1.5·gap).
     ordered = np.sort(gaps)
     ends = np.searchsorted(ordered, _LATE * ordered)
-    start = (ends - np.arange(len(ends))).argmax()
+    counts = ends - np.arange(len(ends))
+    start = (counts >= counts.max() / 10).argmax()
     follows = gaps < _LATE * ordered[(start + ends[start] - 1) // 2]
     return before[follows], after[follows]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from phimap.compute.backend import Array, backend_of
 from phimap.compute.crew import Share
 from phimap.compute.lanes import LANES
 from phimap.mcrbm import gibbs, hmc
-from phimap.mcrbm.dynamics import Contrast, dynamics_of
+from phimap.mcrbm.dynamics import Contrast, PlainDynamics, dynamics_of
 from phimap.mcrbm.energy import free_energy
 from phimap.mcrbm.layout import Layout
 from phimap.mcrbm.recipes import Moment, Recipe
 
-_SHARD_WORK = 400_000  # chains times weights; less than this does not repay a thread's waking
+# In chains times weights: the least work that repays a second thread, and each further one.
+_WORK_FOR_TWO, _WORK_FOR_MORE = 800_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -78,22 +79,31 @@ def run_epoch(
     `pace` is the share of the learning rate at the epoch's start and end. With no end in sight,
     give None, and the rate falls with the root of the number of updates.
     """
-    xp, rng = backend_of(rows).xp, np.random.default_rng([seed, state.epoch + 1])
+    backend, rng = backend_of(rows), np.random.default_rng([seed, state.epoch + 1])
     vector, memory, chains = (
-        xp.asarray(array, copy=True) for array in (state.vector, state.memory, state.chains)
+        backend.xp.asarray(array, copy=True) for array in (state.vector, state.memory, state.chains)
     )
     step, average = state.step_size, state.rejection
-    n_batches = -(-len(rows) // recipe.batch_size)
+    dynamics, n_batches = dynamics_of(recipe.layout, vector), -(-len(rows) // recipe.batch_size)
+    n_shards = _count_shards(recipe.layout, len(chains)) if backend.has_fused_kernels else 1
+    streams = rng.spawn(n_shards)
+
+    def move(v: Array, rng: np.random.Generator) -> tuple[Array, int]:
+        if sampler.method == "gibbs":
+            return gibbs.sweep(recipe.layout.unpack(vector), v, rng), len(v)
+        draws = hmc.draw(rng, v, step, recipe.jitter)
+        v, accepted, _ = dynamics.move(dynamics.target, v, draws, sampler.n_steps)
+        return v, int(backend.xp.count_nonzero(accepted))
+
     shuffled = rows[rng.permutation(len(rows))]
     data_energy = chain_energy = n_accepted = n_moves = 0.0
     for i in range(n_batches):
         batch = shuffled[i * len(rows) // n_batches : (i + 1) * len(rows) // n_batches]
         starts = chains if sampler.persistent else batch
-        if sampler.method == "hmc":
-            draws: Any = hmc.draw(rng, starts, step, recipe.jitter)
-        else:
-            draws = gibbs.draw(rng, starts, recipe.layout.mask.shape[1] + recipe.layout.n_mean)
-        update = _update(recipe.layout, vector, batch, starts, draws, sampler.n_steps, share)
+        try:
+            update = _update(dynamics, batch, starts, move, streams, share)
+        except backend.xp.linalg.LinAlgError as error:
+            raise _diverged(recipe, state.epoch + 1, "p(v | h) became singular") from error
         chains[: len(starts)] = update.chains[: len(chains)]
 
         data_energy += update.contrast.data_energy
@@ -110,6 +120,7 @@ def run_epoch(
         now = Moment(state.epoch, count, left)
         with np.errstate(all="ignore"):
             recipe.ascend(vector, memory, update.contrast.gradient, now)
+        dynamics.refresh()
         if not 1e-12 < float(vector[-1]) < 1e12:
             raise _diverged(
                 recipe, state.epoch + 1, f"the precision became {float(vector[-1]):.3g}"
@@ -142,29 +153,18 @@ def check_health(state: State, rows: Array, recipe: Recipe) -> None:
 
 
 def _update(
-    layout: Layout,
-    vector: Array,
+    dynamics: PlainDynamics,
     batch: Array,
     starts: Array,
-    draws: Any,
-    n_steps: int,
+    move: Callable[[Array, np.random.Generator], tuple[Array, int]],
+    streams: list[np.random.Generator],
     share: Share,
 ) -> Update:
-    """Move the chains and contrast them with the batch, in shards that threads can share."""
-    dynamics = dynamics_of(layout, vector)
-    shares = 1 / len(batch), -1 / len(starts)
-    n_shards = _count_shards(layout, len(starts)) if backend_of(batch).has_fused_kernels else 1
+    """Move the chains and contrast them with the batch, in one shard for each stream of draws."""
+    shares, n_shards = (1 / len(batch), -1 / len(starts)), len(streams)
 
     def work(i: int) -> Update:
-        mine = _shard(len(starts), i, n_shards)
-        if isinstance(draws, hmc.Draws):
-            chains, accepted, _ = dynamics.move(
-                dynamics.target, starts[mine], draws.of(mine), n_steps
-            )
-            n_accepted = int(backend_of(batch).xp.count_nonzero(accepted))
-        else:
-            chains = gibbs.sweep(layout.unpack(vector), starts[mine], draws.of(mine))
-            n_accepted = len(chains)
+        chains, n_accepted = move(starts[_shard(len(starts), i, n_shards)], streams[i])
         data = batch[_shard(len(batch), i, n_shards)]
         return Update(dynamics.contrast(data, chains, shares), chains, n_accepted)
 
@@ -177,7 +177,8 @@ def _update(
 
 def _count_shards(layout: Layout, n_chains: int) -> int:
     """Give a power of two that ignores the number of threads, so the sums never depend on it."""
-    most = min(n_chains * layout.size // _SHARD_WORK, n_chains // (2 * LANES))
+    work = n_chains * layout.size
+    most = min(max(work // _WORK_FOR_MORE, 2 * (work >= _WORK_FOR_TWO)), n_chains // LANES)
     return 1 << max(most.bit_length() - 1, 0)
 
 
