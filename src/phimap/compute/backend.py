@@ -78,12 +78,6 @@ class NumpyBackend:
         blas.mirror(out)
         return out
 
-    def apply_lower(self, lower: Array, rows: Array) -> Array:
-        """Give ``rows Lᵀ``, which is L applied to each row; `rows` may be overwritten."""
-        out = np.ascontiguousarray(rows)
-        blas.trmm(np.ascontiguousarray(lower, dtype=out.dtype), True, True, out)
-        return out
-
     def solve_rows(self, lower: Array, rows: Array) -> Array:
         """Give ``rows L⁻ᵀ``, which is L⁻¹ applied to each row; `rows` may be overwritten."""
         out = np.ascontiguousarray(rows)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
+from phimap.compute.rollback import all_or_nothing
 from phimap.kernels.base import Kernel, Scaling, per_column
 from phimap.kernels.objects import (
     ObjectKernel,
@@ -52,6 +53,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     kernel: Any
     length_scale: Any
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the feature map from training rows.
 

@@ -1,4 +1,4 @@
-"""Reading a GP estimator's arguments, and the weights and groups of a call to ``fit``."""
+"""Reading a GP estimator's arguments, and the data, weights and groups of a call to ``fit``."""
 
 from typing import Any
 
@@ -39,10 +39,9 @@ def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
             raise ValueError(
                 "The noise is given twice, as a WhiteKernel and as noise_variance. Keep one."
             )
-        if whites and whites[0].n_dims:
-            white = whites[0]
-        elif whites:
-            noise = whites[0].noise_level
+        if whites:
+            (white,) = whites
+            noise = None if white.n_dims else white.noise_level
     return Given(kernel, scale, signal, noise, mean, white)
 
 
@@ -106,6 +105,16 @@ def read_features(gp: Any, n_columns: int) -> KernelFeatures:
         return TaylorFeatures(degree=largest_degree(n_columns, size), **resources)
     kind = EigenFeatures if gp.features == "eigen" else NystroemFeatures
     return kind(n_components=size, **resources)
+
+
+def check_range(name: str, values: np.ndarray) -> None:
+    """Refuse columns so large or so small that their variance is no float64."""
+    size = np.maximum(values.max(axis=0), -values.min(axis=0)).ravel()
+    if (bad := (size > 1e150) | ((size > 0) & (size < 1e-150))).any():
+        raise ValueError(
+            f"Column {bad.argmax()} of {name} reaches {size[bad.argmax()]:g}, and its square is "
+            f"out of the range of float64. Rescale {name} to between 1e-150 and 1e150."
+        )
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from phimap.compute.engine import DEFAULT_MEMORY
+from phimap.compute.rollback import all_or_nothing
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.link import Link
 from phimap.gp.settings import Given
@@ -74,6 +75,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         self.memory = memory
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn what was not given, condition on the rows, and fit the link.
 

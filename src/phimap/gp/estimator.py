@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from joblib import hash as fingerprint
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.arguments import check_choice, check_count, generator
 from phimap.compute.engine import Engine
 from phimap.compute.threads import single_threaded_blas
-from phimap.gp.arguments import read_features, read_given, read_groups, read_weights
+from phimap.gp.arguments import check_range, read_features, read_given, read_groups, read_weights
 from phimap.gp.exact import ExactPosterior
 from phimap.gp.fitting import Fit, Plan, fit
 from phimap.gp.model import Model
@@ -34,6 +34,7 @@ class GPEstimator(BaseEstimator):
         check_choice("correction", self.correction, ["none", "variance", "full"])
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("warm_start", self.warm_start, [False, True])
+        check_range("X", X)
         Y = y.reshape(len(y), -1)
         given = read_given(self, X.shape[1], Y.shape[1])
         rows, places = merge(X, Y, read_weights(sample_weight, len(X)))
@@ -78,7 +79,8 @@ class GPEstimator(BaseEstimator):
         if isinstance(kernel, ObjectKernel):
             self.kernel_ = shape = kernel.kernel
             if given.white is not None:
-                self.kernel_ = shape + given.white.clone_with_theta(np.log(noise[:1]))
+                level = float(np.ravel(self.noise_variance_)[0])
+                self.kernel_ = shape + clone(given.white).set_params(noise_level=level)
         else:
             assert isinstance(kernel, Stationary)
             self.kernel_ = kernel.name

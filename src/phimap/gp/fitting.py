@@ -27,9 +27,8 @@ MAX_FEATURES = 10_000
 _HELD_OUT = 2000
 _FOLDS = 20
 _ROBUST_ROUNDS = 3
-# Each count of neighbours, with the share of the error it must remove to be worth its time.
-_NEIGHBOURS = {64: 0.0, 128: 0.005, 192: 0.03}
-_USUAL_NEIGHBOURS = 128
+_FEW_NEIGHBOURS, _USUAL_NEIGHBOURS = 64, 128
+_WORTH_MORE_NEIGHBOURS = 0.005  # the share of the error that they must remove
 
 
 @dataclass(frozen=True)
@@ -136,16 +135,14 @@ def _build_features(
 
 
 def _choose_neighbours(posterior: LocalPosterior, noise: float, engine: Engine) -> LocalPosterior:
-    """Add neighbours while they narrow the error bars of some rows, each predicted without itself.
+    """Use fewer neighbours if that hardly widens the error bars of rows posing as queries.
 
     The model's own variance tells this from a few rows, where real errors would need thousands.
     """
     z = posterior.rows.z[:: -(-len(posterior.rows.z) // 48)]
-    quiet, best, deviation = replace(engine, verbose=False), posterior, np.inf
-    for k, worth in _NEIGHBOURS.items():
-        variance = replace(posterior, n_neighbors=k, skipped=1).moments(z, quiet).variance
-        before, deviation = deviation, np.sqrt(variance.mean() + noise)
-        if deviation >= before * (1 - worth):
-            break
-        best = replace(posterior, n_neighbors=k)
-    return best
+    fewer, quiet = replace(posterior, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
+    wide, narrow = (
+        np.sqrt(replace(each, skipped=1).moments(z, quiet).variance.mean() + noise)
+        for each in (fewer, posterior)
+    )
+    return posterior if narrow < wide * (1 - _WORTH_MORE_NEIGHBOURS) else fewer

@@ -10,8 +10,9 @@ from sklearn.utils.validation import validate_data
 from phimap.compute.arguments import check_choice, check_count, check_number, generator
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
+from phimap.compute.rollback import all_or_nothing
 from phimap.compute.threads import single_threaded_blas
-from phimap.gp.arguments import read_weights
+from phimap.gp.arguments import check_range, read_weights
 from phimap.gp.calibration import Calibration
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.outliers import DEVIATIONS
@@ -54,8 +55,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         query's nearest rows, and is the exact GP on up to 3,000 rows. "variance" adds it to the
         error bars, and keeps no training rows. "none" drops it.
     n_neighbors : int or "auto", default="auto"
-        The rows that "full" consults for a query. "auto" is 64, 128 or 192, as far as more of
-        them narrow the error bars.
+        The rows that "full" consults for a query. "auto" is 128, or 64 where more would not
+        narrow the error bars.
     calibrate : bool or "auto", default="auto"
         Fit variances and intervals to the errors on held-out rows. "auto" does so for "full" when
         the noise is learned and there are at least 100 distinct rows.
@@ -135,6 +136,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         self.memory = memory
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn what was not given, and condition on the rows.
 
@@ -316,6 +318,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         X, y = validate_data(self, X, y, reset=reset, validate_separately=checks)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target a row.")
+        check_range("y", y)
         return X, y
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:

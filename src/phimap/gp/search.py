@@ -52,7 +52,7 @@ class Sample:
         """Draw blocks evenly over the space, with near meaning what it means to the candidate."""
         n = len(rows)
         if n <= stage.whole_up_to:
-            return cls([(rows, n)], stage.tolerance / 10, rescale, engine)
+            return cls([(rows, n)], stage.tolerance / 30, rescale, engine)
         cells = split_rows(candidate.inputs(rows.X) * candidate.metric(rows.X), stage.n_near)
         places = (np.arange(stage.n_blocks) + rng.random()) * len(cells) / stage.n_blocks
         parts = []

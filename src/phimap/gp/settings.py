@@ -24,7 +24,7 @@ class Given:
     signal_variance: float | None
     noise_variance: float | None
     prior_mean: np.ndarray | None  # (t,)
-    white: Any = None  # a WhiteKernel whose level is to be tuned
+    white: Any = None  # the kernel object's WhiteKernel
 
     @property
     def is_auto(self) -> bool:
@@ -69,7 +69,7 @@ def first_candidate(rows: Rows, given: Given, unit: float) -> Candidate:
     d = rows.X.shape[1]
     typical_weight = np.log(np.median(rows.weights))
     noise, noise_bounds = np.log(0.1) + typical_weight, NOISE_BOUNDS + typical_weight
-    if given.white is not None:
+    if given.white is not None and given.white.n_dims:
         noise, noise_bounds = (v[0] - np.log(unit) for v in (given.white.theta, given.white.bounds))
     elif given.noise_variance is not None:
         noise = np.log(max(given.noise_variance / unit, 1e-300))

@@ -12,18 +12,19 @@ import numpy as np
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.gp.candidates import Candidate
-from phimap.gp.directions import ridge_direction, steepest_directions
+from phimap.gp.directions import ridge_directions, steepest_directions
 from phimap.gp.factor import not_positive_definite
 from phimap.gp.input_map import range_scaled, with_directions, with_warp
 from phimap.gp.rows import Rows
 from phimap.gp.search import Sample, Stage, Trial
 from phimap.gp.settings import Given, Settings, first_candidate, settle, target_scaling
 from phimap.kernels.objects import is_object
-from phimap.kernels.stationary import ORDERS, Stationary
+from phimap.kernels.stationary import ORDERS
 
 _ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
-_CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=5e-4)
-_FINAL = Stage(36, 288, 384, whole_up_to=2000, tolerance=3e-4)
+_CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
+_DIRECTIONS = Stage(64, 288, 384, whole_up_to=2000, tolerance=0)
+_FINAL = Stage(36, 288, 384, whole_up_to=2000, tolerance=1e-3)
 
 _MOST_TARGETS = 12
 _MOST_COLUMNS_TO_COMBINE = 64
@@ -57,7 +58,7 @@ def tune(
         draw = partial(Sample.draw, rescale=given.own_amplitudes, rng=rng, engine=engine)
         if start is None:
             candidate = _choose(some, candidate, given, draw)
-        final = draw(some, candidate, _FINAL).improve(candidate, 4 if start is None else 12)
+        final = draw(some, candidate, _FINAL).improve(candidate, 3 if start is None else 12)
         if not np.isfinite(final.score.loss):
             raise not_positive_definite()
         candidate, fitted = final.candidate, final.score.variances
@@ -89,17 +90,16 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
     ).candidate
     # Where one shared scale sees only noise, its optimum is no place to look for the few columns
     # that matter.
-    separate = shared if shared.noise < 3 * candidate.noise * 10 else candidate
+    separate = shared if shared.noise < 30 * candidate.noise else candidate
     separate = sample.improve(separate.with_own_scales(), 6).candidate
 
     sample = draw(rows, separate, _CHOICES)
-    best = sample.improve(separate, 10)
+    best = sample.improve(separate, 7)
     if not given.is_auto:
         return best.candidate
     best = _fewer_scales(sample, best, shared)
     best = _warped(sample, best, rows)
-    if rows.X.shape[1] > 1:
-        best = _combined_columns(sample, best, rows)
+    best = _combined_columns(sample, best, rows, draw)
     best = _other_kernels(sample, best)
     if given.signal_variance is None:
         best = _second_term(sample, best, rows)
@@ -148,43 +148,43 @@ def _warped(sample: Sample, best: Trial, rows: Rows) -> Trial:
     return _challenge(sample, best, replace(best.candidate, inputs=inputs), 4, hidden=1)
 
 
-def _combined_columns(sample: Sample, best: Trial, rows: Rows) -> Trial:
-    """Try a linear model's prediction as one more column, then the steepest directions."""
+def _combined_columns(sample: Sample, best: Trial, rows: Rows, draw: partial[Sample]) -> Trial:
+    """Try more columns: a linear model's prediction, and the model's own steepest directions."""
     n, d = rows.X.shape
-    if d > _MOST_COLUMNS_TO_COMBINE or n < _ROWS_A_COMBINED_COLUMN * d:
+    if not 1 < d <= _MOST_COLUMNS_TO_COMBINE or n < _ROWS_A_COMBINED_COLUMN * d:
         return best
-    if rows.Y.shape[1] == 1:
-        candidate = best.candidate
-        direction = ridge_direction(candidate.inputs(rows.X), rows.Y[:, 0])
-        inputs = with_directions(candidate.inputs, direction, rows.X)
-        wider = candidate.with_more_columns(inputs, np.exp(candidate.terms[:, 1:].max(axis=1)))
-        best = _challenge(sample, best, wider, 5, hidden=d / 2)
 
-    count = min(3, d - 1)
-    for _ in range(2):
-        before, candidate = best, best.candidate
-        kernel = candidate.covariance()
-        assert isinstance(kernel, Stationary)
-        blocks = sample.blocks(candidate)
-        directions = steepest_directions(kernel, candidate.noise, blocks, count, sample.engine)
-        inputs = with_directions(candidate.inputs, directions, rows.X)
-        stretch = 0.7 * (candidate.inputs(rows.X) @ directions).std(axis=0)
-        wider = candidate.shortened(0.8).with_more_columns(inputs, stretch + 1e-300)
-        best = _challenge(sample, best, wider, 5, hidden=count * d / 2)
-        if sample.gain(before, best) < 0.1 * sample.size:
-            break
-    return best
+    def steepest(candidate: Candidate) -> np.ndarray:
+        blocks = draw(rows, candidate, _DIRECTIONS).blocks(candidate)
+        return steepest_directions(candidate, blocks, min(3, d - 1), sample.engine)
+
+    def challenge(directions: np.ndarray) -> Trial:
+        old = best.candidate
+        inputs = with_directions(old.inputs, directions, rows.X)
+        stretch = 0.7 * (old.inputs(rows.X) @ directions).std(axis=0) + 1e-300
+        wider = old.shortened(0.8).with_more_columns(inputs, stretch)
+        return _challenge(sample, best, wider, 4, hidden=directions.shape[1] * d / 2)
+
+    before, linear = best, ridge_directions(best.candidate, rows)
+    best = challenge(np.hstack([linear, steepest(best.candidate)]))
+    if best is before and linear.size:
+        return challenge(linear)
+    # After a large gain the model sees better, and finds better directions still.
+    return (
+        challenge(steepest(best.candidate))
+        if sample.gain(before, best) > 0.1 * sample.size
+        else best
+    )
 
 
-def _other_kernels(sample: Sample, best: Trial) -> Trial:
+def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Trial:
     """Walk towards smoother kernels while that gains, or else towards rougher ones."""
     names, start = list(ORDERS), best
     at = names.index(start.candidate.kernel)
-    for way in (names[at + 1 :], names[:at][::-1]):
+    for way in (names[at + 1 :], names[:at][::-1] if rougher else []):
         for name in way:
-            trial = sample.improve(
-                replace(best.candidate, kernel=name), 4, best.score.loss + 0.02 * sample.size
-            )
+            within_reach = best.score.loss + 0.01 * sample.size
+            trial = sample.improve(replace(best.candidate, kernel=name), 3, within_reach)
             if sample.gain(best, trial) <= 0.001 * sample.size:
                 break
             best = trial
@@ -207,5 +207,5 @@ def _second_term(sample: Sample, best: Trial, rows: Rows) -> Trial:
     unexplained, quieter = best.score.low_variance, candidate.with_noise(candidate.noise / 2)
     starts = [quieter.with_second_term(unexplained / 2, max(2, s / spacing)) for s in (1, 0.1)]
     starts.append(candidate.with_second_term(unexplained / 2, 4))
-    two = _challenge(sample, best, sample.likeliest(starts), 10, worth=0.01)
-    return best if two is best else _other_kernels(sample, two)
+    two = _challenge(sample, best, sample.likeliest(starts), 8, worth=0.01)
+    return best if two is best else _other_kernels(sample, two, rougher=False)

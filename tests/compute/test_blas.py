@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from phimap.compute import blas
+from phimap.compute.backend import NUMPY, backend_of
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (7, 1), (70, 33)])
+def test_backend_agrees_with_numpy(rng, shape):
+    a = rng.normal(size=shape)
+    symmetric = a @ a.T + np.eye(len(a))
+    lower = NUMPY.cholesky(symmetric)
+    assert_allclose(lower, np.linalg.cholesky(symmetric), atol=1e-12)
+    assert_allclose(NUMPY.gram(a), a.T @ a, atol=1e-12)
+    assert_allclose(NUMPY.subtract_outer(symmetric.copy(), a), np.eye(len(a)), atol=1e-12)
+    assert_allclose(lower @ NUMPY.solve_lower(lower, a), a, atol=1e-12)
+    assert_allclose(lower.T @ NUMPY.solve_lower(lower, a, transposed=True), a, atol=1e-12)
+    assert_allclose(NUMPY.solve_rows(lower, a.T.copy()) @ lower.T, a.T, atol=1e-12)
+    assert_allclose(NUMPY.invert_lower(lower), np.linalg.inv(lower), atol=1e-12)
+    assert_allclose(NUMPY.invert_from_cholesky(lower), np.linalg.inv(symmetric), atol=1e-12)
+
+
+@pytest.mark.parametrize("flip_a", [False, True])
+@pytest.mark.parametrize("flip_b", [False, True])
+def test_gemm_works_on_slices_in_float32(rng, flip_a, flip_b):
+    a, b, whole = rng.normal(size=(3, 9, 9)).astype(np.float32)
+    a, b = (a[:4, :3] if flip_a else a[:3, :4]), (b[:5, :4] if flip_b else b[:4, :5])
+    expected = whole.copy()
+    expected[:3, :5] += 2 * (a.T if flip_a else a) @ (b.T if flip_b else b)
+    blas.gemm(2.0, a, flip_a, b, flip_b, 1.0, whole[:3, :5])
+    assert_allclose(whole, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("corner", [-1.0, np.nan])
+def test_cholesky_reports_failure(corner):
+    assert NUMPY.cholesky(np.diag([1.0, corner])) is None
+
+
+def test_a_foreign_array_has_no_backend():
+    with pytest.raises(TypeError, match="list"):
+        backend_of([1.0])

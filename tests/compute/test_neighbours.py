@@ -1,0 +1,35 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from phimap.compute.neighbours import build_index, split_rows
+
+
+@given(st.integers(1, 1500), st.integers(1, 9), st.integers(1, 60), st.sampled_from([0, 1.7e9]))
+def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k, offset):
+    rng = np.random.default_rng(n)
+    rows, queries = (rng.integers(0, 6, (size, d)) + float(offset) for size in (n, 20))
+    rows[::7] -= offset
+    k = min(k, n)
+    expected = np.argsort(np.float32(cdist(queries, rows, "sqeuclidean")), kind="stable")[:, :k]
+    np.testing.assert_array_equal(build_index(rows).nearest(queries, k), expected)
+
+
+def test_a_query_beyond_float32_still_has_real_neighbours(rng):
+    found = build_index(rng.normal(size=(500, 2))).nearest(np.full((1, 2), 1e100), 5)
+    np.testing.assert_array_equal(found, [range(5)])
+
+
+@given(st.integers(1, 900), st.integers(1, 300), st.booleans())
+def test_blocks_are_even_and_hold_each_row_once(n, most, all_equal):
+    blocks = split_rows(np.random.default_rng(n).normal(size=(n, 3)) * (not all_equal), most)
+    sizes = list(map(len, blocks))
+    assert sorted(np.concatenate(blocks)) == list(range(n))
+    assert max(sizes) <= min(most, min(sizes) + 1)
+
+
+def test_blocks_follow_the_main_axis(rng):
+    along = rng.permutation(400)
+    blocks = split_rows(along[:, None] * [1.0, -1.0] + 0.01 * rng.normal(size=(400, 2)), 100)
+    assert [np.ptp(along[block]) for block in blocks] == [99] * 4

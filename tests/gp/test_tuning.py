@@ -1,0 +1,178 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime
+from scipy.stats import multivariate_normal
+from sklearn.datasets import make_friedman1
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import WhiteKernel
+
+from phimap import GPRegressor
+from phimap.compute.engine import Engine
+from phimap.gp.likelihood import Block, score
+from phimap.kernels.stationary import Stationary
+from tests.reference import KERNELS, coverage, noisy_waves, rmse, waves
+
+
+@pytest.mark.parametrize("rescale", [False, True])
+def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale):
+    blocks = [
+        Block(rng.normal(size=(n, 2)), rng.normal(size=(n, 2)), rng.uniform(1, 3, n), n)
+        for n in (20, 30)
+    ]
+
+    def at(theta):
+        noise, weight, *stretch = np.exp(theta)
+        kernel = Stationary("matern32", np.array([weight]), np.array([stretch]))
+        return score(kernel, noise, blocks, Engine(), rescale=rescale)
+
+    theta = np.log([0.3, 2.0, 0.5, 1.25])
+    result, density = at(theta), 0
+    for block in blocks:
+        K = 2 * KERNELS["matern32"]([2, 0.8])(block.z) + np.diag(0.3 / block.weights)
+        for y, multiple in zip(block.Y.T, result.variances if rescale else [1, 1], strict=True):
+            density += multivariate_normal(cov=multiple * K).logpdf(y)
+    assert_allclose(result.loss + 50 * np.log(2 * np.pi), -density)
+    assert_allclose(result.gradient, approx_fprime(theta, lambda t: at(t).loss, 1e-7), atol=1e-4)
+    assert np.linalg.eigvalsh(result.curvature).min() > -1e-9
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_named_kernel_reaches_scikit_learns_optimum(rng, name):
+    X, y = noisy_waves(rng, 120, noise=0.3)
+    ours = GPRegressor(name, prior_mean=0, calibrate=False).fit(X, y)
+    theirs = GaussianProcessRegressor(1.0 * KERNELS[name]([1, 1]) + WhiteKernel(0.1)).fit(X, y)
+    assert ours.log_marginal_likelihood_value_ > theirs.log_marginal_likelihood_value_ - 0.05
+    learned = np.r_[ours.signal_variance_, ours.length_scale_, ours.noise_variance_]
+    assert_allclose(
+        theirs.log_marginal_likelihood(np.log(learned)),
+        ours.log_marginal_likelihood_value_,
+        atol=1e-5,
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["length_scale", "signal_variance", "noise_variance", "prior_mean"]
+)
+def test_a_given_value_stays_while_the_rest_are_learned(rng, name):
+    (X, y), Q = noisy_waves(rng, 150), rng.uniform(-2, 2, (100, 2))
+    value = {
+        "length_scale": 150.0,
+        "signal_variance": 9e4,
+        "noise_variance": 100.0,
+        "prior_mean": 7.0,
+    }[name]
+    gp = GPRegressor(**{name: value}).fit(100 * X, 100 * y)
+    assert np.all(getattr(gp, f"{name}_") == value)
+    assert 60 < gp.noise_variance_ < 160
+    assert rmse(gp.predict(100 * Q) / 100, waves(Q)) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("truth", "accepted"), [("matern12", ["matern12"]), ("rbf", ["rbf", "matern52"])]
+)
+def test_the_kernel_that_made_the_data_is_found(rng, truth, accepted):
+    X = rng.uniform(0, 6, (400, 2))
+    y = np.linalg.cholesky(KERNELS[truth](1.0)(X) + 1e-3 * np.eye(400)) @ rng.normal(size=400)
+    gp = GPRegressor().fit(X, y)
+    assert gp.kernel_ in accepted
+    assert gp.choices_["kernel_terms"] == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noiseless_function_is_interpolated_with_honest_intervals(seed):
+    X = np.random.default_rng(seed).uniform([-5, 0], [10, 15], (1060, 2))
+    a, b = X.T
+    y = (
+        (b - 5.1 * a**2 / (4 * np.pi**2) + 5 * a / np.pi - 6) ** 2
+        + 10 * (1 - 1 / (8 * np.pi)) * np.cos(a)
+        + 10
+    )
+    gp = GPRegressor().fit(X[:60], y[:60])
+    assert np.abs(gp.predict(X[:60]) - y[:60]).max() < 1e-3 * y.std()
+    assert coverage(gp, X[60:], y[60:]) > 0.88
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_fast_wiggle_on_a_slow_trend_is_not_taken_for_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 100, (51_000, 1))
+    y = 3 * np.sin(X[:, 0] / 15) + 0.3 * np.sin(12 * X[:, 0]) + 0.05 * rng.normal(size=len(X))
+    seen = np.flatnonzero(np.abs(X[:50_000, 0] - 50) > 1)
+    gp, outside = GPRegressor(random_state=seed).fit(X[seen], y[seen]), np.abs(X[:, 0] - 50) > 1
+    assert rmse(gp.predict(X[50_000:]), y[50_000:]) < 0.07
+    assert coverage(gp, X[~outside], y[~outside]) > 0.9
+
+
+@pytest.mark.parametrize("n", [300, 4000])
+def test_near_copies_do_not_drive_the_noise_to_zero(rng, n):
+    X, y = noisy_waves(rng, n, noise=0.3)
+    X, y = np.vstack([X, X[::10] + 1e-6 * rng.normal(size=X[::10].shape)]), np.r_[y, y[::10]]
+    gp = GPRegressor(random_state=0).fit(X, y)
+    assert gp.noise_variance_**0.5 == pytest.approx(0.3, rel=0.15)
+    assert coverage(gp, *noisy_waves(rng, 2000, noise=0.3)) > 0.92
+
+
+@pytest.mark.parametrize(("n", "d", "error"), [(150, 40, 1.6), (2500, 60, 1.1)])
+def test_useless_columns_are_ignored(n, d, error):
+    X, y = make_friedman1(n + 1000, d, noise=1.0, random_state=0)
+    gp = GPRegressor(random_state=0).fit(X[:n], y[:n])
+    assert rmse(gp.predict(X[n:]), y[n:]) < error
+    assert set(np.argsort(gp.length_scale_)[:5]) == set(range(5))
+    assert coverage(gp, X[n:], y[n:]) > 0.88
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pure_noise_in_many_columns_is_called_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(1080, 30)), rng.normal(size=1080)
+    gp = GPRegressor().fit(X[:80], y[:80])
+    assert rmse(gp.predict(X[80:]), y[80:]) < 1.1
+    assert coverage(gp, X[80:], y[80:]) > 0.88
+
+
+def test_a_difference_of_correlated_columns_is_found(rng):
+    X = rng.normal(size=(1000, 1)) + 0.03 * rng.normal(size=(1000, 6))
+    y = np.tanh(30 * (X[:, 0] - X[:, 1] + X[:, 2] - X[:, 3])) + 0.05 * rng.normal(size=1000)
+    auto, plain = (GPRegressor(kernel).fit(X[:500], y[:500]) for kernel in ("auto", "matern32"))
+    assert auto.choices_["combined_columns"] > 0
+    assert rmse(auto.predict(X[500:]), y[500:]) < 0.6 * rmse(plain.predict(X[500:]), y[500:])
+
+
+def test_a_skewed_column_is_warped_and_far_stays_far(rng):
+    U, y = noisy_waves(rng, 800)
+    X = np.column_stack([np.exp(1.5 * U[:, 0]), U[:, 1]])
+    gp = GPRegressor().fit(X[:300], y[:300])
+    assert gp.choices_["warped_columns"] == [0]
+    assert rmse(gp.predict(X[300:]), y[300:]) < 0.125
+    assert_allclose(gp.novelty([[-1e4, 0], [1e4, 0]]), 1)
+
+
+def test_a_warm_start_keeps_the_choices_until_the_arguments_change(rng):
+    X, y = noisy_waves(rng, 400)
+    gp = GPRegressor(warm_start=True).fit(X[:200], y[:200])
+    kernel = gp.kernel_
+    rough = np.linalg.cholesky(KERNELS["matern12"](1.0)(X)) @ rng.normal(size=400)
+    assert gp.fit(X, rough).kernel_ == kernel != GPRegressor().fit(X, rough).kernel_
+    assert gp.noise_variance_ > 0.03
+    assert gp.set_params(kernel="matern12").fit(X, y).kernel_ == "matern12"
+    assert gp.fit(X[:, :1], y).length_scale_.shape == (1,)
+
+
+def test_a_warm_start_keeps_given_values_when_the_targets_grow(rng):
+    X, y = noisy_waves(rng, 100)
+    warm = GPRegressor("rbf", noise_variance=0.5, warm_start=True).fit(X, y).fit(X, 5 * y)
+    cold = GPRegressor("rbf", noise_variance=0.5).fit(X, 5 * y)
+    assert_allclose(warm.predict(X, True), cold.predict(X, True), atol=0.02)
+
+
+@pytest.mark.parametrize("n", [400, 4000])
+def test_robust_sets_gross_outliers_aside_and_reports_them(rng, n):
+    (X, y), Q = noisy_waves(rng, n), rng.uniform(-2, 2, (300, 2))
+    bad = np.sort(rng.choice(n, n // 50, replace=False))
+    y[bad] += rng.choice([-1, 1], len(bad)) * rng.uniform(10, 100, len(bad))
+    gp = GPRegressor(robust=True, random_state=0).fit(X, y)
+    assert gp.outliers_.tolist() == bad.tolist()
+    assert rmse(gp.predict(Q), waves(Q)) < 0.04
+    assert gp.partial_fit(Q[:3], waves(Q[:3]) + np.array([0, 50, 0])).outliers_.tolist() == [1]
+    assert rmse(gp.predict(Q), waves(Q)) < 0.04
