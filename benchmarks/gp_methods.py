@@ -99,9 +99,9 @@ def long_boosting(split: Split, seed: int) -> Prediction:
     return boosting(split, seed, max_iter=2000, early_stopping=True, n_iter_no_change=30)
 
 
-def exact(split: Split, seed: int, nu: float = 2.5) -> Prediction:
+def exact(split: Split, seed: int) -> Prediction:
     """scikit-learn's exact GP, with the amplitude, a Matérn-5/2 scale a column and noise tuned."""
-    shape = kernels.Matern(np.ones(split.X.shape[1]), nu=nu)
+    shape = kernels.Matern(np.ones(split.X.shape[1]), nu=2.5)
     kernel = kernels.ConstantKernel() * shape + kernels.WhiteKernel(0.1)
     model = make_pipeline(StandardScaler(), GaussianProcessRegressor(kernel, random_state=seed))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -109,12 +109,7 @@ def exact(split: Split, seed: int, nu: float = 2.5) -> Prediction:
     return Prediction(*model.predict(split.X_test, return_std=True))
 
 
-def exact_rbf(split: Split, seed: int) -> Prediction:
-    """The same with the RBF kernel."""
-    return exact(split, seed, nu=np.inf)
-
-
 METHODS = {
     method.__name__.replace("_", "-"): method
-    for method in (phimap, sgpr, nystroem, boosting, long_boosting, exact, exact_rbf)
+    for method in (phimap, sgpr, nystroem, boosting, long_boosting, exact)
 }

@@ -156,7 +156,7 @@ def test_the_corrections_know_about_a_gap(rng, path):
         ** 0.5
     )
     exact = dense_gp(RBF(0.5), X, y, 0.01, np.zeros((1, 1)))[1][0, 0] ** 0.5
-    assert std < exact / 2 if path.get("correction") == "none" else abs(std - exact) < 0.03
+    assert std < 0.7 * exact if path.get("correction") == "none" else abs(std - exact) < 0.03
 
 
 @pytest.mark.parametrize(

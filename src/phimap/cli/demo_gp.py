@@ -36,7 +36,7 @@ def run(folder: Path, console: Console) -> None:
     """Print the scores, and draw ``corrections.png`` in the folder."""
     problems = _curve_with_gap(), _pixel_table(), _diabetes_table()
     figure = Figure(figsize=(13, 8.5), layout="constrained")
-    panels = figure.subfigures(len(problems))
+    panels = figure.subfigures(len(problems), squeeze=False)[:, 0]
     table = Table(title="φ from a kernel: three corrections beside the exact GP")
     table.add_column("data")
     table.add_column("correction")
@@ -62,6 +62,7 @@ def run(folder: Path, console: Console) -> None:
     console.print(table)
     console.print(
         f"Errors are in standard deviations of the target. Figure: {path}\n",
+        soft_wrap=True,
         markup=False,
         highlight=False,
     )
@@ -70,8 +71,8 @@ def run(folder: Path, console: Console) -> None:
 def _curve_with_gap() -> _Problem:
     """Make a noisy curve whose test rows all lie in a gap of the training rows."""
     rng = np.random.default_rng(0)
-    x = np.r_[rng.uniform(1.2, 4, 3200) * rng.choice([-1, 1], 3200), np.linspace(-1.2, 1.2, 200)]
-    y = np.sin(3 * x) + 0.6 * np.cos(5.5 * x) + np.exp(-3 * x**2) + 0.1 * rng.normal(size=len(x))
+    x = np.r_[rng.uniform(1.8, 5, 3200) * rng.choice([-1, 1], 3200), np.linspace(-1.8, 1.8, 200)]
+    y = np.sin(3 * x) + 0.6 * np.cos(5.5 * x) + 0.1 * rng.normal(size=len(x))
     return _Problem("curve with a gap", x[:3200, None], y[:3200], x[3200:, None], y[3200:], 32)
 
 
@@ -119,12 +120,12 @@ def _scores(problem: _Problem, result: _Result) -> tuple[float, float, float]:
 
 
 def _draw_curve(ax: Any, problem: _Problem, result: _Result) -> None:
-    grid = np.linspace(-4, 4, 400)
+    grid = np.linspace(-5, 5, 400)
     ax.plot(problem.X[::4], problem.y[::4], ".", color="0.6", ms=1.5, label="training rows")
     ax.plot(problem.X_test, problem.y_test, ".", color="tab:red", ms=2.5, label="test rows")
     ax.fill_between(grid, *result.model.predict_interval(grid[:, None]), color=_BAND, alpha=0.3)
     ax.plot(grid, result.model.predict(grid[:, None]), color=_BAND, lw=1)
-    ax.set(xlabel="x", ylabel="y")
+    ax.set(xlabel="x", ylabel="y", ylim=(-3, 3.5))
     if ax.get_subplotspec().is_first_col():
         ax.legend(loc="upper left", fontsize=8, markerscale=3, ncols=2)
 

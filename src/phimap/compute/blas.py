@@ -88,13 +88,6 @@ def syrk(alpha: float, a: Any, transposed: bool, beta: float, out: Any) -> None:
 
 
 @fused
-def trmm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
-    """Multiply b in place by ``op(lower)``, from the left or from the right."""
-    side, op = _L if on_right else _R, _T if transposed else _N
-    _fortran("trmm", (side, _U, op, _N, b.shape[1], b.shape[0], 1.0, lower, b))
-
-
-@fused
 def trsm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
     """Multiply b in place by ``op(lower)⁻¹``, from the left or from the right."""
     side, op = _L if on_right else _R, _T if transposed else _N
@@ -109,8 +102,25 @@ def potrf(a: Any) -> bool:
 
 @fused
 def trtri(lower: Any) -> None:
-    """Invert a triangular matrix in place."""
-    _fortran("trtri", (_U, _N, len(lower), lower))
+    """Invert a triangular matrix in place.
+
+    LAPACK is slow on a few hundred rows, so it gets small blocks, which products then join.
+    """
+    n, width = len(lower), 16
+    for start in range(0, n, width):
+        block = lower[start : start + width, start : start + width]
+        _fortran("trtri", (_U, _N, len(block), block))
+    while width < n:
+        for middle in range(width, n, 2 * width):
+            before, after = slice(middle - width, middle), slice(middle, middle + width)
+            corner = lower[after, before]
+            _fortran(
+                "trmm", (_L, _U, _N, _N, width, len(corner), 1.0, lower[before, before], corner)
+            )
+            _fortran(
+                "trmm", (_R, _U, _N, _N, width, len(corner), -1.0, lower[after, after], corner)
+            )
+        width *= 2
 
 
 @fused

@@ -160,4 +160,4 @@ def _search(leaves: Any, members: Any, low: Any, high: Any, queries: Any, keys: 
                     if key < heap[0]:
                         _replace_largest(heap, key)
             if heap[0] >> 32 < 0x7F800000:  # full, and its worst distance is finite
-                reach = np.int32((heap[0] >> 32) + 1).view(np.float32)
+                reach = float(np.int32((heap[0] >> 32) + 1).view(np.float32))

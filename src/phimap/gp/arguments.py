@@ -145,7 +145,8 @@ def read_groups(groups: Any, places: np.ndarray) -> np.ndarray | None:
     groups = np.asarray(groups)
     if groups.shape != places.shape:
         raise ValueError(
-            f"groups has the shape {groups.shape}. Give one label for each of the {len(places)} rows."
+            f"groups has the shape {groups.shape}. Give one label for each of the "
+            f"{len(places)} rows."
         )
     if (missing := (groups != groups) | np.equal(groups.astype(object), None)).any():  # type: ignore[call-overload]
         raise ValueError(f"groups has no label in row {missing.argmax()}. Give every row one.")

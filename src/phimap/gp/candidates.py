@@ -97,10 +97,10 @@ class Candidate:
         stretch = np.clip(self.theta[2:] + np.log(times), *STRETCH_BOUNDS)
         return replace(self, theta=np.r_[self.theta[:2], stretch])
 
-    def without(self, column: int) -> "Candidate":
-        """Give a copy whose only term ignores a column for good."""
+    def without(self, columns: np.ndarray) -> "Candidate":
+        """Give a copy whose only term ignores some columns for good."""
         theta, ties = self.theta.copy(), self.ties.copy()
-        theta[2 + column], ties[2 + column] = STRETCH_BOUNDS[0], -1
+        theta[2 + columns], ties[2 + columns] = STRETCH_BOUNDS[0], -1
         return replace(self, theta=theta, ties=ties)
 
     def with_own_scales(self) -> "Candidate":

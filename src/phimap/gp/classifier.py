@@ -88,7 +88,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight w counts as if it had been seen w times.
         groups : array-like of shape (n_rows,), optional
-            Rows with one label are held out together, so that the probabilities hold for new groups.
+            Rows with one label are held out together, so that the link holds for new groups.
 
         Returns
         -------

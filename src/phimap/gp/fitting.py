@@ -60,11 +60,11 @@ def fit(
     n = len(rows)
     exact = is_exact(plan.correction, n, plan.n_neighbors or 0)
     twins = find_twins(rows)
-    units = twins if groups is None else groups
+    originals, units = twins == np.arange(n), twins if groups is None else groups[twins]
     hold_out = plan.hold_out and (units != units[0]).any()
     held = _choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
 
-    settings, outliers = _tune(rows, (twins == np.arange(n)) & ~held, plan, rng, engine)
+    settings, outliers = _tune(rows, originals, held, plan, rng, engine)
     features, settings = _build_features(rows.X, plan.features, settings, rng, engine)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
     model = model.updated(rows[~held & ~outliers], engine)
@@ -92,19 +92,25 @@ def _choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _tune(
-    rows: Rows, usable: np.ndarray, plan: Plan, rng: np.random.Generator, engine: Engine
+    rows: Rows,
+    originals: np.ndarray,
+    held: np.ndarray,
+    plan: Plan,
+    rng: np.random.Generator,
+    engine: Engine,
 ) -> tuple[Settings, np.ndarray]:
-    """Tune; if robust, set outliers aside and tune again until they stay about the same."""
+    """Tune without near copies; if robust, set outliers aside until they stay about the same."""
     outliers = np.zeros(len(rows), bool)
-    settings = tune(rows, usable, plan.given, plan.start, rng, engine)
+    settings = tune(rows[originals], held[originals], plan.given, plan.start, rng, engine)
     for _ in range(_ROBUST_ROUNDS if plan.robust else 0):
         found = find_outliers(settings.kernel, settings.observe(rows), outliers, engine)
-        if not (usable & ~found).any():
+        usable = originals & ~found
+        if held[usable].all():
             break
         n_changed, outliers = (found != outliers).sum(), found
         if n_changed <= 0.02 * found.sum():
             break
-        settings = tune(rows[~found], usable[~found], plan.given, plan.start, rng, engine)
+        settings = tune(rows[usable], held[usable], plan.given, plan.start, rng, engine)
     return settings, outliers
 
 

@@ -53,8 +53,8 @@ def score(
     results = list(engine.map(lambda block: _sums(kernel, noise, block, derivatives), blocks))
     if any(result is None for result in results):
         return FAILED
-    log_det, fit, *rest = zip(*results, strict=True)
-    log_det, fit = sum(log_det), sum(fit)
+    log_dets, fits, *rest = zip(*results, strict=True)
+    log_det, fit = sum(log_dets), np.sum(fits, axis=0)
     n = sum(len(block.z) for block in blocks)
     best = np.maximum(fit / n, 1e-30)
     variances = best if rescale else np.ones_like(best)

@@ -16,7 +16,7 @@ _FIRMNESS = 0.02
 
 @dataclass(frozen=True)
 class Link:
-    """A softmax of a few terms in each class's mean and the query's variance, shared by all classes.
+    """A softmax of a few terms in each class's mean and the query's variance.
 
     Where the function is less certain than at the held-out rows it fades to the means themselves,
     which far away are the classes' frequencies.

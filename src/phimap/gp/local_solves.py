@@ -8,7 +8,6 @@ from phimap.compute.backend import Array, backend_of
 from phimap.compute.blas import potrf, syrk, trtri
 from phimap.compute.jit import fused
 from phimap.features.base import residual_matrix
-from phimap.gp.posterior import WITNESSES
 from phimap.gp.factor import (
     JITTERS,
     add_to_diagonal,
@@ -16,6 +15,7 @@ from phimap.gp.factor import (
     not_positive_definite,
     report_jitter,
 )
+from phimap.gp.posterior import WITNESSES
 from phimap.kernels.base import Kernel
 from phimap.kernels.fused import add_term
 from phimap.kernels.stationary import ORDERS, Stationary

@@ -35,7 +35,7 @@ class Sample:
     """Blocks of rows with standardised targets."""
 
     parts: list[tuple[Rows, int]]  # each with its number of near rows
-    tolerance: float
+    stage: Stage
     rescale: bool
     engine: Engine
 
@@ -52,7 +52,7 @@ class Sample:
         """Draw blocks evenly over the space, with near meaning what it means to the candidate."""
         n = len(rows)
         if n <= stage.whole_up_to:
-            return cls([(rows, n)], stage.tolerance / 30, rescale, engine)
+            return cls([(rows, n)], stage, rescale, engine)
         cells = split_rows(candidate.inputs(rows.X) * candidate.metric(rows.X), stage.n_near)
         places = (np.arange(stage.n_blocks) + rng.random()) * len(cells) / stage.n_blocks
         parts = []
@@ -60,7 +60,7 @@ class Sample:
             others = rng.choice(n, stage.n_rows, replace=False)
             members = np.r_[near, others[~np.isin(others, near)]][: stage.n_rows]
             parts.append((rows[members], len(near)))
-        return cls(parts, stage.tolerance, rescale, engine)
+        return cls(parts, stage, rescale, engine)
 
     @property
     def size(self) -> int:
@@ -103,9 +103,10 @@ class Sample:
             gradient, curvature = moves @ full.gradient, moves @ full.curvature @ moves.T
             return replace(full, gradient=gradient, curvature=curvature)
 
-        # One block is all the data: its optimum is the answer, and worth reaching.
-        steps *= 1 if len(blocks) > 1 else 3
-        tolerance = self.tolerance * self.size
+        # Where the rows make a sample cheaper than its stage allows for, go further.
+        cost = sum(len(block.z) ** 3 for block in blocks)
+        patience = np.clip(self.stage.n_blocks * self.stage.n_rows**3 / cost, 1, 3)
+        steps, tolerance = round(steps * patience), self.stage.tolerance * self.size / patience**3
         x, result = minimise(objective, bounds, steps=steps, tolerance=tolerance, target=target)
         return Trial(moved(x), result)
 

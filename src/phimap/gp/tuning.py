@@ -24,12 +24,16 @@ from phimap.kernels.stationary import ORDERS
 _ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
 _CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
 _DIRECTIONS = Stage(64, 288, 384, whole_up_to=2000, tolerance=0)
-_FINAL = Stage(36, 288, 384, whole_up_to=2000, tolerance=1e-3)
+_FINAL = Stage(48, 288, 384, whole_up_to=2000, tolerance=1e-3)
 
 _MOST_TARGETS = 12
+_MOST_COLUMN_TESTS = 64
 _MOST_COLUMNS_TO_COMBINE = 64
-_ROWS_A_COMBINED_COLUMN = 30
+# A direction is d parameters fitted outside the likelihood, so it needs so many rows a column.
+_ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
+_ROWS_TO_HIDE_NONE = 400
 _NATS_A_PARAMETER = 2.0
+_WORTH_A_TERM = 0.01  # nats a row
 # No data can tell a noise below this share of its leave-one-out variance from none, and claiming
 # none would make a repeated measurement's error bar absurd.
 _LEAST_NOISE_SHARE = 0.01
@@ -37,39 +41,46 @@ _LEAST_NOISE_SHARE = 0.01
 
 def tune(
     rows: Rows,
-    usable: np.ndarray,
+    held: np.ndarray,
     given: Given,
     start: Candidate | None,
     rng: np.random.Generator,
     engine: Engine,
 ) -> Settings:
-    """Learn what is not given from the `usable` rows; a `start` keeps its choices."""
+    """Learn what is not given; from a `start`, only the parameters.
+
+    The `held` rows sit out the choices where rows are so few that the choices could fit them.
+    Otherwise they take part: a rare kind of row among them may be all that shows a column's use.
+    """
     targets = target_scaling(rows, given)
     if start is not None and not given.own_amplitudes:
         targets = replace(targets, scale=np.full_like(targets.scale, np.sqrt(start.unit)))
     candidate = start or first_candidate(rows, given, targets.scale[0] ** 2)
-    everything = replace(rows, Y=targets(rows.Y))[usable]
-    varying = np.flatnonzero(everything.Y.any(axis=0))
+    rows = replace(rows, Y=targets(rows.Y))
+    varying = np.flatnonzero(rows.Y.any(axis=0))
     # A target that never moves has next to no amplitude, unless one row is all there is to see.
-    variances = np.full(len(targets.scale), 1e-12 if given.own_amplitudes and len(rows) > 1 else 1)
+    variances = np.full(
+        len(targets.scale), 1e-12 if given.own_amplitudes and len(rows) > 1 else 1.0
+    )
 
     if len(varying) and (candidate.n_free or given.is_auto):
-        some = replace(everything, Y=everything.Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]])
+        some = replace(rows, Y=rows.Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]])
         draw = partial(Sample.draw, rescale=given.own_amplitudes, rng=rng, engine=engine)
         if start is None:
-            candidate = _choose(some, candidate, given, draw)
-        final = draw(some, candidate, _FINAL).improve(candidate, 3 if start is None else 12)
-        if not np.isfinite(final.score.loss):
+            plenty = len(rows) >= _ROWS_TO_HIDE_NONE * rows.X.shape[1]
+            candidate = _choose(some if plenty else some[~held], candidate, given, draw)
+        candidate, score = draw(some, candidate, _FINAL).improve(
+            candidate, 3 if start is None else 12
+        )
+        if not np.isfinite(score.loss):
             raise not_positive_definite()
-        candidate, fitted = final.candidate, final.score.variances
         if given.white is None:
-            least = _LEAST_NOISE_SHARE * final.score.low_variance * np.median(rows.weights)
+            least = _LEAST_NOISE_SHARE * score.low_variance * np.median(rows.weights)
             candidate = candidate.with_noise(max(candidate.noise, least))
-        if given.own_amplitudes:
-            if len(fitted) < len(varying):
-                fitted = draw(everything, candidate, _FINAL).rate(candidate).variances[varying]
-            variances = variances.astype(float)
-            variances[varying] = fitted
+        if given.own_amplitudes and len(score.variances) == len(varying):
+            variances[varying] = score.variances
+        elif given.own_amplitudes:
+            variances[varying] = draw(rows, candidate, _FINAL).rate(candidate).variances[varying]
     return settle(candidate, rows.X, targets.center, targets.scale * np.sqrt(variances))
 
 
@@ -102,7 +113,7 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
     best = _combined_columns(sample, best, rows, draw)
     best = _other_kernels(sample, best)
     if given.signal_variance is None:
-        best = _second_term(sample, best, rows)
+        best = _second_term(sample, best, rows, draw)
     return best.candidate
 
 
@@ -126,19 +137,21 @@ def _fewer_scales(sample: Sample, best: Trial, shared: Candidate) -> Trial:
     candidate, d = best.candidate, best.candidate.inputs.width
     if d == 1:
         return best
-    price = 1 + np.log(d)  # the best of d useless columns gains about log d
+    price = _NATS_A_PARAMETER
     alive = np.flatnonzero(best.score.curvature.diagonal()[-d:] > 0.01)
     if d > 2 and sum(len(rows) for rows, _ in sample.parts) < 30 * d:
-        for column in alive[np.argsort(candidate.theta[2:][alive])]:
-            if sample.rate(without := candidate.without(column)).loss < best.score.loss + price:
-                candidate, alive = without, alive[alive != column]
-                best = Trial(candidate, sample.rate(candidate))
-        for column in np.setdiff1d(np.arange(d), alive):
-            candidate = candidate.without(column)
-        best = sample.improve(candidate, 6)
-    price *= max(len(alive) - 1, 1)
+        price = 1 + np.log(d)  # the best of d useless columns gains about log d
+        loss, weakest_first = best.score.loss, alive[np.argsort(candidate.theta[2:][alive])]
+        for columns in np.array_split(weakest_first, np.clip(len(alive), 1, _MOST_COLUMN_TESTS)):
+            without = candidate.without(columns)
+            if (new_loss := sample.rate(without).loss) < loss + price * len(columns):
+                candidate, loss, alive = without, new_loss, np.setdiff1d(alive, columns)
+        best = sample.improve(candidate.without(np.setdiff1d(np.arange(d), alive)), 6)
+    price *= max(len(alive), 1)
     simple = sample.improve(shared, 6, best.score.loss + 2 * price + 0.05 * sample.size)
-    return best if sample.gain(simple, best) > price else simple
+    # Among columns of one kind, separate scales can raise the likelihood and still predict worse.
+    predicts_better = best.score.squared_error < simple.score.squared_error
+    return best if predicts_better and sample.gain(simple, best) > price else simple
 
 
 def _warped(sample: Sample, best: Trial, rows: Rows) -> Trial:
@@ -151,7 +164,7 @@ def _warped(sample: Sample, best: Trial, rows: Rows) -> Trial:
 def _combined_columns(sample: Sample, best: Trial, rows: Rows, draw: partial[Sample]) -> Trial:
     """Try more columns: a linear model's prediction, and the model's own steepest directions."""
     n, d = rows.X.shape
-    if not 1 < d <= _MOST_COLUMNS_TO_COMBINE or n < _ROWS_A_COMBINED_COLUMN * d:
+    if not 1 < d <= _MOST_COLUMNS_TO_COMBINE or n < _ROWS_FOR_RIDGE * d:
         return best
 
     def steepest(candidate: Candidate) -> np.ndarray:
@@ -163,10 +176,11 @@ def _combined_columns(sample: Sample, best: Trial, rows: Rows, draw: partial[Sam
         inputs = with_directions(old.inputs, directions, rows.X)
         stretch = 0.7 * (old.inputs(rows.X) @ directions).std(axis=0) + 1e-300
         wider = old.shortened(0.8).with_more_columns(inputs, stretch)
-        return _challenge(sample, best, wider, 4, hidden=directions.shape[1] * d / 2)
+        return _challenge(sample, best, wider, 4, hidden=directions.shape[1] * d / 2, worth=0.015)
 
     before, linear = best, ridge_directions(best.candidate, rows)
-    best = challenge(np.hstack([linear, steepest(best.candidate)]))
+    if n >= _ROWS_FOR_STEEPEST * d:
+        best = challenge(np.hstack([linear, steepest(best.candidate)]))
     if best is before and linear.size:
         return challenge(linear)
     # After a large gain the model sees better, and finds better directions still.
@@ -193,7 +207,7 @@ def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Tria
     return best
 
 
-def _second_term(sample: Sample, best: Trial, rows: Rows) -> Trial:
+def _second_term(sample: Sample, best: Trial, rows: Rows, draw: partial[Sample]) -> Trial:
     """Try a second term at shorter scales, where one term can only call the detail noise."""
     candidate = best.candidate
     if candidate.n_free > 2 * _MOST_COLUMNS_TO_COMBINE or len(rows) < 20:
@@ -207,5 +221,11 @@ def _second_term(sample: Sample, best: Trial, rows: Rows) -> Trial:
     unexplained, quieter = best.score.low_variance, candidate.with_noise(candidate.noise / 2)
     starts = [quieter.with_second_term(unexplained / 2, max(2, s / spacing)) for s in (1, 0.1)]
     starts.append(candidate.with_second_term(unexplained / 2, 4))
-    two = _challenge(sample, best, sample.likeliest(starts), 8, worth=0.01)
-    return best if two is best else _other_kernels(sample, two, rougher=False)
+    two = _challenge(sample, best, sample.likeliest(starts), 12, worth=_WORTH_A_TERM)
+    if two is best:
+        return best
+    two = _other_kernels(sample, two, rougher=False)
+    # So many more scales can fit a sample's few odd rows: they must gain on other blocks too.
+    fresh = draw(rows, candidate, _FINAL)
+    gain = fresh.gain(fresh.improve(candidate, 0), fresh.improve(two.candidate, 0))
+    return two if gain > _WORTH_A_TERM * fresh.size else best

@@ -94,7 +94,7 @@ class Stationary:
         return sum((values for values, _ in terms[1:]), terms[0][0]), derivatives
 
     def input_gradients(self, rows: Array, alpha: Array) -> Array:
-        """Give the gradient of ``Σᵢ αᵢ k(·, rowsᵢ)`` at each row, for each column of α: (t, n, d)."""
+        """Give the gradient of ``Σᵢ αᵢ k(·, rowsᵢ)`` at the rows, for each α: (t, n, d)."""
         backend, total = backend_of(rows), 0
         for weight, stretch in zip(self.weights, map(backend.asarray, self.stretch), strict=True):
             z = (rows - rows[0]) * stretch

@@ -1,0 +1,74 @@
+"""The benchmarks run, at a tiny size. They time nothing here."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import features_transform, gp_classification, gp_phases, gp_regression, gp_scaling
+from benchmarks.gp_data import Split, splits
+from benchmarks.gp_methods import METHODS
+from tests.reference import noisy_waves
+
+
+def scores(name, text):
+    return [float(value) for value in re.findall(rf"{name} ([-\d.]+\d)", text)]
+
+
+@pytest.fixture
+def folder(tmp_path, rng):
+    X, y = noisy_waves(rng, 200)
+    for part in ("regression/kin40k", "tables", "anomaly"):
+        (tmp_path / part).mkdir(parents=True)
+    np.savetxt(tmp_path / "regression/kin40k/data.csv.gz", np.c_[X, y], delimiter=",")
+    np.savetxt(
+        tmp_path / "regression/kin40k/test_mask.csv.gz", np.tile(np.eye(10), (20, 1)), delimiter=","
+    )
+    np.savez(tmp_path / "anomaly/magic.gamma.npz", X=X, y=(y > 0).astype(int))
+    table = pd.DataFrame({"rooms": np.r_[np.nan, X[1:, 0]], "sea": ["near", "far"] * 100})
+    table.assign(median_house_value=y).to_csv(tmp_path / "tables/housing.csv", index=False)
+    return tmp_path
+
+
+def test_a_table_is_split_by_every_tenth_row_and_standardised_by_the_rest(folder):
+    (split,) = splits(folder, "housing")
+    assert split.X.shape == (180, 3) and split.X_test[0, 0] == np.median(split.X[:, 0])
+    assert (split.y.mean(), split.y.std()) == pytest.approx((0, 1))
+
+
+@pytest.mark.filterwarnings("ignore:A not p.d.")
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_a_small_problem(rng, method):
+    if method == "sgpr":
+        pytest.importorskip("gpytorch")
+    split = Split.of(*noisy_waves(rng, 150), np.arange(150) < 30)
+    assert gp_regression.measure(method, split, 0, {})["RMSE"] < 0.7
+
+
+def test_regression_gives_a_ratio_to_the_peer(folder, capsys):
+    gp_regression.main(f"--data {folder} --sets kin40k --methods phimap nystroem --seeds 2".split())
+    out = capsys.readouterr().out
+    assert scores("RMSE", out)[0] < 0.3 and "times phimap's time" in out
+
+
+def test_classification_scores_every_method(folder, capsys):
+    gp_classification.main(f"--data {folder} --sets magic --splits 1".split())
+    assert [accuracy > 0.8 for accuracy in scores("accuracy", capsys.readouterr().out)] == [
+        True
+    ] * 3
+
+
+def test_the_phases_are_all_found(folder, monkeypatch, capsys):
+    monkeypatch.setattr("phimap.gp.model.EXACT_UP_TO", 0)
+    gp_phases.main(["--data", str(folder)])
+    out = capsys.readouterr().out
+    assert all(f"kin40k {phase}:" in out for *_, phase in gp_phases._PHASES)
+
+
+def test_scaling_and_transform_report_their_errors(capsys):
+    gp_scaling.main(["--rows", "200"])
+    features_transform.main("--rows 300 --columns 2 --components 40".split())
+    out = capsys.readouterr().out
+    assert scores("RMSE", out)[0] < 0.3
+    assert [error < 0.05 for error in scores("kernel error", out)] == [True] * 4
