@@ -1,6 +1,6 @@
 """CIFAR-10 by one layer of mcRBM features and a linear classifier, beside untrained weights.
 
-python -m benchmarks.mcrbm_cifar --data DIR --recipes 2010 best --weights trained untrained
+python -m benchmarks.mcrbm_cifar --data DIR --recipes 2010 adam untrained
 
 DIR holds the folders train and test, with files named like 17_cat.png.
 """
@@ -18,19 +18,11 @@ from sklearn.preprocessing import FunctionTransformer
 
 from phimap import McRBM, PatchFeatures
 
+SIZE = {"n_factors": 384, "pooling": "identity", "n_mean_units": 640, "n_components": 40}
 RECIPES = {
-    "2010": dict(
-        recipe="2010",
-        n_factors=256,
-        n_mean_units=368,
-        n_components=36,
-        learning_rate=0.075,
-        l1_penalty=0.001,
-        l1_start=2,
-        pooling_start=3,
-        max_iter=4,
-    ),
-    "best": dict(n_factors=384, pooling="identity", n_mean_units=640, n_components=40, max_iter=4),
+    "2010": {"recipe": "2010", "learning_rate": 0.1, "l1_penalty": 0.001, "max_iter": 6},
+    "adam": {"max_iter": 4},
+    "untrained": {"max_iter": 0},
 }
 
 
@@ -50,7 +42,9 @@ def even_contrast(patches: np.ndarray) -> np.ndarray:
 
 def features(arguments: dict, n_patches: int) -> PatchFeatures:
     """Give the layer: 6×6 patches at stride 2, averaged over a 3×3 grid."""
-    layer = make_pipeline(FunctionTransformer(even_contrast), McRBM(**arguments, random_state=0))
+    layer = make_pipeline(
+        FunctionTransformer(even_contrast), McRBM(**SIZE, **arguments, random_state=0)
+    )
     return PatchFeatures(layer, patch_size=6, pool=3, max_patches=n_patches, random_state=0)
 
 
@@ -82,29 +76,23 @@ def classify(X: np.ndarray, labels: np.ndarray, X_test: np.ndarray) -> np.ndarra
 
 
 def main(argv: list[str] | None = None) -> None:
-    """Print the test accuracy of each recipe, trained and untrained."""
+    """Print the test accuracy of each recipe."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=RECIPES)
-    both = ["trained", "untrained"]
-    parser.add_argument("--weights", nargs="+", choices=both, default=both)
     parser.add_argument("--patches", type=int, default=200_000, help="to train the mcRBM on")
     options = parser.parse_args(argv)
     (images, labels), (test, truth) = read(options.data / "train"), read(options.data / "test")
     warnings.filterwarnings("ignore", ".*leave the subspace")  # n_components drops real detail
     for name in options.recipes:
-        for weights in options.weights:
-            arguments = RECIPES[name] | ({"max_iter": 0} if weights == "untrained" else {})
-            start = time.perf_counter()
-            layer = features(arguments, options.patches).fit(images)
-            trained = time.perf_counter()
-            X = layer.transform(images)
-            accuracy = np.mean(classify(X, labels, layer.transform(test)) == truth)
-            print(
-                f"{name:5}{weights:10} accuracy {accuracy:.4f}  {X.shape[1]} features  training "
-                f"{trained - start:.0f} s  the rest {time.perf_counter() - trained:.0f} s",
-                flush=True,
-            )
+        start = time.perf_counter()
+        layer = features(RECIPES[name], options.patches).fit(images)
+        X = layer.transform(images)
+        accuracy = np.mean(classify(X, labels, layer.transform(test)) == truth)
+        seconds = time.perf_counter() - start
+        print(
+            f"{name:10} accuracy {accuracy:.4f}  {X.shape[1]} features  {seconds:.0f} s", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -36,17 +36,21 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--patches", type=int, default=500_000)
+    parser.add_argument("--patches", type=int, default=300_000)
+    parser.add_argument("--test-patches", type=int, default=60_000)
     parser.add_argument("--factors", type=int, help="by default, the model's own choice")
+    parser.add_argument("--mean-units", type=int, help="by default, the model's own choice")
     parser.add_argument("--epochs", type=int, help="by default, the model's own choice")
     parser.add_argument("--steps", type=int, default=10_000, help="temperatures for log Z")
     parser.add_argument("--figure", type=Path, help="where to draw the covariance filters")
     options = parser.parse_args(argv)
     train = patches(options.data / "bsds" / "train", options.patches, seed=0)
-    test = patches(options.data / "bsds" / "test", options.patches // 5, seed=1)
+    test = patches(options.data / "bsds" / "test", options.test_patches, seed=1)
     for method in options.methods:
         if method == "phimap":
-            model = McRBM(options.factors or "auto", max_iter=options.epochs or "auto")
+            given = options.factors, options.mean_units, options.epochs
+            F, M, n_epochs = ("auto" if count is None else count for count in given)
+            model = McRBM(F, n_mean_units=M, max_iter=n_epochs)
         else:
             # The default ridge of 1e-6 is as large as the variance of the dequantising noise.
             model = GaussianMixture(METHODS[method], reg_covar=1e-9)

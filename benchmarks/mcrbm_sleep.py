@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -34,7 +35,9 @@ def codes(method: str, X: np.ndarray, train: np.ndarray, seed: int, options) -> 
         )
         return rbm.fit(X[train]).transform(X)
     kind = GaussianMixture if method == "mixture" else KMeans
-    model = make_pipeline(StandardScaler(), kind(options.clusters, random_state=seed))
+    # Both get the whitened directions that the mcRBM works on.
+    whitening = StandardScaler(), PCA(1 - 1e-6, whiten=True, svd_solver="full")
+    model = make_pipeline(*whitening, kind(options.clusters, random_state=seed))
     return np.eye(options.clusters)[model.fit(X[train].astype(float)).predict(X.astype(float))]
 
 

@@ -64,7 +64,7 @@ def test_the_patch_benchmark_scores_noise_like_a_gaussian(tmp_path, rng, capsys)
         (tmp_path / "bsds" / part).mkdir(parents=True)
         noise = rng.integers(100, 150, (90, 90), dtype=np.uint8)
         Image.fromarray(noise).save(tmp_path / "bsds" / part / "1.jpg", quality=100)
-    sizes = ["--patches=4000", "--factors=14", "--epochs=20", "--steps=100"]
+    sizes = ["--patches=4000", "--test-patches=800", "--factors=14", "--epochs=20", "--steps=100"]
     sizes += ["--methods", "phimap", "gaussian"]
     mcrbm_patches.main(["--data", str(tmp_path), "--figure", str(tmp_path / "f.png"), *sizes])
     rbm, gaussian = numbers(r"([\d.]+) nats", capsys)
@@ -74,12 +74,13 @@ def test_the_patch_benchmark_scores_noise_like_a_gaussian(tmp_path, rng, capsys)
 
 @pytest.mark.filterwarnings("ignore:.*leave the subspace")
 def test_the_cifar_benchmark_tells_two_colours(tmp_path, rng, capsys, monkeypatch):
-    monkeypatch.setitem(mcrbm_cifar.RECIPES, "best", dict(n_factors=4, n_components=5, max_iter=2))
+    monkeypatch.setattr(mcrbm_cifar, "SIZE", {"n_factors": 4, "n_components": 5})
     for part in "train", "test":
         (tmp_path / part).mkdir()
         for i in range(20):
             pixels = rng.integers(100, size=(12, 12, 3), dtype=np.uint8)
             pixels[..., i % 2] += 150
             Image.fromarray(pixels).save(tmp_path / part / f"{i}_{('red', 'green')[i % 2]}.png")
-    mcrbm_cifar.main(["--data", str(tmp_path), "--recipes", "best", "--weights", "trained"])
-    assert numbers(r"accuracy ([\d.]+)", capsys)[0] > 0.8
+    mcrbm_cifar.main(["--data", str(tmp_path)])
+    accuracies = numbers(r"accuracy ([\d.]+)", capsys)
+    assert len(accuracies) == 3 and min(accuracies) > 0.8

@@ -199,9 +199,13 @@ def estimate(
     if not math.isfinite(gap):
         raise ValueError("log Z overflows float32 for these weights. Rescale the data to order 1.")
     if gap > 1:
+        remedy = f"Call log_partition(n_steps={4 * length}) or more."
+        if result.estimate > result.reverse:
+            remedy += " If that stays so, the model has a mode far from its training chains: "
+            remedy += "train with fewer mean units, or a lower learning rate."
         warnings.warn(
             f"The two estimates of log Z differ by {gap:.1f} nats, and log densities may be off by "
-            f"as much. Call log_partition(n_steps={4 * length}) or more.",
+            f"as much. {remedy}",
             ConvergenceWarning,
             stacklevel=3,
         )

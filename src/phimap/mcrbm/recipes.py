@@ -35,6 +35,7 @@ class Recipe:
     default_pooling: ClassVar[str]
     first_step: ClassVar[float]
     jitter: ClassVar[float]
+    scouts: ClassVar[bool]  # whether to look for modes beyond the chains
 
     def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
         """Give the first weights and the first memory."""
@@ -73,6 +74,7 @@ class Adam(Recipe):
     default_pooling = "local"
     first_step = 0.1
     jitter = 0.5
+    scouts = True
 
     def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
         """Start half as wide as whitened data: λ = 1 fits it, and leaves the units no work."""
@@ -119,6 +121,7 @@ class Recipe2010(Recipe):
     default_pooling = "full"
     first_step = 0.01
     jitter = 0.0
+    scouts = False
     _RATES: ClassVar = {"C": 2.0, "P": 0.02, "W": 0.2, "b_c": 0.02, "b_m": 0.1, "b_v": 0.02}
 
     def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.crew import Share
 from phimap.compute.lanes import LANES
-from phimap.mcrbm import gibbs, hmc
+from phimap.mcrbm import gibbs, hmc, scouting
 from phimap.mcrbm.dynamics import Contrast, PlainDynamics, dynamics_of
 from phimap.mcrbm.energy import free_energy
 from phimap.mcrbm.layout import Layout
@@ -86,7 +86,7 @@ def run_epoch(
     step, average = state.step_size, state.rejection
     dynamics, n_batches = dynamics_of(recipe.layout, vector), -(-len(rows) // recipe.batch_size)
     n_shards = _count_shards(recipe.layout, len(chains)) if backend.has_fused_kernels else 1
-    streams = rng.spawn(n_shards)
+    *streams, scouting_rng = rng.spawn(n_shards + 1)
 
     def move(v: Array, rng: np.random.Generator) -> tuple[Array, int]:
         if sampler.method == "gibbs":
@@ -120,6 +120,8 @@ def run_epoch(
         now = Moment(state.epoch, count, left)
         with np.errstate(all="ignore"):
             recipe.ascend(vector, memory, update.contrast.gradient, now)
+            if recipe.scouts and sampler.persistent and (count + 1) % scouting.INTERVAL == 0:
+                scouting.visit_far_mode(recipe.layout.unpack(vector), chains, scouting_rng)
         dynamics.refresh()
         if not 1e-12 < float(vector[-1]) < 1e12:
             raise _diverged(
