@@ -51,6 +51,16 @@ def test_the_linear_model_is_its_features_and_coefficients_under_any_input_map(r
     gp = GPRegressor(correction="none", n_components=50, random_state=0).fit(X, y)
     assert gp.choices_["warped_columns"] and gp.choices_["combined_columns"]
     assert_allclose(gp.prior_mean_ + gp.features_.transform(X) @ gp.coef_, gp.predict(X), atol=1e-9)
+    with pytest.raises(ValueError, match="cannot serve another"):
+        GPRegressor(features=gp.features_).fit(X, y)
+
+
+def test_one_gps_features_serve_another_as_they_are(rng):
+    X, y = noisy_waves(rng, 100)
+    first = GPRegressor("matern52", correction="variance", n_components=20).fit(X, y)
+    variances = {name: getattr(first, f"{name}_") for name in ("signal_variance", "noise_variance")}
+    second = GPRegressor(features=first.features_, correction="variance", **variances).fit(X, y)
+    assert_allclose(second.coef_, first.coef_, atol=1e-8)
 
 
 def test_the_variance_correction_keeps_no_rows(rng):
@@ -81,7 +91,7 @@ def test_verbose_logs_every_choice_to_standard_error(rng, capsys):
     gp = GPRegressor(verbose=True).fit(X, y)
     gp.predict(X)
     out, err = capsys.readouterr()
-    assert not out and "Predicting" in err
+    assert not out and "Tuning" in err and "Predicting" in err
     assert all(f"{name}: {value}" in err for name, value in gp.choices_.items())
 
 

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -121,10 +121,8 @@ def _build_features(
     rng: np.random.Generator,
     engine: Engine,
 ) -> tuple[KernelFeatures, Settings]:
-    if isinstance(scaling := getattr(template, "_inputs", None), Scaling) and not is_object(
-        template.kernel
-    ):
-        features, settings = copy(template), replace(settings, inputs=InputMap(scaling))
+    if hasattr(template, "_basis") and not is_object(template.kernel):
+        features, settings = copy(template), replace(settings, inputs=_plain_inputs(template))
     else:
         features = clone(template)
         if features.get_params().get("random_state", 0) is None:
@@ -138,6 +136,17 @@ def _build_features(
             f"{MAX_FEATURES:,}. Use fewer: correction='full' needs only a few hundred."
         )
     return features, settings
+
+
+def _plain_inputs(fitted: Any) -> InputMap:
+    """Give a fitted feature map's own inputs, whose origin may differ from the GP's."""
+    inputs = InputMap(fitted._inputs) if isinstance(fitted._inputs, Scaling) else fitted._inputs
+    if inputs.warp or inputs.directions is not None or len(fitted._basis.kernel.weights) > 1:
+        raise ValueError(
+            "This feature map comes from a GP that added to its kernel or its columns, so it "
+            "cannot serve another. Continue that GP with partial_fit or warm_start instead."
+        )
+    return inputs
 
 
 def _choose_neighbours(posterior: LocalPosterior, noise: float, engine: Engine) -> LocalPosterior:

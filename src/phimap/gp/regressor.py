@@ -21,7 +21,7 @@ from phimap.gp.rows import merge
 from phimap.gp.settings import Given
 
 MAX_JOINT_QUERIES = 10_000
-_ROWS_TO_CALIBRATE = {"auto": 100, True: 20}
+_ENOUGH_TO_CALIBRATE, _FEWEST_TO_CALIBRATE = 100, 20
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
@@ -324,10 +324,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         if self.calibrate == "auto":
             suits = self.correction == "full" and given.noise_variance is None
-            return suits and n_rows >= _ROWS_TO_CALIBRATE["auto"]
-        if self.calibrate and n_rows < _ROWS_TO_CALIBRATE[True]:
+            return suits and n_rows >= _ENOUGH_TO_CALIBRATE
+        if self.calibrate and n_rows < _FEWEST_TO_CALIBRATE:
             raise ValueError(
-                f"calibrate=True needs at least {_ROWS_TO_CALIBRATE[True]} distinct rows to hold "
+                f"calibrate=True needs at least {_FEWEST_TO_CALIBRATE} distinct rows to hold "
                 f"some out, and there are {n_rows}. Use calibrate='auto'."
             )
         return bool(self.calibrate)

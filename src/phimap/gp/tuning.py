@@ -4,6 +4,7 @@ Tuning starts from the simplest model. Each addition must gain more than its par
 chance, and enough to be worth its time.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -26,9 +27,12 @@ _CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
 _DIRECTIONS = Stage(64, 288, 384, whole_up_to=2000, tolerance=0)
 _FINAL = Stage(48, 288, 384, whole_up_to=2000, tolerance=1e-3)
 
+# Bounds on the time of tuning.
 _MOST_TARGETS = 12
 _MOST_COLUMN_TESTS = 64
 _MOST_COLUMNS_TO_COMBINE = 64
+_MOST_PARAMETERS_TO_DOUBLE = 128
+
 # A direction is d parameters fitted outside the likelihood, so it needs so many rows a column.
 _ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
 _ROWS_TO_HIDE_NONE = 400
@@ -95,10 +99,8 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
     starts = [candidate]
     if given.is_auto and rows.X.shape[1] > 1:
         starts.append(replace(candidate, inputs=range_scaled(rows.X)))
-    shared = sample.improve(
-        sample.likeliest([start.shortened(times) for start in starts for times in (1, 4, 16, 64)]),
-        6,
-    ).candidate
+    starts = [start.shortened(times) for start in starts for times in (1, 4, 16, 64)]
+    shared = sample.improve(sample.likeliest(starts), 6).candidate
     # Where one shared scale sees only noise, its optimum is no place to look for the few columns
     # that matter.
     separate = shared if shared.noise < 30 * candidate.noise else candidate
@@ -108,12 +110,16 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
     best = sample.improve(separate, 7)
     if not given.is_auto:
         return best.candidate
-    best = _fewer_scales(sample, best, shared)
-    best = _warped(sample, best, rows)
-    best = _combined_columns(sample, best, rows, draw)
-    best = _other_kernels(sample, best)
+    attempts: list[Callable[[Sample, Trial], Trial]] = [
+        partial(_fewer_scales, shared=shared),
+        partial(_warped, rows=rows),
+        partial(_combined_columns, rows=rows, draw=draw),
+        _other_kernels,
+    ]
     if given.signal_variance is None:
-        best = _second_term(sample, best, rows, draw)
+        attempts.append(partial(_second_term, rows=rows, draw=draw))
+    for attempt in sample.engine.track(attempts, "Tuning", len(attempts)):
+        best = attempt(sample, best)
     return best.candidate
 
 
@@ -210,7 +216,7 @@ def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Tria
 def _second_term(sample: Sample, best: Trial, rows: Rows, draw: partial[Sample]) -> Trial:
     """Try a second term at shorter scales, where one term can only call the detail noise."""
     candidate = best.candidate
-    if candidate.n_free > 2 * _MOST_COLUMNS_TO_COMBINE or len(rows) < 20:
+    if candidate.n_free > _MOST_PARAMETERS_TO_DOUBLE or len(rows) < 20:
         return best
     gaps = []
     for block in sample.blocks(candidate)[:8]:
