@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from phimap.data.encoder import TableEncoder as TableEncoder
     from phimap.features.eigen import EigenFeatures as EigenFeatures
     from phimap.features.nystroem import NystroemFeatures as NystroemFeatures
     from phimap.features.patches import PatchFeatures as PatchFeatures
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from phimap.mcrbm.estimator import McRBM as McRBM
     from phimap.mcrbm.parameters import McRBMParameters as McRBMParameters
     from phimap.mcrbm.states import LatentStates as LatentStates
+    from phimap.storage import load as load
+    from phimap.storage import save as save
 
 _HOMES = {
     "EigenFeatures": "features.eigen",
@@ -27,7 +30,10 @@ _HOMES = {
     "McRBMParameters": "mcrbm.parameters",
     "NystroemFeatures": "features.nystroem",
     "PatchFeatures": "features.patches",
+    "TableEncoder": "data.encoder",
     "TaylorFeatures": "features.taylor",
+    "load": "storage",
+    "save": "storage",
 }
 
 __all__ = list(_HOMES)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from phimap.compute.neighbours import build_index, split_rows
+from phimap.compute.neighbours import Index, split_rows
 
 
 @given(st.integers(1, 1500), st.integers(1, 9), st.integers(1, 60), st.sampled_from([0, 1.7e9]))
@@ -13,11 +13,11 @@ def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k,
     rows[::7] -= offset
     k = min(k, n)
     expected = np.argsort(np.float32(cdist(queries, rows, "sqeuclidean")), kind="stable")[:, :k]
-    np.testing.assert_array_equal(build_index(rows).nearest(queries, k), expected)
+    np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
 
 
 def test_a_query_beyond_float32_still_has_real_neighbours(rng):
-    found = build_index(rng.normal(size=(500, 2))).nearest(np.full((1, 2), 1e100), 5)
+    found = Index.of(rng.normal(size=(500, 2))).nearest(np.full((1, 2), 1e100), 5)
     np.testing.assert_array_equal(found, [range(5)])
 
 

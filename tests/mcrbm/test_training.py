@@ -81,7 +81,7 @@ def test_threads_and_memory_change_no_draw(rng, sampler):
     rbm = McRBM(200, n_mean_units=50, max_iter=1, sampler=sampler, random_state=0)
     one = clone(rbm).set_params(n_jobs=1).fit(X)
     two = clone(rbm).set_params(n_jobs=2, memory="1MB").fit(X)
-    assert training._count_shards(settings.begin(rbm, np.float32(X), 0)[0].layout, 128) > 1
+    assert training._count_shards(settings.begin(rbm, np.float32(X), len(X), 0)[0].layout, 128) > 1
     assert_same_weights(one, two)
     np.testing.assert_allclose(one.transform(X), two.transform(X), atol=1e-12)
     np.testing.assert_array_equal(one.sample(130, n_moves=2), two.sample(130, n_moves=2))

@@ -5,6 +5,9 @@ indexing and the array API functions in ``backend.xp``. Another device needs one
 `NumpyBackend`, and no change to the formulas.
 """
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +16,8 @@ from phimap.compute import blas, neighbours
 
 Array: TypeAlias = Any
 """An array of any backend."""
+Searcher: TypeAlias = Callable[[np.ndarray, int], np.ndarray]
+"""From queries and k to each one's k nearest row numbers, the nearest first."""
 
 
 class NumpyBackend:
@@ -84,9 +89,9 @@ class NumpyBackend:
         blas.trsm(np.ascontiguousarray(lower, dtype=out.dtype), True, True, out)
         return out
 
-    def index_rows(self, rows: Array) -> neighbours.Index:
-        """Prepare rows for nearest-neighbour queries."""
-        return neighbours.build_index(rows)
+    def searcher(self, indexes: Sequence[neighbours.Index]) -> Searcher:
+        """Prepare indexed rows, numbered in turn, for nearest-neighbour queries."""
+        return partial(neighbours.nearest, indexes)
 
 
 NUMPY = NumpyBackend()
@@ -97,6 +102,15 @@ def backend_of(array: Array) -> NumpyBackend:
     if not isinstance(array, np.ndarray):
         raise TypeError(f"No backend holds arrays of type {type(array).__name__}.")
     return NUMPY
+
+
+def has_gpu() -> bool:
+    """Say whether PyTorch is installed and sees a CUDA device."""
+    if find_spec("torch") is None:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def backend_for(device: str) -> NumpyBackend:

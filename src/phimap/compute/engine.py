@@ -16,7 +16,8 @@ from phimap.compute.threads import ordered_map
 T = TypeVar("T")
 R = TypeVar("R")
 
-DEFAULT_MEMORY = "512MB"
+DEFAULT_MEMORY = "auto"
+_USUAL_BYTES = 512 * 10**6
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _CORES = cpu_count()
 
@@ -27,7 +28,7 @@ class Engine:
 
     backend: NumpyBackend = NUMPY
     n_threads: int = _CORES
-    memory: int = 512 * 10**6
+    memory: int = _USUAL_BYTES
     verbose: bool = False
 
     @classmethod
@@ -80,6 +81,8 @@ def _count_threads(n_jobs: Any) -> int:
 
 
 def _count_bytes(memory: Any) -> int:
+    if isinstance(memory, str) and memory == "auto":
+        return _USUAL_BYTES
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]?)(i?)b?", str(memory).strip().lower())
     size = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]] if match else 0
     if size < 10**6:

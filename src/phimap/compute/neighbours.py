@@ -1,6 +1,7 @@
-"""Exact nearest neighbours, and the split of rows into blocks of near ones."""
+"""Nearest neighbours, and the split of rows into blocks of near ones."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from phimap.compute.jit import fused
 
 _LEAF = 192
+MOST_ROWS_SEARCHED = 65_536
+"""For one query in one tree. In many columns an exact search would read nearly every row."""
 
 
 def split_rows(rows: np.ndarray, most: int) -> list[np.ndarray]:
@@ -44,7 +47,6 @@ def _along_main_axis(rows: np.ndarray) -> np.ndarray:
     return rows @ (axis / (np.abs(axis).max() or 1.0))
 
 
-@dataclass(frozen=True)
 class Index:
     """A k-d tree with wide leaves, each stored by column so that it is scanned with SIMD.
 
@@ -52,38 +54,62 @@ class Index:
     neighbours depend neither on rounding nor on the shape of the tree.
     """
 
-    leaves: np.ndarray  # (leaves, d, width)
-    members: np.ndarray  # (leaves, width)  row numbers, padded with -1
-    low: np.ndarray  # (nodes, d)  bounding boxes; node i has the children 2i+1 and 2i+2
-    high: np.ndarray  # (nodes, d)
+    def __init__(self, rows: np.ndarray, members: np.ndarray) -> None:
+        """`members` has a row for each leaf. Numbers past the last row stand for the first ones."""
+        n_leaves, width = members.shape
+        if n_leaves.bit_count() != 1 or members.dtype != np.int64 or members.min() < 0:
+            raise ValueError("the neighbour index is not a tree")
+        self.rows, self.members = rows, members
+        self.leaves = np.empty((n_leaves, rows.shape[1], width))
+        step = max(1, 2**20 // self.leaves[0].size)
+        for part in (slice(start, start + step) for start in range(0, n_leaves, step)):
+            self.leaves[part] = rows[members[part] % len(rows)].transpose(0, 2, 1)
+        low, high = [self.leaves.min(axis=2)], [self.leaves.max(axis=2)]
+        while len(low[0]) > 1:
+            low.insert(0, np.minimum(low[0][::2], low[0][1::2]))
+            high.insert(0, np.maximum(high[0][::2], high[0][1::2]))
+        # Bounding boxes. Node i has the children 2i+1 and 2i+2.
+        self.low, self.high = np.vstack(low), np.vstack(high)
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Index":
+        """Build the tree by halving each node along its widest column."""
+        n = len(rows)
+        depth = ((n - 1) // _LEAF).bit_length()
+        # Copies of the first rows fill the tree, so that a whole level is split at once.
+        members = np.arange(-(-n // 2**depth) * 2**depth, dtype=np.int64)[None]
+        for _ in range(depth):
+            step = max(1, 2**17 // members.shape[1])
+            for nodes in (members[start : start + step] for start in range(0, len(members), step)):
+                sample = rows[nodes[:, :: -(-nodes.shape[1] // 64)] % n]
+                values = rows[nodes % n, sample.var(axis=1).argmax(axis=1)[:, None]]
+                order = np.argpartition(values, nodes.shape[1] // 2, axis=1)
+                nodes[:] = np.take_along_axis(nodes, order, axis=1)
+            members = members.reshape(2 * len(members), -1)
+        return cls(rows, members)
 
     def nearest(self, queries: np.ndarray, k: int) -> np.ndarray:
         """Give each query's k nearest row numbers, the nearest first."""
-        keys = np.full((len(queries), k), np.iinfo(np.int64).max)
-        _search(self.leaves, self.members, self.low, self.high, np.array(queries, order="C"), keys)
-        keys.sort(axis=1)
-        return keys & 0xFFFFFFFF
+        return nearest([self], queries, k)
 
 
-def build_index(rows: np.ndarray) -> Index:
-    """Build the tree by halving each node along its widest column."""
-    depth = ((len(rows) - 1) // _LEAF).bit_length()
-    width = -(-len(rows) // 2**depth)
-    # Copies of the first rows fill the tree, so that a whole level is split at once.
-    members = np.arange(width * 2**depth)[None]
-    for _ in range(depth):
-        sample = rows[members[:, :: -(-members.shape[1] // 64)] % len(rows)]
-        values = rows[members % len(rows), np.ptp(sample, axis=1).argmax(axis=1)[:, None]]
-        order = np.argpartition(values, members.shape[1] // 2, axis=1)
-        members = np.take_along_axis(members, order, axis=1).reshape(2 * len(members), -1)
-    leaves = np.ascontiguousarray(rows[members % len(rows)].transpose(0, 2, 1))
-    low, high = [leaves.min(axis=2)], [leaves.max(axis=2)]
-    for _ in range(depth):
-        low.insert(0, np.minimum(low[0][::2], low[0][1::2]))
-        high.insert(0, np.maximum(high[0][::2], high[0][1::2]))
-    return Index(
-        leaves, np.where(members < len(rows), members, -1), np.vstack(low), np.vstack(high)
-    )
+def nearest(
+    indexes: Sequence[Index], queries: np.ndarray, k: int, most_rows: int = MOST_ROWS_SEARCHED
+) -> np.ndarray:
+    """Do so over several trees, whose rows are numbered in turn.
+
+    The search visits the nearest leaves first. It is exact unless it has to stop at `most_rows`.
+    """
+    keys, first = np.full((len(queries), k), np.iinfo(np.int64).max), 0
+    for index in indexes:
+        if queries.shape[1:] != index.rows.shape[1:]:
+            raise ValueError("The queries and the indexed rows have different columns.")
+        tree = index.leaves, index.members, index.low, index.high
+        numbers, budget = (first, len(index.rows)), max(most_rows, 8 * k)
+        _search(*tree, *numbers, budget, np.array(queries, order="C"), keys)
+        first += len(index.rows)
+    keys.sort(axis=1)
+    return keys & 0xFFFFFFFF
 
 
 @fused
@@ -132,32 +158,51 @@ def _replace_largest(heap: Any, key: int) -> None:
 
 
 @fused
-def _search(leaves: Any, members: Any, low: Any, high: Any, queries: Any, keys: Any) -> None:
+def _search(
+    leaves: Any,
+    members: Any,
+    low: Any,
+    high: Any,
+    first_row: int,
+    n_rows: int,
+    most_rows: int,
+    queries: Any,
+    keys: Any,
+) -> None:
     """Keep, for each query, a max-heap of keys: the distance's float32 bits, then the row."""
     first_leaf, width = len(leaves) - 1, members.shape[1]
     distances = np.empty(width)
-    nodes, gaps = np.empty(64, np.int64), np.empty(64)
     for q in range(len(queries)):
         query, heap = queries[q], keys[q]
-        nodes[0], gaps[0], top, reach = 0, 0.0, 1, np.inf
-        while top > 0:
-            top -= 1
-            node = nodes[top]
-            if gaps[top] > reach:
-                continue
-            if node < first_leaf:
-                left = _box_distance(query, low, high, 2 * node + 1)
-                right = _box_distance(query, low, high, 2 * node + 2)
-                nodes[top], gaps[top] = 2 * node + 1 + (left <= right), max(left, right)
-                nodes[top + 1], gaps[top + 1] = 2 * node + 1 + (left > right), min(left, right)
-                top += 2
+        waiting, reach, left = [(0.0, 0)], _reach(heap), most_rows
+        while waiting and left > 0:
+            gap, node = heappop(waiting)
+            if gap > reach:
+                break
+            while node < first_leaf:
+                a = _box_distance(query, low, high, 2 * node + 1)
+                b = _box_distance(query, low, high, 2 * node + 2)
+                if max(a, b) <= reach:
+                    heappush(waiting, (max(a, b), 2 * node + 1 + (a <= b)))
+                gap, node = min(a, b), 2 * node + 1 + (a > b)
+                if gap > reach:
+                    break
+            if gap > reach:
                 continue
             leaf = node - first_leaf
             squared_distances(query, leaves[leaf], width, distances)
             for j in range(width):
-                if distances[j] <= reach and members[leaf, j] >= 0:
-                    key = np.int64(np.float32(distances[j]).view(np.int32)) << 32 | members[leaf, j]
+                if distances[j] <= reach and members[leaf, j] < n_rows:
+                    key = np.int64(np.float32(distances[j]).view(np.int32)) << 32
+                    key |= first_row + members[leaf, j]
                     if key < heap[0]:
                         _replace_largest(heap, key)
-            if heap[0] >> 32 < 0x7F800000:  # full, and its worst distance is finite
-                reach = float(np.int32((heap[0] >> 32) + 1).view(np.float32))
+            reach, left = _reach(heap), left - width
+
+
+@fused
+def _reach(heap: Any) -> float:
+    """Give the squared distance past which no row can enter a heap."""
+    if heap[0] >> 32 < 0x7F800000:  # full, and its worst distance is finite
+        return float(np.int32((heap[0] >> 32) + 1).view(np.float32))
+    return np.inf

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.rollback import all_or_nothing
+from phimap.data.rowwise import rowwise
 from phimap.kernels.base import Kernel, Scaling, per_column
 from phimap.kernels.objects import (
     ObjectKernel,
@@ -96,6 +97,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _make_basis(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Basis:
         raise NotImplementedError
 
+    @rowwise
     def transform(self, X: Any) -> np.ndarray:
         """Give φ(x) for each row.
 
@@ -113,6 +115,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         basis = self._basis_for(X.dtype)
         return self._fill(np.empty((len(X), basis.size), X.dtype), X, basis)
 
+    @rowwise
     def residual(self, X: Any) -> np.ndarray:
         """Give the variance that φ misses at each row, ``k(x, x) - |φ(x)|²``.
 

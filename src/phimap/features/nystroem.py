@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,9 @@ class LandmarkBasis:
             z = backend.xp.astype(backend.xp.clip(z, -1e15, 1e15), landmarks.dtype)
         return backend.solve_rows(backend.asarray(self.lower), self.kernel(z, landmarks))
 
+    @cached_property
     def in_float32(self) -> "LandmarkBasis":
-        """Give a float32 copy if its features keep about four decimals, or else this basis."""
+        """A float32 copy if its features keep about four decimals, or else this basis."""
         magnified = np.linalg.norm(NUMPY.invert_lower(self.lower), axis=1).max()
         if max(magnified, np.abs(self.landmarks).max()) > 300:
             return self
@@ -78,6 +80,8 @@ class NystroemFeatures(KernelFeatures):
         The chosen rows, in the data's units and in the order of the features.
     """
 
+    _basis: LandmarkBasis
+
     def __init__(
         self,
         kernel: Any = "rbf",
@@ -111,9 +115,7 @@ class NystroemFeatures(KernelFeatures):
         if not len(chosen):
             raise ValueError(f"kernel={self.kernel} is zero on every row. Choose another kernel.")
         self.landmarks_ = X[chosen]
-        basis = LandmarkBasis(kernel, z[chosen], lower)
-        self._float32_basis = basis.in_float32()
-        return basis
+        return LandmarkBasis(kernel, z[chosen], lower)
 
     def _basis_for(self, dtype: np.dtype) -> Basis:
-        return self._float32_basis if dtype == np.float32 else self._basis
+        return self._basis.in_float32 if dtype == np.float32 else self._basis

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_array
 
 from phimap.compute.arguments import check_choice, check_count, check_number
@@ -118,7 +119,7 @@ def check_range(name: str, values: np.ndarray) -> None:
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Give one finite weight a row, none negative and not all zero."""
+    """Give one finite weight a row, none negative."""
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
@@ -133,29 +134,43 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
             f"sample_weight is negative ({weights[row]:g}) in row {row}. A weight counts how "
             "often a row was seen; use 0 to leave one out."
         )
+    return weights
+
+
+def check_some_weight(weights: np.ndarray) -> None:
+    """Refuse weights that leave no row."""
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
-    return weights
+
+
+def read_labels(groups: Any, n_rows: int) -> np.ndarray:
+    """Give each row's group as text."""
+    groups = np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(
+            f"groups has the shape {groups.shape}. Give one label for each of the {n_rows} rows."
+        )
+    if (missing := pd.isna(groups)).any():
+        raise ValueError(f"groups has no label in row {missing.argmax()}. Give every row one.")
+    return groups.astype(str)
+
+
+def number_groups(labels: np.ndarray) -> np.ndarray:
+    """Give each label's number, if there are at least two."""
+    names, numbers = np.unique(labels, return_inverse=True)
+    if len(names) < 2:
+        raise ValueError(
+            "groups has one label only, so no group can be held out. Give at least two groups, or "
+            "leave groups out."
+        )
+    return numbers
 
 
 def read_groups(groups: Any, places: np.ndarray) -> np.ndarray | None:
     """Give a group number for each merged row, from the places of the input rows among them."""
     if groups is None:
         return None
-    groups = np.asarray(groups)
-    if groups.shape != places.shape:
-        raise ValueError(
-            f"groups has the shape {groups.shape}. Give one label for each of the "
-            f"{len(places)} rows."
-        )
-    if (missing := (groups != groups) | np.equal(groups.astype(object), None)).any():  # type: ignore[call-overload]
-        raise ValueError(f"groups has no label in row {missing.argmax()}. Give every row one.")
-    names, numbers = np.unique(groups[places >= 0].astype(str), return_inverse=True)
-    if len(names) < 2:
-        raise ValueError(
-            "groups has one label only, so no group can be held out. Give at least two groups, or "
-            "leave groups out."
-        )
-    merged = np.full(places.max() + 1, len(names))
+    numbers = number_groups(read_labels(groups, len(places))[places >= 0])
+    merged = np.full(places.max() + 1, numbers.max())
     np.minimum.at(merged, places[places >= 0], numbers)
     return merged

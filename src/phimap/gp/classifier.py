@@ -1,14 +1,18 @@
 """GPClassifier."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from phimap.compute.engine import DEFAULT_MEMORY
+from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
+from phimap.data.rowwise import rowwise
+from phimap.data.sources import Chunk
+from phimap.gp.arguments import read_weights
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.link import Link
 from phimap.gp.settings import Given
@@ -75,7 +79,6 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         self.memory = memory
         self.verbose = verbose
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn what was not given, condition on the rows, and fit the link.
 
@@ -94,16 +97,26 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         -------
         self
         """
-        X, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
-        classes, labels = np.unique(y, return_inverse=True)
+        return self._fit_classes(X, y, sample_weight, groups, None)
+
+    @all_or_nothing
+    def _fit_classes(self, X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any) -> Self:
+        if source := self._source(X, y, sample_weight, groups):
+            y = np.concatenate(list(source.map(_labels_in, Engine.of(self), "Classes")))
+        else:
+            X, y = validate_data(self, X, y, dtype=np.float64)
+            check_classification_targets(y)
+        classes = np.unique(y if classes is None else classes)
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise ValueError(
                 f"y has {len(classes):,} class{'es' * (len(classes) > 1)}; a classifier needs from "
                 f"2 to {MAX_CLASSES:,}. Check the labels, or use GPRegressor for a quantity."
             )
-        indicators = labels if len(classes) == 2 else labels[:, None] == np.arange(len(classes))
-        result = self._fit(X, indicators.astype(float), sample_weight, groups)
+        targets = partial(_indicators, classes)
+        if source:
+            result = self._fit_source(source, targets, targets(classes).shape[1:])
+        else:
+            result = self._fit(X, targets(y), sample_weight, groups)
         self.classes_, self._link = classes, Link.untrained(result.model.settings.noise)
         if result.held_out is not None:
             rows, moments = result.held_out
@@ -111,6 +124,32 @@ class GPClassifier(ClassifierMixin, GPEstimator):
             self._link = self._link.fitted(means, moments.variance, labels, rows.weights)
         return self
 
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
+    ) -> Self:
+        """Condition on more rows.
+
+        The first call is `fit`, and settles the classes, the features, the settings and the link;
+        make its rows typical of the rest.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As for `fit`. Only the first call holds rows out, so only it uses `groups`.
+        classes : array-like, optional
+            Every label that will ever come, if the first call may lack some.
+
+        Returns
+        -------
+        self
+        """
+        if not hasattr(self, "_model"):
+            return self._fit_classes(X, y, sample_weight, groups, classes)
+        X, y = validate_data(self, X, y, dtype=np.float64, reset=False)
+        self._update(X, _indicators(self.classes_, y), read_weights(sample_weight, len(X)))
+        return self
+
+    @rowwise
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each class's probability; far from all training rows, the classes' frequencies.
 
@@ -130,6 +169,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
             out[part] = self._link(_all_classes(self._model.mean(moments)), moments.variance)
         return out
 
+    @rowwise
     def predict(self, X: Any) -> np.ndarray:
         """Give each query's likeliest class.
 
@@ -147,6 +187,23 @@ class GPClassifier(ClassifierMixin, GPEstimator):
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         return n_rows >= _ROWS_TO_FIT_LINK
+
+
+def _labels_in(chunk: Chunk, engine: Engine) -> np.ndarray:
+    y = column_or_1d(check_array(chunk.others[0], dtype=None, ensure_2d=False, input_name="y"))
+    check_classification_targets(y)
+    return np.unique(y)[: MAX_CLASSES + 1]
+
+
+def _indicators(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Give the targets that are regressed: one for each class, or of two only the second's."""
+    if not (known := np.isin(y, classes)).all():
+        raise ValueError(
+            f"y has the label {y[~known].tolist()[0]!r}, which is not among the model's classes. "
+            "Name every class in the first call of partial_fit, with classes=."
+        )
+    labels = np.searchsorted(classes, y.ravel())
+    return 1.0 * (labels if len(classes) == 2 else labels[:, None] == np.arange(len(classes)))
 
 
 def _all_classes(targets: np.ndarray) -> np.ndarray:

@@ -1,23 +1,40 @@
 """What the regressor and the classifier share: the fit, its attributes, and novelty."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from copy import copy, deepcopy
+from typing import Any, Self
 
 import numpy as np
 from joblib import hash as fingerprint
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.arguments import check_choice, check_count, generator
-from phimap.compute.engine import Engine
+from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.threads import single_threaded_blas
-from phimap.gp.arguments import check_range, read_features, read_given, read_groups, read_weights
+from phimap.data.rowwise import rowwise
+from phimap.data.sources import Source, check_columns, is_dask, is_mapped
+from phimap.gp import fitting, streaming
+from phimap.gp.arguments import (
+    check_range,
+    check_some_weight,
+    read_features,
+    read_given,
+    read_groups,
+    read_weights,
+)
 from phimap.gp.exact import ExactPosterior
-from phimap.gp.fitting import Fit, Plan, fit
-from phimap.gp.model import Model
-from phimap.gp.rows import merge
+from phimap.gp.fitting import Fit, Plan
+from phimap.gp.model import Mark, Model
+from phimap.gp.rows import Rows, merge
+from phimap.gp.sampling import Reader
 from phimap.gp.settings import Given
 from phimap.kernels.objects import ObjectKernel
 from phimap.kernels.stationary import Stationary
+
+_MOST_ROWS_AT_ONCE = 1_000_000  # beyond this, rows in memory are streamed too, to spare the copies
 
 
 class GPEstimator(BaseEstimator):
@@ -28,40 +45,72 @@ class GPEstimator(BaseEstimator):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         raise NotImplementedError
 
+    def _source(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Source | None:
+        """Give the arguments of ``fit`` as a source, if they are to be read in chunks."""
+        on_disk = is_dask(X) or is_mapped(X)
+        if y is None or not (on_disk or len(getattr(X, "shape", ())) == 2):
+            return None
+        if not on_disk and (issparse(X) or X.shape[0] <= _MOST_ROWS_AT_ONCE):
+            return None
+        check_columns(self, X, reset=True)
+        return Source(X, y=y, sample_weight=sample_weight, groups=groups)
+
     def _fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any, groups: Any) -> Fit:
         """Fit valid arrays and set the shared attributes. The outliers come back as input rows."""
-        engine = Engine.of(self)
+        engine, rng = Engine.of(self), generator(self.random_state)
+        check_range("X", X)
+        weights = read_weights(sample_weight, len(X))
+        check_some_weight(weights)
+        rows, places = merge(X, y.reshape(len(y), -1), weights)
+        plan = self._plan(rows)
+        with single_threaded_blas():
+            result = fitting.fit(rows, read_groups(groups, places), plan, rng, engine)
+        self._store(result, plan.given, is_flat=y.ndim == 1)
+        return result._replace(outliers=np.flatnonzero(result.outliers[places] & (places >= 0)))
+
+    def _fit_source(
+        self, source: Source, targets: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]
+    ) -> Fit:
+        """Do so for a source. `targets` checks a chunk of y, and gives rows of that shape."""
+        engine, rng = Engine.of(self), generator(self.random_state)
+        d, t = source.n_columns, math.prod(shape)
+        given = read_given(self, d, t)
+        # Rows that are in memory already are not held to the budget: it only sets their speed.
+        X = source.arrays[0]
+        bounded = self.memory != DEFAULT_MEMORY and (is_dask(X) or is_mapped(X))
+        budget = engine.memory if bounded else None
+        if self.correction == "full":
+            streaming.check_room(source.n_rows, d, t, budget)
+        reader = Reader(targets, int(deepcopy(rng).integers(2**63)))
+        with single_threaded_blas():
+            result = streaming.fit(source, reader, self._plan, budget, rng, engine)
+        self._store(result, given, is_flat=not shape)
+        return result
+
+    def _plan(self, rows: Rows) -> Plan:
         check_choice("correction", self.correction, ["none", "variance", "full"])
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("warm_start", self.warm_start, [False, True])
-        check_range("X", X)
-        Y = y.reshape(len(y), -1)
-        given = read_given(self, X.shape[1], Y.shape[1])
-        rows, places = merge(X, Y, read_weights(sample_weight, len(X)))
-
+        d = rows.X.shape[1]
+        given = read_given(self, d, rows.Y.shape[1])
         # A warm start resumes only what was tuned under the same givens.
-        arguments = fingerprint((given, X.shape[1]))
-        warm = self.warm_start and getattr(self, "_tuned_under", None) == arguments
-        plan = Plan(
+        warm = self.warm_start and getattr(self, "_tuned_under", None) == fingerprint((given, d))
+        return Plan(
             given,
-            read_features(self, X.shape[1]),
+            read_features(self, d),
             self.correction,
             None if self.n_neighbors == "auto" else self.n_neighbors,
             self._wants_held_out(given, len(rows)),
             getattr(self, "robust", False),
             self._model.settings.candidate if warm else None,
         )
-        with single_threaded_blas():
-            result = fit(
-                rows, read_groups(groups, places), plan, generator(self.random_state), engine
-            )
 
-        self._tuned_under, self._is_flat = arguments, y.ndim == 1
+    def _store(self, result: Fit, given: Given, *, is_flat: bool) -> None:
+        self._tuned_under, self._is_flat = fingerprint((given, self.n_features_in_)), is_flat
         self._store_settings(result, given)
         self._store_model(result.model)
         for name, value in self.choices_.items():
-            engine.log(f"{name}: {value}")
-        return result._replace(outliers=np.flatnonzero(result.outliers[places] & (places >= 0)))
+            Engine.of(self).log(f"{name}: {value}")
 
     def _store_settings(self, result: Fit, given: Given) -> None:
         settings = result.model.settings
@@ -92,7 +141,7 @@ class GPEstimator(BaseEstimator):
             features.kernel, features.length_scale = self.kernel_, scales
         if hasattr(self, "feature_names_in_"):
             features.feature_names_in_ = self.feature_names_in_
-        self.choices_ = {
+        self.choices_: dict[str, Any] = {
             "kernel": self.kernel_,
             "kernel_terms": len(kernel.weights) if isinstance(kernel, Stationary) else 1,
             "shared_length_scale": settings.candidate.shares_scales,
@@ -107,7 +156,26 @@ class GPEstimator(BaseEstimator):
         self._model = model
         self.coef_ = self._per_target(model.coefficients())
         self.log_marginal_likelihood_value_ = model.log_likelihood
-        self.choices_["exact"] = isinstance(model.posterior, ExactPosterior)
+        self.choices_ = self.choices_ | {"exact": isinstance(model.posterior, ExactPosterior)}
+
+    def _update(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
+        """Condition on more valid rows."""
+        check_range("X", X)
+        if not weights.any():
+            return
+        rows, _ = merge(X, Y.reshape(len(Y), -1), weights)
+        with single_threaded_blas():
+            self._store_model(self._model.updated(rows, Engine.of(self)))
+
+    def _mark(self) -> Mark:
+        """Give a small value with which `_rewound` undoes later calls of ``partial_fit``."""
+        return self._model.mark()
+
+    def _rewound(self, mark: Mark) -> Self:
+        """Give a copy as it stood at a mark."""
+        earlier = copy(self)
+        earlier._store_model(self._model.rewound(mark, Engine.of(self)))
+        return earlier
 
     def _per_target(self, values: np.ndarray, axis: int = -1) -> Any:
         """Drop the targets' axis if y had none."""
@@ -117,6 +185,7 @@ class GPEstimator(BaseEstimator):
         check_is_fitted(self, "_model")
         return validate_data(self, X, dtype=[np.float64, np.float32], reset=False), Engine.of(self)
 
+    @rowwise
     def novelty(self, X: Any) -> np.ndarray:
         """Say how little the training rows tell about each query.
 

@@ -37,7 +37,7 @@ class ExactPosterior:
         errors = alpha**2 / backend.xp.einsum("ij,ij->j", inverse, inverse)[:, None]
         fit = -deviance(whitened, lower.diagonal()) / 2
         lower, alpha, errors = map(backend.to_numpy, (lower, alpha, errors))
-        return cls(kernel, rows, lower, alpha, fit, backend.index_rows(rows.z), errors)
+        return cls(kernel, rows, lower, alpha, fit, Index.of(rows.z), errors)
 
     def coefficients(self, basis: Basis) -> np.ndarray:
         """Give the posterior mean of θ, ``Φᵀ C⁻¹ y``."""
@@ -91,7 +91,7 @@ class ExactPosterior:
             across = P[held][:, rest].T
             alpha = self.alpha[rest] - across @ errors
             precision = P.diagonal()[rest] - np.vecdot(across @ covariance, across)
-            index = NUMPY.index_rows(self.rows.z[rest])
+            index = Index.of(self.rows.z[rest])
             near = index.nearest(self.rows.z[held], min(WITNESSES, len(rest)))
             out.surprise[held] = summarise((alpha**2 / np.abs(precision)[:, None])[near])
         return out

@@ -49,41 +49,67 @@ class Fit(NamedTuple):
 
     model: Model
     features: KernelFeatures
-    outliers: np.ndarray  # a mask of the rows that were set aside
+    outliers: np.ndarray  # the rows that were set aside
     held_out: tuple[Rows, Moments] | None  # rows, predicted as if they had not been seen
+
+
+class Prepared(NamedTuple):
+    """A tuned model that has seen no rows yet, and which rows are to be held out or set aside."""
+
+    model: Model
+    features: KernelFeatures
+    units: np.ndarray | None  # a number for rows that are held out together; None holds none out
+    held: np.ndarray  # none on the exact path, which predicts every row from the others
+    outliers: np.ndarray
 
 
 def fit(
     rows: Rows, groups: np.ndarray | None, plan: Plan, rng: np.random.Generator, engine: Engine
 ) -> Fit:
     """Fit merged rows. Those of one group, and near copies, are held out together."""
-    n = len(rows)
-    exact = is_exact(plan.correction, n, plan.n_neighbors or 0)
-    twins = find_twins(rows)
-    originals, units = twins == np.arange(n), twins if groups is None else groups[twins]
-    hold_out = plan.hold_out and (units != units[0]).any()
-    held = _choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
-
-    settings, outliers = _tune(rows, originals, held, plan, rng, engine)
-    features, settings = _build_features(rows.X, plan.features, settings, rng, engine)
-    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
-    model = model.updated(rows[~held & ~outliers], engine)
-    if plan.n_neighbors is None and isinstance(model.posterior, LocalPosterior):
-        posterior = _choose_neighbours(model.posterior, settings.noise, engine)
-        model = replace(model, posterior=posterior, n_neighbors=posterior.n_neighbors)
-
+    exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
+    model, features, units, held, outliers = prepare(rows, groups, plan, rng, engine, exact=exact)
+    model = with_neighbours(model.updated(rows[~held & ~outliers], engine), plan, engine)
     held &= ~outliers
-    held_out = None
+    held_out = predict_held(model, rows, held, rng, engine)
     if held.any():
-        asked = rows[rng.permutation(np.flatnonzero(held))[:_HELD_OUT]]
-        held_out = asked, model.fitted.moments(settings.inputs(asked.X), engine)
         model = model.updated(rows[held], engine)
-    elif hold_out and isinstance(model.posterior, ExactPosterior):
+    elif units is not None and isinstance(model.posterior, ExactPosterior):
         _, first, unit = np.unique(units[~outliers], True, True)
         if len(first) > 1:
             folds = np.argsort(np.argsort(first))[unit] % _FOLDS
             held_out = rows[~outliers], model.posterior.cross_predict(folds)
     return Fit(model, features, outliers, held_out)
+
+
+def prepare(
+    rows: Rows,
+    groups: np.ndarray | None,
+    plan: Plan,
+    rng: np.random.Generator,
+    engine: Engine,
+    *,
+    exact: bool = False,
+) -> Prepared:
+    """Choose the held-out rows, tune, and build φ."""
+    n, twins = len(rows), find_twins(rows)
+    originals, units = twins == np.arange(n), twins if groups is None else groups[twins]
+    hold_out = plan.hold_out and (units != units[0]).any()
+    held = _choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
+    settings, outliers = _tune(rows, originals, held, plan, rng, engine)
+    features, settings = _build_features(rows.X, plan.features, settings, rng, engine)
+    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
+    return Prepared(model, features, units if hold_out else None, held, outliers)
+
+
+def predict_held(
+    model: Model, rows: Rows, held: np.ndarray, rng: np.random.Generator, engine: Engine
+) -> tuple[Rows, Moments] | None:
+    """Give some of the held-out rows, and what a model that has not seen them says of them."""
+    if not held.any():
+        return None
+    asked = rows[rng.permutation(np.flatnonzero(held))[:_HELD_OUT]]
+    return asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
 
 
 def _choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -149,15 +175,22 @@ def _plain_inputs(fitted: Any) -> InputMap:
     return inputs
 
 
-def _choose_neighbours(posterior: LocalPosterior, noise: float, engine: Engine) -> LocalPosterior:
+def with_neighbours(model: Model, plan: Plan, engine: Engine) -> Model:
     """Use fewer neighbours if that hardly widens the error bars of rows posing as queries.
 
     The model's own variance tells this from a few rows, where real errors would need thousands.
     """
-    z = posterior.rows.z[:: -(-len(posterior.rows.z) // 48)]
-    fewer, quiet = replace(posterior, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
+    more = model.posterior
+    if plan.n_neighbors is not None or not isinstance(more, LocalPosterior):
+        return model
+    if (n := len(more.rows)) <= more.n_neighbors:
+        return model
+    z = more.rows.take(np.arange(0, n, -(-n // 48))).z
+    fewer, quiet = replace(more, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
     wide, narrow = (
-        np.sqrt(replace(each, skipped=1).moments(z, quiet).variance.mean() + noise)
-        for each in (fewer, posterior)
+        np.sqrt(replace(each, skipped=1).moments(z, quiet).variance.mean() + model.settings.noise)
+        for each in (fewer, more)
     )
-    return posterior if narrow < wide * (1 - _WORTH_MORE_NEIGHBOURS) else fewer
+    if narrow < wide * (1 - _WORTH_MORE_NEIGHBOURS):
+        return model
+    return replace(model, posterior=fewer, n_neighbors=_FEW_NEIGHBOURS)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array
 
-from phimap.compute.backend import NUMPY
+from phimap.compute.backend import NUMPY, Searcher
 from phimap.compute.engine import Engine
-from phimap.compute.neighbours import Index, split_rows
+from phimap.compute.neighbours import split_rows
 from phimap.features.base import Basis
+from phimap.gp.kept import Kept
 from phimap.gp.local_solves import Region, Solves, solve
-from phimap.gp.posterior import Moments, Observed, Weights, summarise
+from phimap.gp.posterior import Moments, Weights, summarise
 
 MAX_JOINT_NEIGHBOURS = 100_000
 _QUERIES_AT_ONCE = 64
@@ -23,8 +24,7 @@ class LocalPosterior:
 
     basis: Basis
     weights: Weights
-    rows: Observed
-    index: Index
+    rows: Kept
     n_neighbors: int
     skipped: int = 0  # nearest rows to pass over: 1 lets training rows pose as queries
 
@@ -36,7 +36,7 @@ class LocalPosterior:
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
         backend = engine.backend
-        out = Moments.empty(len(z), self.rows.Y.shape[1])
+        out = Moments.empty(len(z), self.weights.mean.shape[1])
 
         def store(queries: np.ndarray, _: np.ndarray, mean: np.ndarray, solves: Solves) -> None:
             out.mean[queries] = mean
@@ -56,15 +56,15 @@ class LocalPosterior:
         that of ``f(Q) - G y`` under the prior, with θ's share ``ΨΨᵀ`` replaced by ``Ψ A⁻¹ Ψᵀ``.
         """
         q, k, kernel = len(z), self.n_neighbors, self.basis.kernel
-        used = np.unique(self._neighbours(z, engine))
+        used = np.unique(self._neighbours(z, engine.backend.searcher(self.rows.indexes), engine))
         if len(used) > MAX_JOINT_NEIGHBOURS:
             raise ValueError(
                 f"These {q:,} queries have {len(used):,} different neighbours; the limit for a "
                 f"joint covariance or sample is {MAX_JOINT_NEIGHBOURS:,}. Ask for fewer at once."
             )
         # Each error is one combination of its neighbours and its query.
-        points = np.vstack([self.rows.z[used], z])
-        noise = np.concatenate([self.rows.noise[used], np.zeros(q)])
+        rows = self.rows.take(used)
+        points, noise = np.vstack([rows.z, z]), np.concatenate([rows.noise, np.zeros(q)])
         columns, gains = np.empty((q, k + 1), np.intp), np.full((q, k + 1), -1.0)
         columns[:, k] = len(used) + np.arange(q)
         psi = np.empty((q, self.basis.size))
@@ -89,11 +89,11 @@ class LocalPosterior:
             total[touched] += G[:, part][touched] @ half.T
         return (total + total.T) / 2
 
-    def _neighbours(self, z: np.ndarray, engine: Engine) -> np.ndarray:
+    def _neighbours(self, z: np.ndarray, search: Searcher, engine: Engine) -> np.ndarray:
         """Give each query's neighbours, the nearest last."""
         parts = engine.slices(len(z), 16 * self.n_neighbors, 256)
         k = self.n_neighbors + self.skipped
-        found = engine.map(lambda part: self.index.nearest(z[part], k), parts)
+        found = engine.map(lambda part: search(z[part], k), parts)
         return np.vstack(list(found))[:, self.skipped :][:, ::-1]
 
     def _regions(self, z: np.ndarray, engine: Engine) -> Iterator[tuple[np.ndarray, ...]]:
@@ -104,18 +104,17 @@ class LocalPosterior:
         most_rows = engine.memory * 0.7 // (8 * (self.basis.size + z.shape[1]))
         most_queries = max(1, engine.memory // (160 * self.n_neighbors))
         order = np.concatenate(split_rows(z, min(most_queries, _QUERIES_AT_ONCE)))
+        search = engine.backend.searcher(self.rows.indexes)
         for start in range(0, len(z), most_queries):
             queries = order[start : start + most_queries]
-            pending = [(queries, self._neighbours(z[queries], engine))]
+            pending = [(queries, self._neighbours(z[queries], search, engine))]
             while pending:
                 queries, near = pending.pop()
-                is_used = np.zeros(len(self.rows.z), bool)
-                is_used[near] = True
-                used = np.flatnonzero(is_used)
+                used, places = _distinct(near, len(self.rows))
                 if len(used) + len(queries) > most_rows and (half := len(queries) // 2):
                     pending += [(queries[half:], near[half:]), (queries[:half], near[:half])]
                 else:
-                    yield queries, used, (np.cumsum(is_used) - 1)[near]
+                    yield queries, used, places
 
     def _region(self, used: np.ndarray, z: np.ndarray, engine: Engine) -> Region:
         backend, rows = engine.backend, self.rows.take(used)
@@ -150,3 +149,12 @@ class LocalPosterior:
 
         for group in self._regions(z, engine):
             solve_region(*group)
+
+
+def _distinct(numbers: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give what ``np.unique`` and its inverse give for numbers below n; for many, with no sort."""
+    if 20 * numbers.size < n:
+        return np.unique(numbers, return_inverse=True)
+    is_used = np.zeros(n, bool)
+    is_used[numbers] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[numbers]

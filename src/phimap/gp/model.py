@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from phimap.compute.engine import Engine
 from phimap.features.base import Basis
 from phimap.gp.exact import ExactPosterior
 from phimap.gp.factor import NOISE_FLOOR
+from phimap.gp.kept import Kept
 from phimap.gp.local import LocalPosterior
 from phimap.gp.posterior import (
     Evidence,
@@ -37,6 +39,14 @@ def is_exact(correction: str, n_rows: int, n_neighbors: int) -> bool:
     return correction == "full" and n_rows <= max(EXACT_UP_TO, n_neighbors)
 
 
+class Mark(NamedTuple):
+    """A point in a model's updates, far smaller than the model itself."""
+
+    n_rows: int  # that were kept
+    evidence: Evidence | None  # None on the exact path
+    log_offset: float
+
+
 @dataclass(frozen=True)
 class Model:
     """Everything that predicts. It is never changed, so threads can share it."""
@@ -50,32 +60,56 @@ class Model:
 
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""
-        new, old = self.settings.observe(rows), self.posterior
-        posterior: Posterior
-        if self.correction != "full":
-            weights = self._weights(new, old, engine)
-            posterior = LinearPosterior(self.basis, weights, self.correction == "variance")
+        new, model = self.settings.observe(rows), self
+        offset = self.log_offset + self.offset(rows)
+        if isinstance(self.posterior, ExactPosterior):
+            new, model = self.posterior.rows.join(new), replace(self, posterior=None)
+        n_kept = len(model.posterior.rows) if isinstance(model.posterior, LocalPosterior) else 0
+        if is_exact(self.correction, n_kept + len(new.z), self.n_neighbors) and not n_kept:
+            model = replace(self, posterior=ExactPosterior.fit(self.basis.kernel, new, engine))
         else:
-            seen = old.rows.join(new) if isinstance(old, ExactPosterior | LocalPosterior) else new
-            if is_exact(self.correction, len(seen.z), self.n_neighbors):
-                posterior = ExactPosterior.fit(self.basis.kernel, seen, engine)
-            else:
-                weights = self._weights(
-                    new if isinstance(old, LocalPosterior) else seen, old, engine
-                )
-                index = engine.backend.index_rows(seen.z)
-                posterior = LocalPosterior(self.basis, weights, seen, index, self.n_neighbors)
-        return replace(self, posterior=posterior, log_offset=self.log_offset + self._offset(rows))
+            model = model.with_evidence(self.evidence(new, engine), new)
+        return replace(model, log_offset=offset)
 
-    def _weights(self, rows: Observed, old: Posterior | None, engine: Engine) -> Weights:
-        evidence: Evidence = gather_evidence(
-            self.basis, rows, engine, corrected=self.correction == "full"
-        )
-        if isinstance(old, LinearPosterior | LocalPosterior):
-            evidence += old.weights.evidence
-        return Weights.of(evidence)
+    def evidence(self, rows: Observed, engine: Engine) -> Evidence:
+        """Give what some rows say about θ."""
+        return gather_evidence(self.basis, rows, engine, corrected=self.correction == "full")
 
-    def _offset(self, rows: Rows) -> float:
+    def with_evidence(self, evidence: Evidence, rows: Observed) -> "Model":
+        """Add the evidence of rows, and for the full correction the rows themselves."""
+        old = self.posterior
+        assert not isinstance(old, ExactPosterior)
+        weights = Weights.of(evidence if old is None else evidence + old.weights.evidence)
+        posterior: Posterior
+        if self.correction == "full":
+            kept = (old.rows if isinstance(old, LocalPosterior) else Kept()).plus(rows)
+            posterior = LocalPosterior(self.basis, weights, kept, min(self.n_neighbors, len(kept)))
+        else:
+            posterior = LinearPosterior(self.basis, weights, self.correction == "variance")
+        return replace(self, posterior=posterior)
+
+    def mark(self) -> Mark:
+        """Give what `rewound` needs to undo later updates."""
+        now = self.fitted
+        if isinstance(now, ExactPosterior):
+            return Mark(len(now.rows.z), None, self.log_offset)
+        n_rows = len(now.rows) if isinstance(now, LocalPosterior) else 0
+        return Mark(n_rows, now.weights.evidence, self.log_offset)
+
+    def rewound(self, mark: Mark, engine: Engine) -> "Model":
+        """Give the model as it stood at a mark."""
+        now = self.fitted
+        if mark.evidence is None:
+            assert not isinstance(now, LinearPosterior)
+            now = ExactPosterior.fit(self.basis.kernel, now.rows.take(np.r_[: mark.n_rows]), engine)
+        else:
+            assert not isinstance(now, ExactPosterior)
+            now = replace(now, weights=Weights.of(mark.evidence))
+            if isinstance(now, LocalPosterior):
+                now = replace(now, rows=now.rows.first(mark.n_rows))
+        return replace(self, posterior=now, log_offset=mark.log_offset)
+
+    def offset(self, rows: Rows) -> float:
         """Undo the targets' scaling, and count a row of weight w as w equal observations."""
         w, amplitude = rows.weights, self.settings.amplitude
         log_noise = np.log(2 * np.pi * max(self.settings.noise, NOISE_FLOOR))

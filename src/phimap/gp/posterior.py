@@ -28,13 +28,13 @@ class Observed(NamedTuple):
     Y: np.ndarray  # (n, t)
     noise: np.ndarray  # (n,)
 
-    def take(self, which: np.ndarray) -> "Observed":
+    def take(self, which: np.ndarray | slice) -> "Observed":
         """Give some of the rows."""
         return Observed(*(part[which] for part in self))
 
-    def join(self, other: "Observed") -> "Observed":
+    def join(self, *others: "Observed") -> "Observed":
         """Give these rows followed by others."""
-        return Observed(*map(np.concatenate, zip(self, other, strict=True)))
+        return Observed(*map(np.concatenate, zip(self, *others, strict=True)))
 
 
 class Moments(NamedTuple):

@@ -5,19 +5,18 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import norm
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from phimap.compute.arguments import check_choice, check_count, check_number, generator
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
-from phimap.compute.threads import single_threaded_blas
+from phimap.data.rowwise import rowwise
 from phimap.gp.arguments import check_range, read_weights
 from phimap.gp.calibration import Calibration
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.outliers import DEVIATIONS
 from phimap.gp.posterior import Moments
-from phimap.gp.rows import merge
 from phimap.gp.settings import Given
 
 MAX_JOINT_QUERIES = 10_000
@@ -157,7 +156,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         """
         check_choice("calibrate", self.calibrate, ["auto", True, False])
         check_choice("robust", self.robust, [False, True])
-        result = self._fit(*self._validate(X, y, reset=True), sample_weight, groups)
+        if source := self._source(X, y, sample_weight, groups):
+            result = self._fit_source(source, _checked_targets, source.arrays[1].shape[1:])
+        else:
+            result = self._fit(*self._validate(X, y, reset=True), sample_weight, groups)
         self.outliers_, self._calibration = result.outliers, None
         if result.held_out is not None:
             rows, moments = result.held_out
@@ -192,17 +194,16 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
                 f"y has {Y.shape[1]} targets, but the model has {n_targets}. Pass the same "
                 "targets in every call, or start again with fit."
             )
-        weights, engine = read_weights(sample_weight, len(X)), Engine.of(self)
+        weights = read_weights(sample_weight, len(X))
         outliers = np.zeros(len(X), bool)
         if self.robust:
             mean, std = (part.reshape(Y.shape) for part in self.predict(X, return_std=True))
             outliers = (np.abs(Y - mean) > DEVIATIONS * std).any(axis=1) & (weights > 0)
-        if (weights := weights * ~outliers).any():
-            with single_threaded_blas():
-                self._store_model(self._model.updated(merge(X, Y, weights)[0], engine))
+        self._update(X, Y, weights * ~outliers)
         self.outliers_ = np.flatnonzero(outliers)
         return self
 
+    @rowwise
     def predict(
         self,
         X: Any,
@@ -253,6 +254,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
             else self._per_target(mean)
         )
 
+    @rowwise
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give intervals that hold a new measurement with a chosen probability.
 
@@ -354,3 +356,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         unit, moments = model.fitted.covariance(z, engine), model.fitted.moments(z, engine)
         np.fill_diagonal(unit, moments.variance + include_noise * model.settings.noise)
         return model.mean(moments), unit, self._scale(moments)
+
+
+def _checked_targets(y: np.ndarray) -> np.ndarray:
+    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    check_range("y", y)
+    return y

@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
+from phimap.compute.neighbours import Index
 from phimap.gp.candidates import Candidate
 from phimap.gp.directions import ridge_directions, steepest_directions
 from phimap.gp.factor import not_positive_definite
@@ -221,7 +221,7 @@ def _second_term(sample: Sample, best: Trial, rows: Rows, draw: partial[Sample])
     gaps = []
     for block in sample.blocks(candidate)[:8]:
         z = sample.engine.backend.to_numpy(block.z[: block.n_near]) * candidate.metric(rows.X)
-        gaps.append(np.linalg.norm(z[NUMPY.index_rows(z).nearest(z, 9)[:, -1]] - z, axis=1))
+        gaps.append(np.linalg.norm(z[Index.of(z).nearest(z, 9)[:, -1]] - z, axis=1))
     spacing = max(np.median(np.concatenate(gaps)), 1e-9)
 
     unexplained, quieter = best.score.low_variance, candidate.with_noise(candidate.noise / 2)

@@ -1,7 +1,9 @@
 """The mean-covariance RBM as a scikit-learn estimator."""
 
+import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from phimap.compute.arguments import generator
 from phimap.compute.crew import crew
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
-from phimap.mcrbm import legacy, settings, training
+from phimap.data.sources import check_columns, is_dask, is_mapped
+from phimap.mcrbm import batches, legacy, settings, training
+from phimap.mcrbm.batches import Deck
 from phimap.mcrbm.fitted import FLOATS, FittedMcRBM
 from phimap.mcrbm.legacy import File
 from phimap.mcrbm.parameters import McRBMParameters, checked_result, require_density, weights_of
@@ -93,6 +97,7 @@ class McRBM(FittedMcRBM):
 
     history_: dict[str, np.ndarray]
     _whitened: bool
+    _schedule: tuple[int, int]  # the epochs at which the last call began, and was to end
 
     def __init__(
         self,
@@ -162,72 +167,103 @@ class McRBM(FittedMcRBM):
         FloatingPointError
             If training diverges.
         """
-        return self._train(X, go_on=self.warm_start and self.__sklearn_is_fitted__(), whole=True)
+        return self._run(self._epochs(X))
 
     def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Train for one epoch on these rows.
 
         The first call settles the preprocessing and the "auto" sizes, so give it many rows.
         """
-        return self._train(X, go_on=self.__sklearn_is_fitted__(), whole=False)
+        return self._run(self._epochs(X, partial=True))
 
-    def _train(self, X: ArrayLike, go_on: bool, whole: bool) -> Self:
-        settings.check(self)
-        engine = Engine.of(self)
-        if not go_on:
-            self.__dict__.pop(
-                "parameters_", None
-            )  # a failed fit must not leave the last one's model
-        table = validate_data(self, X, dtype=FLOATS, reset=not go_on)
-        preprocessing = self._preprocessing if go_on else settings.preprocessing_for(self, table)
-        preprocessing = preprocessing.decided_by(table)
-        rows = self._by_blocks(table, preprocessing, lambda v: v, np.float32, 0)
-        if go_on:
-            require_density(self.parameters_)
-            seed, history, whitened = self._seed, self.history_, self._whitened
-            w = weights_of(self.parameters_)
-            recipe, state = settings.resume(self, w, self._state, rows, seed)
-        else:
-            seed, history, whitened = self._draw_seed(), _NO_HISTORY, bool(self.whiten)
-            recipe, state = settings.begin(self, rows, seed)
-        n_epochs = settings.count_epochs(self, len(rows)) if whole else 1
-        (F, N), M = recipe.layout.mask.shape, recipe.layout.n_mean
-        engine.log(
-            f"McRBM: {rows.shape[1]} directions, {F} factors, {N} covariance units, {M} mean "
-            f"units, {n_epochs} epochs"
-        )
-
-        records: list[Record] = []
-        state, rows = state.moved(engine.backend.asarray), engine.backend.asarray(rows)
-        first, sampler = state.epoch, settings.sampler_for(self)
+    def _run(self, epochs: Generator[Callable[[], Self], None, None]) -> Self:
+        keep = None
         try:
-            with crew(engine.n_threads) as share:
-                for i in engine.track(range(n_epochs), "Training", n_epochs):
-                    pace = (1 - i / n_epochs, 1 - (i + 1) / n_epochs) if whole else None
-                    after, record = training.run_epoch(
-                        state, rows, recipe, sampler, seed, pace, share
-                    )
-                    records.append(record)
-                    state = after
+            with closing(epochs):
+                for latest in epochs:
+                    keep = latest
         except KeyboardInterrupt:
-            if state.epoch == first:
+            if keep is None:
                 raise
-            done = state.epoch - first
+            first, end = keep()._schedule
             warnings.warn(
-                f"Training was interrupted; the model is as it stood after {done} of {n_epochs} "
-                "epochs. Go on with warm_start=True.",
+                f"Training was interrupted; the model is as it stood after {self.n_iter_ - first} "
+                f"of {end - first} epochs. Go on with warm_start=True.",
                 stacklevel=3,
             )
-        training.check_health(state, rows, recipe)
+        return self
 
-        state = state.moved(engine.backend.to_numpy)
-        columns = np.reshape(records[: state.epoch - first], (-1, len(history))).T
-        self.history_ = {
-            name: np.append(history[name], c) for name, c in zip(history, columns, strict=True)
-        }
-        self._whitened = whitened
-        parameters = McRBMParameters(*recipe.layout.unpack(state.vector))
-        return self._adopt(parameters, preprocessing, seed, state.epoch, state)
+    def _epochs(
+        self, X: ArrayLike, resume: bool = False, *, partial: bool = False
+    ) -> Generator[Callable[[], Self], None, None]:
+        """Train as `fit` does. After each epoch, yield what makes this the model of that epoch.
+
+        At the end it is the finished model. With `resume`, a model that was kept part-way goes on
+        with its schedule, and on the same rows ends as an unbroken run would.
+        """
+        settings.check(self)
+        engine = Engine.of(self)
+        go_on = (resume or partial or self.warm_start) and self.__sklearn_is_fitted__()
+        if not go_on:  # a failed fit must not leave the last one's model
+            vars(self).pop("parameters_", None)
+        with self._deck(X, go_on, engine) as (deck, preprocessing), crew(engine.n_threads) as share:
+            if go_on:
+                require_density(self.parameters_)
+                seed, history, whitened = self._seed, self.history_, self._whitened
+                w = weights_of(self.parameters_)
+                recipe, state = settings.resume(self, w, self._state, deck.typical, seed)
+            else:
+                seed, history, whitened = self._draw_seed(), _NO_HISTORY, bool(self.whiten)
+                recipe, state = settings.begin(self, deck.typical, deck.n_rows, seed)
+            length = 1 if partial else settings.count_epochs(self, deck.n_rows)
+            first, end = self._schedule if go_on and resume else (state.epoch, state.epoch + length)
+            (F, N), M = recipe.layout.mask.shape, recipe.layout.n_mean
+            engine.log(
+                f"McRBM: {recipe.layout.n_visible} directions, {F} factors, {N} covariance units, "
+                f"{M} mean units, {end - first} epochs"
+            )
+            records: list[Record] = []
+
+            def keep(state: training.State, n_records: int) -> Self:
+                state = state.moved(engine.backend.to_numpy)
+                training.check_health(state, deck.typical, recipe)
+                columns = np.reshape(records[:n_records], (-1, len(history))).T
+                pairs = zip(history.items(), columns, strict=True)
+                self.history_ = {name: np.append(old, new) for (name, old), new in pairs}
+                self._whitened, self._schedule = whitened, (first, end)
+                parameters = McRBMParameters(*recipe.layout.unpack(state.vector))
+                return self._adopt(parameters, preprocessing, seed, state.epoch, state)
+
+            state, sampler = state.moved(engine.backend.asarray), settings.sampler_for(self)
+            for i in engine.track(range(state.epoch, end), "Training", end - state.epoch):
+                left = (end - i) / (end - first), (end - i - 1) / (end - first)
+                pace = None if partial else left
+                state, record = training.run_epoch(state, deck, recipe, sampler, seed, pace, share)
+                records.append(record)
+                yield functools.partial(keep, state, len(records))
+            keep(state, len(records))
+
+    @contextmanager
+    def _deck(self, X: Any, go_on: bool, engine: Engine) -> Iterator[tuple[Deck, Preprocessing]]:
+        """Check and preprocess the rows. Of a large file or Dask, a sample sets the whitening."""
+        with ExitStack() as stack:
+            if is_dask(X) or is_mapped(X):
+                check_columns(self, X, reset=not go_on)
+                table = stack.enter_context(batches.on_this_machine(X, engine))
+                some = batches.sample_of(table)
+            else:
+                table = some = validate_data(self, X, dtype=FLOATS, reset=not go_on)
+            steps = self._preprocessing if go_on else settings.preprocessing_for(self, some)
+            steps = steps.decided_by(some)
+
+            def visible(rows: np.ndarray) -> np.ndarray:
+                return self._by_blocks(rows, steps, lambda v: v, np.float32, 0)
+
+            move = engine.backend.asarray
+            if len(some) == len(table):
+                yield Deck.in_memory(visible(some), move), steps
+            else:
+                yield Deck.on_disk(table, visible(some), lambda rows: move(visible(rows))), steps
 
     def _draw_seed(self) -> int:
         return int(generator(self.random_state).integers(2**53))

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from phimap.compute.arguments import check_count, generator
 from phimap.compute.backend import Array
 from phimap.compute.engine import Engine
+from phimap.data.rowwise import rowwise
 from phimap.mcrbm import annealing, energy, imputation
 from phimap.mcrbm.annealing import LogPartition
 from phimap.mcrbm.dynamics import dynamics_of
@@ -44,18 +45,22 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _n_features_out(self) -> int:
         return len(self.parameters_.b_c) + len(self.parameters_.b_m)
 
+    @rowwise
     def preprocess(self, X: ArrayLike) -> np.ndarray:
         """Give the visible values, on which `parameters_` act: (rows, n_components_)."""
         return self._infer(self._checked(X), lambda w, v: v)
 
+    @rowwise
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give each unit's probability of being on: the covariance units, then the mean units."""
         return self._infer(self._checked(X), energy.probabilities)
 
+    @rowwise
     def free_energy(self, X: ArrayLike) -> np.ndarray:
         """Give the free energy of each preprocessed row. It is high for an unusual row."""
         return self._infer(self._checked(X), energy.free_energy)
 
+    @rowwise
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Give each row's log density, in the units of X.
 

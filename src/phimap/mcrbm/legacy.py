@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import io
 
+from phimap.archive.atomic import replacing
 from phimap.mcrbm import energy, lab_preprocessing
 from phimap.mcrbm.energy import Weights
 from phimap.mcrbm.parameters import McRBMParameters
@@ -190,10 +190,8 @@ def write_weights(path: File, w: Weights, whitened: bool, n_epochs: int) -> None
     path = Path(path)
     if path.is_dir():
         path /= f"ws_fac{len(w.P)}_cov{len(w.b_c)}_mean{len(w.b_m)}.mat"
-    with TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, "weights.mat")
-        io.savemat(draft, stored | {"epoch": n_epochs - 1})
-        draft.replace(path)
+    with replacing(path) as draft:
+        io.savemat(draft, stored | {"epoch": n_epochs - 1}, appendmat=False)
 
 
 def script_probabilities(w: Weights, v: np.ndarray) -> np.ndarray:

@@ -107,10 +107,10 @@ def _recipe(rbm: Any, sizes: tuple[int, ...], kept: Any = False) -> tuple[Recipe
     return kind(Layout(D, M, mask | kept, _normalizes(rbm)), rate, *schedule), P
 
 
-def begin(rbm: Any, rows: np.ndarray, seed: int) -> tuple[Recipe, State]:
+def begin(rbm: Any, rows: np.ndarray, n_rows: int, seed: int) -> tuple[Recipe, State]:
     """Draw the first weights, and start one chain at a random row for each row of a batch."""
     rng = np.random.default_rng(seed)
-    recipe, P = _recipe(rbm, (rows.shape[1], *_sizes(rbm, *rows.shape)))
+    recipe, P = _recipe(rbm, (rows.shape[1], *_sizes(rbm, n_rows, rows.shape[1])))
     w, memory = recipe.start(P, rng)
     chains = rows[rng.integers(len(rows), size=rbm.batch_size)]
     vector = recipe.layout.pack(w)

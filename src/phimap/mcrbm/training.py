@@ -11,6 +11,7 @@ from phimap.compute.backend import Array, backend_of
 from phimap.compute.crew import Share
 from phimap.compute.lanes import LANES
 from phimap.mcrbm import gibbs, hmc, scouting
+from phimap.mcrbm.batches import Deck
 from phimap.mcrbm.dynamics import Contrast, PlainDynamics, dynamics_of
 from phimap.mcrbm.energy import free_energy
 from phimap.mcrbm.layout import Layout
@@ -67,7 +68,7 @@ class Update(NamedTuple):
 
 def run_epoch(
     state: State,
-    rows: Array,
+    deck: Deck,
     recipe: Recipe,
     sampler: Sampler,
     seed: int,
@@ -79,12 +80,12 @@ def run_epoch(
     `pace` is the share of the learning rate at the epoch's start and end. With no end in sight,
     give None, and the rate falls with the root of the number of updates.
     """
-    backend, rng = backend_of(rows), np.random.default_rng([seed, state.epoch + 1])
+    backend, rng = backend_of(state.vector), np.random.default_rng([seed, state.epoch + 1])
     vector, memory, chains = (
         backend.xp.asarray(array, copy=True) for array in (state.vector, state.memory, state.chains)
     )
     step, average = state.step_size, state.rejection
-    dynamics, n_batches = dynamics_of(recipe.layout, vector), -(-len(rows) // recipe.batch_size)
+    dynamics, n_batches = dynamics_of(recipe.layout, vector), -(-deck.n_rows // recipe.batch_size)
     n_shards = _count_shards(recipe.layout, len(chains)) if backend.has_fused_kernels else 1
     *streams, scouting_rng = rng.spawn(n_shards + 1)
 
@@ -95,10 +96,8 @@ def run_epoch(
         v, accepted, _ = dynamics.move(dynamics.target, v, draws, sampler.n_steps)
         return v, int(backend.xp.count_nonzero(accepted))
 
-    shuffled = rows[rng.permutation(len(rows))]
     data_energy = chain_energy = n_accepted = n_moves = 0.0
-    for i in range(n_batches):
-        batch = shuffled[i * len(rows) // n_batches : (i + 1) * len(rows) // n_batches]
+    for i, batch in enumerate(deck.batches(rng, n_batches)):
         starts = chains if sampler.persistent else batch
         try:
             update = _update(dynamics, batch, starts, move, streams, share)
@@ -128,7 +127,7 @@ def run_epoch(
                 recipe, state.epoch + 1, f"the precision became {float(vector[-1]):.3g}"
             )
 
-    record = Record(data_energy / len(rows), chain_energy / n_moves, n_accepted / n_moves, step)
+    record = Record(data_energy / deck.n_rows, chain_energy / n_moves, n_accepted / n_moves, step)
     state = State(
         vector, memory, chains, step, average, state.epoch + 1, state.n_updates + n_batches
     )

@@ -1,0 +1,1 @@
+"""A versioned file of arrays and JSON."""

@@ -1,0 +1,125 @@
+"""Rows that are read a chunk at a time: from a memory-mapped file, or from Dask."""
+
+import mmap
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from phimap.compute.engine import Engine
+
+R = TypeVar("R")
+
+_CHUNK_VALUES = 2**19
+_WORKING_COPIES = 12  # of a chunk, at the most, while it is in use
+
+
+def is_dask(values: Any) -> bool:
+    """Say whether these are a Dask array, data frame or series."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
+
+
+def is_mapped(values: Any) -> bool:
+    """Say whether an array lies in a file."""
+    return isinstance(values, np.memmap) and values.filename is not None
+
+
+def read(values: Any, which: Any) -> np.ndarray:
+    """Copy some rows of an array into memory."""
+    rows = np.array(values[which])
+    if is_mapped(values) and values.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        # Pages that were read would otherwise count as this process's memory. In mode "c" they
+        # may hold the only copy of a change.
+        while not isinstance(values, mmap.mmap):
+            values = values.base
+        values.madvise(mmap.MADV_DONTNEED)
+    return rows
+
+
+def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record or check the number and names of the columns, without reading a row."""
+    if X.ndim != 2 or not X.shape[1]:
+        raise ValueError(
+            f"X has the shape {X.shape}, and needs rows and at least one column. Reshape a single "
+            "column with X[:, None]."
+        )
+    empty = np.empty((0, X.shape[1]))
+    if hasattr(X, "columns"):
+        import pandas as pd
+
+        empty = pd.DataFrame(empty, columns=X.columns)
+    validate_data(estimator, empty, reset=reset, skip_check_array=True)
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows, in memory."""
+
+    start: int
+    X: np.ndarray  # finite, float64
+    others: tuple[Any, ...]  # the same rows of the source's other arrays
+
+
+class Source:
+    """X and other arrays of as many rows, cut at places that depend on X's shape alone.
+
+    So the kind of array, its own chunks, the threads and the memory change no result.
+    """
+
+    def __init__(self, X: Any, **others: Any) -> None:
+        arrays = [_as_array(values) for values in (X, *others.values())]
+        self.n_rows, self.n_columns = arrays[0].shape
+        if not self.n_rows:
+            raise ValueError("X has no rows. Give at least one.")
+        for name, values in zip(others, arrays[1:], strict=True):
+            if np.ndim(values) and len(values) != self.n_rows:
+                raise ValueError(
+                    f"X has {self.n_rows:,} rows and {name} has {len(values):,}. Give one value "
+                    "for each row."
+                )
+        self.arrays = arrays
+        self.chunk_rows = int(np.clip(_CHUNK_VALUES // self.n_columns, 4096, 65_536))
+
+    def map(
+        self, function: Callable[[Chunk, Engine], R], engine: Engine, label: str
+    ) -> Iterator[R]:
+        """Yield the function's result on each chunk, in order. For Dask it must pickle."""
+        starts = range(0, self.n_rows, self.chunk_rows)
+        if any(map(is_dask, self.arrays)):
+            from phimap.data import cluster
+
+            task = partial(_apply, function, replace(engine, n_threads=1, verbose=False))
+            return engine.track(cluster.map_chunks(task, starts, self.arrays), label, len(starts))
+
+        each = 8 * _WORKING_COPIES * self.chunk_rows * self.n_columns
+        n = max(1, min(engine.n_threads, len(starts), engine.memory // each))
+        inner = replace(
+            engine, n_threads=engine.n_threads // n, memory=engine.memory // n, verbose=False
+        )
+
+        def work(start: int) -> R:
+            rows = slice(start, start + self.chunk_rows)
+            parts = (read(a, rows) if np.ndim(a) else a for a in self.arrays)
+            return _apply(function, inner, start, *parts)
+
+        return replace(engine, n_threads=n).map(work, starts, label)
+
+
+def _as_array(values: Any) -> Any:
+    if is_dask(values):
+        from phimap.data import cluster
+
+        return cluster.as_array(values)
+    return values if values is None or np.isscalar(values) else np.asanyarray(values)
+
+
+def _apply(function: Callable[..., R], engine: Engine, start: int, X: Any, *others: Any) -> R:
+    try:
+        rows = check_array(X, dtype=np.float64, input_name="X")
+        return function(Chunk(start, rows, others), engine)
+    except ValueError as error:
+        raise ValueError(f"Among rows {start:,} to {start + len(X) - 1:,}: {error}") from error

@@ -1,0 +1,94 @@
+"""The training rows, dealt out in shuffled batches from memory or from a file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numpy as np
+
+from phimap.compute.backend import Array, backend_of
+from phimap.compute.engine import Engine
+from phimap.data.sources import Chunk, Source, is_dask, read
+
+_VALUES_AT_ONCE = 2**20
+_RUNS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Deck:
+    """Visible values, in float32."""
+
+    n_rows: int
+    typical: np.ndarray  # all of them, or a random sample
+    shuffled: Callable[[np.random.Generator], Iterator[Array]]  # every row once, in pieces
+
+    @classmethod
+    def in_memory(cls, rows: np.ndarray, move: Callable[[np.ndarray], Array]) -> "Deck":
+        """Keep all rows on a backend."""
+        moved = move(rows)
+        return cls(len(rows), rows, lambda rng: iter([moved[rng.permutation(len(rows))]]))
+
+    @classmethod
+    def on_disk(cls, X: np.ndarray, typical: np.ndarray, visible: Callable[..., Array]) -> "Deck":
+        """Read short runs of rows from all over a file, and shuffle as many as fit in a piece."""
+        length = max(rows_at_once(X.shape[1]) // _RUNS_AT_ONCE, 1)
+
+        def shuffled(rng: np.random.Generator) -> Iterator[Array]:
+            runs = rng.permutation(np.arange(0, len(X), length))
+            for starts in np.array_split(runs, -(-len(runs) // _RUNS_AT_ONCE)):
+                numbers = (np.sort(starts)[:, None] + np.arange(length)).ravel()
+                # In parts, since the system maps in many pages around each one that is read.
+                parts = [read(X, part) for part in np.array_split(numbers[numbers < len(X)], 16)]
+                rows = np.concatenate(parts)
+                yield visible(rows[rng.permutation(len(rows))])
+
+        return cls(len(X), typical, shuffled)
+
+    def batches(self, rng: np.random.Generator, n_batches: int) -> Iterator[Array]:
+        """Yield every row once, in batches whose sizes differ by one at most."""
+        pieces = self.shuffled(rng)
+        left = next(pieces)
+        for i in range(n_batches):
+            size = (i + 1) * self.n_rows // n_batches - i * self.n_rows // n_batches
+            while len(left) < size:
+                left = backend_of(left).xp.concat([left, next(pieces)])
+            yield left[:size]
+            left = left[size:]
+
+
+def rows_at_once(n_columns: int) -> int:
+    """Give the most rows that are shuffled together; a larger file is streamed."""
+    return max(_VALUES_AT_ONCE // n_columns, 16 * _RUNS_AT_ONCE)
+
+
+@contextmanager
+def on_this_machine(X: Any, engine: Engine) -> Iterator[np.ndarray]:
+    """Yield checked rows as a mapped array. Dask's are computed once, into a temporary file."""
+    source = Source(X)
+    if not is_dask(X):
+        for _ in source.map(lambda chunk, engine: None, engine, "Checking"):
+            pass
+        yield X
+        return
+    with NamedTemporaryFile() as file:
+        for rows in source.map(_rows_of, engine, "Fetching"):
+            file.write(rows.tobytes())
+        file.flush()
+        yield np.memmap(file, float, "r", shape=(source.n_rows, source.n_columns))
+
+
+def _rows_of(chunk: Chunk, engine: Engine) -> np.ndarray:
+    return chunk.X
+
+
+def sample_of(X: np.ndarray) -> np.ndarray:
+    """Give rows from all over a file, spaced by the golden ratio so that no cycle biases them."""
+    count = rows_at_once(X.shape[1])
+    if len(X) <= count:
+        return read(X, slice(None))
+    numbers = ((np.arange(count) + np.arange(count) * 0.6180339887 % 1) * len(X) / count).astype(
+        int
+    )
+    return np.concatenate([read(X, part) for part in np.array_split(numbers, len(X) // count)])

@@ -1,0 +1,56 @@
+"""Model files: `save` and `load`."""
+
+from typing import Any
+
+from phimap.archive import container, values
+from phimap.archive.container import File
+from phimap.storage.catalogue import KINDS
+
+
+def save(model: Any, path: File) -> None:
+    """Write a model to a file of arrays and JSON, which every later version of phimap opens.
+
+    An earlier file at that path stays whole until the new one is complete.
+
+    Parameters
+    ----------
+    model : estimator, McRBMParameters or Pipeline
+        Any of phimap's, fitted or not. A GP with ``correction="full"`` holds its training rows.
+    path : path
+        By custom it ends in ``.phimap``.
+
+    Raises
+    ------
+    TypeError
+        If the model holds something that is not phimap's, such as a step from another library.
+    """
+    if not any(type(model) is kind.cls for kind in KINDS.values()):
+        raise TypeError(
+            f"save takes a phimap estimator or a Pipeline of them, then a path, and was given a "
+            f"{type(model).__name__}."
+        )
+    container.write(path, *values.encode(model, KINDS))
+
+
+def load(path: File) -> Any:
+    """Open a file that `save` or the command line wrote. Nothing in it is run as code.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    estimator
+        As it was saved. One that was fitted on a GPU moves to the CPU if there is none here.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut off, damaged, not a model, or from a newer version.
+    """
+    tree, arrays = container.read(path)
+    try:
+        return values.decode(tree, arrays, KINDS)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise container.damaged(path, error) from error

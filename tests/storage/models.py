@@ -1,0 +1,84 @@
+"""One small model of each kind, and everything that it answers."""
+
+import numpy as np
+import pandas as pd
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, ExpSineSquared, WhiteKernel
+from sklearn.pipeline import make_pipeline
+
+import phimap
+
+_rng = np.random.default_rng(0)
+X = np.column_stack([_rng.normal(size=60), _rng.lognormal(size=60)])
+y = np.sin(2 * X[:, 0]) + np.log(X[:, 1]) + 0.05 * _rng.normal(size=60)
+LABELS = np.array(["low", "mid", "high"])[np.digitize(y, [-0.5, 0.5])]
+IMAGES = _rng.random((6, 6, 6))
+
+
+def _rbm():
+    return phimap.McRBM(3, n_mean_units=2, max_iter=2, random_state=0)
+
+
+def _local():
+    x = np.linspace(0, 9, 3100)[:, None]
+    fixed = {"length_scale": 1, "signal_variance": 1, "noise_variance": 0.1}
+    gp = phimap.GPRegressor("rbf", **fixed, n_components=5, n_neighbors=8, random_state=0)
+    return gp.fit(x, np.sin(x[:, 0])).partial_fit(x[:9] + 0.5, np.zeros(9))
+
+
+def _with_density():
+    rbm = _rbm().fit(X)
+    rbm.log_partition(n_steps=200)
+    return rbm
+
+
+def _objects():
+    kernel = ConstantKernel() * RBF() + ExpSineSquared(2, 3, "fixed", "fixed") + WhiteKernel()
+    return phimap.GPRegressor(kernel, n_components=8, random_state=0).fit(X[:, :1], y)
+
+
+def _linear(features, correction):
+    gp = phimap.GPRegressor(features=features, n_components=10, correction=correction)
+    return gp.set_params(random_state=0).fit(X, np.column_stack([y, 100 * X[:, 0]]))
+
+
+FRAME = pd.DataFrame(X, columns=["a", "b"])
+# name: how to make it, and its queries
+MODELS = {
+    "eigen": (lambda: phimap.EigenFeatures(n_components=4).fit(X), X),
+    "nystroem": (lambda: phimap.NystroemFeatures(n_components=4, random_state=0).fit(FRAME), FRAME),
+    "taylor": (lambda: phimap.TaylorFeatures(degree=2).fit(X), X),
+    "exact": (
+        lambda: phimap.GPRegressor(n_components=6, calibrate=True, random_state=0).fit(X, y),
+        X,
+    ),
+    "local": (_local, np.abs(X[:, :1])),
+    "variance": (lambda: _linear("eigen", "variance"), X),
+    "none": (lambda: _linear("taylor", "none"), X),
+    "objects": (_objects, X[:, :1]),
+    "classifier": (lambda: phimap.GPClassifier(n_components=6, random_state=0).fit(X, LABELS), X),
+    "mcrbm": (_with_density, X),
+    "states": (lambda: phimap.LatentStates().fit(X, LABELS), X),
+    "patches": (
+        lambda: phimap.PatchFeatures(_rbm(), patch_size=2, random_state=0).fit(IMAGES),
+        IMAGES,
+    ),
+    "pipeline": (
+        lambda: make_pipeline(_rbm(), phimap.GPRegressor(n_components=6, random_state=0)).fit(X, y),
+        X,
+    ),
+}
+_METHODS = ("transform", "residual", "predict", "predict_proba", "predict_interval", "novelty")
+
+
+def answers(model, queries):
+    names = (name for name in (*_METHODS, "score_samples") if hasattr(model, name))
+    return {name: np.asarray(getattr(model, name)(queries[:5])) for name in names}
+
+
+def assert_same(found, expected):
+    assert found.keys() == expected.keys() and found
+    for name, values in found.items():
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(values, expected[name], rtol=1e-6, atol=1e-8)
+        else:
+            assert values.tolist() == np.asarray(expected[name]).tolist()

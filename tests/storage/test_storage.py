@@ -1,0 +1,199 @@
+import io
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import phimap
+from phimap.archive import container, values
+from phimap.storage.catalogue import KINDS
+from tests.storage.models import MODELS, X, answers, assert_same, y
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "gp.phimap"
+    phimap.save(MODELS["local"][0](), path)
+    return path
+
+
+def again(model, folder):
+    phimap.save(model, folder / "model.phimap")
+    return phimap.load(folder / "model.phimap")
+
+
+def rezipped(path, change, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path.with_suffix(".edited"), "w", compression) as archive:
+        for name, contents in members.items():
+            archive.writestr(name, contents)
+    return path.with_suffix(".edited")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_answers_as_the_saved_one(name, tmp_path):
+    make, queries = MODELS[name]
+    model = make()
+    loaded = again(model, tmp_path)
+    assert vars(loaded).keys() == vars(model).keys()
+    assert_same(answers(loaded, queries), answers(model, queries))
+    assert repr(again(clone(model), tmp_path)) == repr(model)
+
+
+@pytest.mark.parametrize("name", ["exact", "local", "mcrbm"])
+def test_a_loaded_model_goes_on_learning_as_the_saved_one(name, tmp_path):
+    make, queries = MODELS[name]
+    model = make()
+    loaded = again(model, tmp_path)
+    for each in (model, loaded):
+        each.partial_fit(queries + 0.1, y)
+    assert_same(answers(loaded, queries), answers(model, queries))
+
+
+def test_parameters_and_generators_are_kept(tmp_path):
+    parameters = phimap.McRBMParameters([[2.0]], [[-1.0]], [[1.0]], [2.0], [0.0], precision=3)
+    assert again(parameters, tmp_path).free_energy([[1.0]]) == parameters.free_energy([[1.0]])
+    for rng in (np.random.default_rng(1), np.random.RandomState(1)):
+        assert again(phimap.McRBM(random_state=rng), tmp_path).random_state.random() == rng.random()
+
+
+def test_data_frames_keep_their_types_and_gaps():
+    days = pd.to_datetime(["2020-01-01 10:00", None, "2021-06-01 00:00"])
+    columns = {
+        "number": [1.5, np.nan, np.inf],
+        "count": pd.array([1, None, 3], "Int64"),
+        "text": ["a", None, "=1"],
+        "kind": pd.Categorical(["x", "y", None]),
+        "day": days,
+        "zoned": days.tz_localize("Europe/Paris"),
+        7: [True, False, True],
+    }
+    frame = pd.DataFrame(columns, index=[5, 3, 9])
+    tree, arrays = values.encode(frame, KINDS)
+    tree = json.loads(json.dumps(tree, allow_nan=False))
+    pd.testing.assert_frame_equal(values.decode(tree, arrays, KINDS), frame)
+
+
+def test_what_is_not_phimaps_is_refused_and_the_earlier_file_stays(tmp_path):
+    class Mine(RBF):
+        pass
+
+    path = tmp_path / "model.phimap"
+    path.write_text("earlier")
+    with pytest.raises(TypeError, match="StandardScaler"):
+        phimap.save(make_pipeline(StandardScaler(), phimap.GPRegressor()), path)
+    with pytest.raises(TypeError, match="Mine"):
+        phimap.save(phimap.GPRegressor(Mine()), path)
+    with pytest.raises(TypeError, match="then a path"):
+        phimap.save(path, phimap.GPRegressor())
+    assert [p.read_text() for p in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_gpu_model_moves_to_the_cpu_where_there_is_none(tmp_path, monkeypatch):
+    monkeypatch.setattr("phimap.storage.kinds.has_gpu", lambda: False)
+    model = MODELS["exact"][0]()
+    expected = model.predict(X)
+    model.device = model.features_.device = "cuda"
+    loaded = again(model, tmp_path)
+    assert loaded.device == loaded.features_.device == "cpu"
+    np.testing.assert_allclose(loaded.predict(X), expected)
+
+
+def test_cut_off_foreign_and_newer_files_are_told_apart(saved, tmp_path):
+    (tmp_path / "cut").write_bytes(saved.read_bytes()[:5000])
+    with pytest.raises(ValueError, match="cut off"):
+        phimap.load(tmp_path / "cut")
+    np.savez(tmp_path / "other.npz", a=X)
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "empty").touch()
+    for name in ("other.npz", "table.csv", "empty"):
+        with pytest.raises(ValueError, match="not a phimap model"):
+            phimap.load(tmp_path / name)
+
+    def edit(old, new):
+        return lambda files: files.update({"model.json": files["model.json"].replace(old, new)})
+
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        phimap.load(rezipped(saved, edit(b'"version": 1', b'"version": 2')))
+    with pytest.raises(ValueError, match="damaged or was edited"):
+        phimap.load(rezipped(saved, edit(b'"rbf"', b'"matern12"')))
+
+
+def test_a_file_that_unpacks_too_far_is_refused(saved):
+    assert phimap.load(rezipped(saved, lambda files: None, zipfile.ZIP_DEFLATED)).kernel_ == "rbf"
+    bomb = rezipped(saved, lambda f: f.update({"0.npy": bytes(12 * 10**7)}), zipfile.ZIP_DEFLATED)
+    with pytest.raises(ValueError, match="unpacks to 120 MB"):
+        phimap.load(bomb)
+
+
+def test_pickles_are_never_opened(saved, tmp_path, monkeypatch):
+    buffer = io.BytesIO()
+    np.save(buffer, np.array([{}], object))
+    monkeypatch.setattr(container, "_digest", lambda tree, archive: "")
+    phimap.save(MODELS["taylor"][0](), tmp_path / "m")
+    with pytest.raises(ValueError, match="allow_pickle"):
+        phimap.load(rezipped(tmp_path / "m", lambda f: f.update({"0.npy": buffer.getvalue()})))
+
+
+@given(st.lists(st.tuples(st.integers(-40_000, 2000), st.integers(0, 255)), min_size=1, max_size=4))
+def test_changed_bytes_give_the_same_model_or_a_clear_error(saved, changes):
+    contents = bytearray(saved.read_bytes())
+    for place, byte in changes:
+        contents[place] = byte
+    saved.with_suffix(".fuzzed").write_bytes(contents)
+    try:
+        loaded = phimap.load(saved.with_suffix(".fuzzed"))
+    except container.ModelFileError as error:
+        assert ".fuzzed" in str(error)
+    else:
+        np.testing.assert_array_equal(loaded.coef_, phimap.load(saved).coef_)
+
+
+def test_no_array_of_the_wrong_shape_reaches_compiled_code(saved):
+    tree, arrays = container.read(saved)
+    expected, n_refused = phimap.load(saved).predict([[1.0]], return_std=True), 0
+    for i, array in enumerate(arrays):
+        if array.ndim:
+            wrong = [*arrays[:i], np.concatenate([array, array], axis=-1), *arrays[i + 1 :]]
+            try:
+                found = values.decode(tree, wrong, KINDS).predict([[1.0]], return_std=True)
+            except ValueError:
+                n_refused += 1
+            else:
+                assert np.shape(found) == np.shape(expected)
+    assert n_refused > 10
+
+
+SAVE = """
+import os, resource, signal, sys
+import numpy as np
+from phimap.archive import container
+
+if sys.argv[2] == "full":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+else:
+    os.fsync = lambda descriptor: os.kill(os.getpid(), signal.SIGKILL)
+container.write(sys.argv[1], None, [np.zeros(10_000)])
+"""
+
+
+@pytest.mark.parametrize("fate", ["full", "killed"])
+def test_a_full_disk_or_a_kill_during_a_save_leaves_the_earlier_file(fate, saved, tmp_path):
+    path = tmp_path / "model.phimap"
+    path.write_bytes(saved.read_bytes())
+    run = subprocess.run([sys.executable, "-c", SAVE, path, fate], capture_output=True, text=True)
+    assert "too large" in run.stderr if fate == "full" else run.returncode == -9
+    assert path.read_bytes() == saved.read_bytes()
+    assert fate == "killed" or list(tmp_path.iterdir()) == [path]
