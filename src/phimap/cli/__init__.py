@@ -1,13 +1,28 @@
 """The command line. Commands import their libraries when they run, so that help is instant."""
 
+from typing import Annotated
+
 import typer
 
 from phimap.cli.demo import demo
 
-app = typer.Typer(no_args_is_help=True, add_completion=False)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"phimap {version('phimap')}")
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Feature maps for linear models: fast Gaussian processes and the mean-covariance RBM."""

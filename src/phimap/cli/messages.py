@@ -1,0 +1,82 @@
+"""Everything that is said on standard error. Users' words stay words there."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# What moves the cursor, starts an escape sequence or reverses the text's direction.
+CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
+
+
+def printable(text: Any) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return re.sub(f"[{CONTROLS}\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(message: str, style: str = "") -> None:
+    """Write a line to standard error. Nothing in it is markup."""
+    Console(stderr=True).print(Text(printable(message), style), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    """Write a warning to standard error."""
+    say(f"Warning: {message}", "yellow")
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table to standard error."""
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(Text(printable(heading)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(stderr=True).print(table)
+
+
+def guarded(command: Command) -> Command:
+    """Make a command end a user's mistake with a sentence and exit status 2.
+
+    A mistake is a ValueError, an OSError, an ImportError (a missing extra) or a MemoryError.
+    Python's warnings become plain lines, each said once.
+    """
+
+    @wraps(command)
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        said = set()
+
+        def show(message: Any, *_: Any, **__: Any) -> None:
+            if str(message) not in said:
+                said.add(str(message))
+                warn(str(message))
+
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = show
+                return command(*arguments, **keywords)
+        except BrokenPipeError:  # the reader, such as head, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+        except OSError as error:
+            known = error.strerror and error.filename
+            problem = (
+                f"{error.filename}: {error.strerror}. Check the path." if known else str(error)
+            )
+        except MemoryError:
+            problem = "The memory ran out. Give a smaller --memory, or use fewer rows or columns."
+        except (ValueError, ImportError) as error:
+            problem = str(error)
+        say(f"Error: {problem}", "red")
+        raise typer.Exit(2)
+
+    return cast(Command, run)

@@ -1,0 +1,102 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from phimap.data.options import Notation, ReadOptions
+
+
+def _reading(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Reading the table", **settings)
+
+
+def _resource(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Resources", **settings)
+
+
+MEMORY = "512MB"
+
+Seed = Annotated[
+    int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Repeat a run exactly.")
+]
+Memory = Annotated[
+    str, _resource("--memory", metavar="SIZE", help="The budget for temporary arrays.")
+]
+Jobs = Annotated[int | None, _resource("--jobs", min=1, help="Threads; all cores by default.")]
+Device = Annotated[Literal["cpu", "cuda"], _resource("--device", help="Where to compute.")]
+ModelOutput = Annotated[
+    Path, typer.Option("--output", "-o", dir_okay=False, help="The model file to write.")
+]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        dir_okay=False,
+        help="A .csv, .tsv, .csv.gz or .parquet file; CSV on standard output by default.",
+    ),
+]
+
+
+def _read_options(
+    key: Annotated[
+        str | None,
+        _reading(
+            metavar="NAME", help="The sheet, or the arrays of an .npz or .mat file: a or a,b."
+        ),
+    ] = None,
+    header: Annotated[
+        int | None,
+        _reading(min=0, metavar="LINE", help="The line with the column names; 0 for none."),
+    ] = None,
+    separator: Annotated[
+        str | None, _reading(metavar="MARK", help="What stands between fields: ';', '\\t', ...")
+    ] = None,
+    encoding: Annotated[
+        Literal["utf-8", "utf-16", "latin-1"], _reading(help="Of a text file.")
+    ] = "utf-8",
+    missing: Annotated[
+        list[str] | None,
+        _reading(metavar="CODE", help="A number or word that stands for a gap. Repeatable."),
+    ] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, _reading(help="The decimal mark, for values such as 1,234.")
+    ] = None,
+    day_first: Annotated[
+        bool | None,
+        _reading("--day-first/--month-first", help="The order in dates such as 01/02/2024."),
+    ] = None,
+) -> ReadOptions:
+    notation = Notation(tuple(missing or ()), decimal, day_first)
+    return ReadOptions(key, header, separator, encoding, notation)
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, which reach it as its parameter ``reading``."""
+    added = inspect.signature(_read_options).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in [*own, *added.values()]]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        reading = _read_options(**{name: given.pop(name) for name in added})
+        command(reading=reading, **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run
+
+
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work, a file that cannot be written or that the command reads."""
+    if output is None:
+        return
+    if not output.absolute().parent.is_dir():
+        raise ValueError(f"There is no folder {output.parent} for --output. Make it first.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"--output would overwrite the input {output}. Choose another name.")

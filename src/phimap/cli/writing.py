@@ -1,0 +1,96 @@
+"""Writing a table, chunk by chunk, to standard output or to a file that appears only when whole."""
+
+import gzip
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from phimap.archive.atomic import replacing
+from phimap.cli.messages import printable
+from phimap.data.tables import BINARY_SUFFIXES
+from phimap.data.values import TEXT, is_typed_number
+
+_FORMULA = r"\s*[-+=@]|[\t\r]"
+_HARMLESS = r"\s*(?:[-+]?[0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?|--|[-+]inf)\s*"
+
+
+def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:
+    """Write frames with the same columns as one table, without their index.
+
+    Parameters
+    ----------
+    chunks : iterable of DataFrame
+        They are asked for one at a time.
+    output : Path or None
+        Its suffix picks Parquet, TSV or CSV, and .gz compresses. None is CSV on standard output.
+        In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe first.
+
+    Returns
+    -------
+    int
+        The number of rows.
+    """
+    sizes = []
+
+    def tallied() -> Iterator[pd.DataFrame]:
+        for chunk in chunks:
+            sizes.append(len(chunk))
+            yield chunk
+
+    suffixes = [] if output is None else [suffix.lower() for suffix in output.suffixes[-2:]]
+    if output is None:
+        for text in _as_text(tallied(), ","):
+            sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
+        sys.stdout.buffer.flush()
+    elif output.suffix.lower() == ".parquet":
+        with replacing(output) as temporary:
+            _write_parquet(tallied(), temporary)
+    elif output.suffix.lower() in BINARY_SUFFIXES:
+        raise ValueError(f"Cannot write a {output.suffix} file. Choose .csv, .tsv or .parquet.")
+    else:
+        opened = gzip.open if suffixes[-1:] == [".gz"] else open
+        with replacing(output) as temporary, opened(temporary, "wb") as file:
+            for text in _as_text(tallied(), "\t" if ".tsv" in suffixes else ","):
+                file.write(text.encode())
+    return sum(sizes)
+
+
+def _write_parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:
+    tables = (
+        pa.table({str(name): _typed(column) for name, column in chunk.items()}) for chunk in chunks
+    )
+    first = next(tables, pa.table({}))
+    with pq.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.cast(first.schema))
+
+
+def _typed(column: pd.Series) -> pa.Array:
+    """Give a column to Arrow. A sheet's column may mix types, and then becomes text."""
+    return pa.array(column.astype(TEXT) if column.dtype == object else column)
+
+
+def _as_text(chunks: Iterator[pd.DataFrame], separator: str) -> Iterator[str]:
+    for number, chunk in enumerate(chunks):
+        if number == 0:
+            yield separator.join(_fields(pd.Series(chunk.columns, dtype=object))) + "\n"
+        if len(chunk):
+            fields = [pa.array(_fields(column), pa.string()) for _, column in chunk.items()]
+            yield "\n".join(pc.binary_join_element_wise(*fields, separator).to_pylist()) + "\n"
+
+
+def _fields(column: pd.Series) -> pd.Series:
+    if is_typed_number(column):
+        return pd.Series(pa.array(column).cast(pa.string()), dtype=TEXT).fillna("")
+    text = column.astype(TEXT).fillna("")
+    risky = text.str.match(f"(?:{_FORMULA})") & ~text.str.fullmatch(_HARMLESS)
+    text = text.mask(risky, "'" + text) if risky.any() else text
+    # A spreadsheet may split at any of these, whichever one separates the fields.
+    awkward = text.str.contains('[",;\t\r\n]')
+    return text.mask(awkward, '"' + text.str.replace('"', '""') + '"') if awkward.any() else text

@@ -1,0 +1,59 @@
+"""Finding a column by its name, and quoting users' words in a message."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+_LISTED = 12
+
+
+def find_column(name: str, columns: Iterable[Any], what: str = "column") -> str:
+    """Give the column of this name, or the only one that differs in case, spaces or underscores.
+
+    Raises
+    ------
+    ValueError
+        If there is none. It names the nearest.
+    """
+    names = [str(column) for column in columns]
+    if (found := match_column(name, names)) is not None:
+        return found
+    folded = {_fold(column): column for column in names}
+    nearest = get_close_matches(_fold(name), folded, n=1)
+    hint = (
+        f"Did you mean {quoted(folded[nearest[0]])}?" if nearest else f"There are {listed(names)}."
+    )
+    raise ValueError(f"There is no {what} {quoted(name)}. {hint}")
+
+
+def match_column(name: str, names: list[str]) -> str | None:
+    """Give what `find_column` gives, or None."""
+    if name in names:
+        return name
+    folded = _fold(name)
+    alike = [other for other in names if _fold(other) == folded]
+    return alike[0] if len(alike) == 1 else None
+
+
+def quoted(value: Any) -> str:
+    """Give a name or a value in quotes, cut short, with its control characters spelt out."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Iterable[Any]) -> str:
+    """Give the first few values in quotes, and count the rest."""
+    values = list(values)
+    more = f" and {len(values) - _LISTED:,} more" if len(values) > _LISTED else ""
+    return ", ".join(map(quoted, values[:_LISTED])) + more
+
+
+def counted(number: int, noun: str) -> str:
+    """Give "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,0 +1,57 @@
+"""What a user may say about a table that its file leaves open. Nothing heavy is imported here."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes its values. None leaves a question to the values themselves.
+
+    Attributes
+    ----------
+    missing : tuple of str
+        Words and numbers that stand for a gap, beside the usual ones.
+    decimal : {".", ",", "both"} or None
+        The decimal mark, which decides only values such as 1,234. "both" refuses those.
+    day_first : bool or None
+        Whether 01/02/2024 is in February.
+    """
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def otherwise(self, other: "Notation") -> "Notation":
+        """Answer the open questions from another notation, and add its codes for a gap."""
+        return Notation(
+            tuple(dict.fromkeys(self.missing + other.missing)),
+            self.decimal or other.decimal,
+            other.day_first if self.day_first is None else self.day_first,
+        )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Where the table is in its file, and how it is written.
+
+    Attributes
+    ----------
+    key : str or None
+        The sheet of a workbook, or the array of an .npz or .mat file. Several arrays, named with
+        commas between, are put side by side.
+    header : int or None
+        The line with the column names, counted from 1, or 0 if there is none. None is line 1,
+        unless that line looks like data.
+    separator : str or None
+        What stands between the fields of a text file; None leaves it to DuckDB.
+    encoding : {"utf-8", "utf-16", "latin-1"}
+        Of a text file.
+    notation : Notation
+        For whatever turns the table's text into numbers and dates.
+    """
+
+    key: str | None = None
+    header: int | None = None
+    separator: str | None = None
+    encoding: str = "utf-8"
+    notation: Notation = Notation()

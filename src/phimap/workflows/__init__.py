@@ -1,0 +1,1 @@
+"""What the command line does, as plain Python: from a table to a model and its scores."""
