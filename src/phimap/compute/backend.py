@@ -1,18 +1,19 @@
 """The few array operations that formulas are written against, and their NumPy side.
 
 A formula finds its backend from its arguments with `backend_of`, and otherwise uses operators,
-indexing and the array API functions in ``backend.xp``. Another device needs one more class like
-`NumpyBackend`, and no change to the formulas.
+indexing and the array API functions in ``backend.xp``. `phimap.compute.tensors` is the
+PyTorch side.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, wraps
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from phimap.compute import blas, neighbours
+from phimap.compute.arguments import check_choice
 
 Array: TypeAlias = Any
 """An array of any backend."""
@@ -20,11 +21,29 @@ Searcher: TypeAlias = Callable[[np.ndarray, int], np.ndarray]
 """From queries and k to each one's k nearest row numbers, the nearest first."""
 
 
-class NumpyBackend:
+CPU_TENSORS = "_tensors"
+"""A private ``device`` with which tests run the GPU's code."""
+
+
+def _or_stacks(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a method for matrices take stacks of them too."""
+
+    @wraps(method)
+    def stacked(self: Any, *arrays: Array, **options: Any) -> Array:
+        if arrays[0].ndim == 2:
+            return method(self, *arrays, **options)
+        results = [method(self, *each, **options) for each in zip(*arrays, strict=True)]
+        return None if any(result is None for result in results) else np.stack(results)
+
+    return stacked
+
+
+class Backend:
     """Arrays in main memory. Products go to BLAS and release the GIL."""
 
     xp: Any = np
     has_fused_kernels = True
+    appetite = 1  # how many times more rows than a CPU core it is best given at once
 
     def asarray(self, values: Any) -> Array:
         """Move a NumPy array to this backend."""
@@ -49,6 +68,7 @@ class NumpyBackend:
         blas.mirror(out)
         return out
 
+    @_or_stacks
     def subtract_outer(self, symmetric: Array, a: Array) -> Array:
         """Give ``symmetric - a aᵀ``; the first argument may be overwritten."""
         out = np.ascontiguousarray(symmetric)
@@ -56,6 +76,7 @@ class NumpyBackend:
         blas.mirror(out)
         return out
 
+    @_or_stacks
     def cholesky(self, symmetric: Array) -> Array | None:
         """Give the lower Cholesky factor, or None where the matrix is not positive definite."""
         lower = np.array(symmetric, order="C")
@@ -64,12 +85,14 @@ class NumpyBackend:
         blas.clear_upper(lower)
         return lower
 
+    @_or_stacks
     def solve_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:
         """Give ``L⁻¹ b``, or ``L⁻ᵀ b``, for a matrix b."""
         out = np.array(b, dtype=lower.dtype, order="C")
         blas.trsm(np.ascontiguousarray(lower), transposed, False, out)
         return out
 
+    @_or_stacks
     def invert_lower(self, lower: Array) -> Array:
         """Give ``L⁻¹``."""
         out = np.array(lower, order="C")
@@ -93,15 +116,21 @@ class NumpyBackend:
         """Prepare indexed rows, numbered in turn, for nearest-neighbour queries."""
         return partial(neighbours.nearest, indexes)
 
+    def replay(self, function: Callable[..., Any], settings: tuple, *arrays: Array) -> Any:
+        """Give the arrays ``function(*settings, *arrays)``, which must not look at any value."""
+        return function(*settings, *arrays)
 
-NUMPY = NumpyBackend()
+
+NUMPY = Backend()
 
 
-def backend_of(array: Array) -> NumpyBackend:
+def backend_of(array: Array) -> Backend:
     """Give the backend that holds an array."""
-    if not isinstance(array, np.ndarray):
-        raise TypeError(f"No backend holds arrays of type {type(array).__name__}.")
-    return NUMPY
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    from phimap.compute.tensors import backend_on
+
+    return backend_on(array.device)
 
 
 def has_gpu() -> bool:
@@ -113,11 +142,23 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def backend_for(device: str) -> NumpyBackend:
+def backend_for(device: str) -> Backend:
     """Give the backend that an estimator's ``device`` argument names."""
-    if device != "cpu":
+    if device != CPU_TENSORS:
+        check_choice("device", device, ["cpu", "cuda"])
+    if device == "cpu":
+        return NUMPY
+    if device == "cuda" and not has_gpu():
+        cause = "sees no CUDA device" if find_spec("torch") else "is not installed"
         raise ValueError(
-            f"device={device!r} is not available: this version of phimap computes on the CPU "
-            "only. Use device='cpu'."
+            f"device='cuda' needs PyTorch and an NVIDIA GPU, and PyTorch {cause}. With such a GPU, "
+            "run pip install 'phimap[gpu]' (in a clone: '.[gpu]'); without, use device='cpu'."
         )
-    return NUMPY
+    import torch
+
+    return backend_of(torch.empty(0, device="cuda" if device == "cuda" else "cpu"))
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """Give them between the rows of a and of b, or of two stacks, subtracting first."""
+    return sum((a[..., :, None, c] - b[..., None, :, c]) ** 2 for c in range(a.shape[-1]))

@@ -10,7 +10,7 @@ from joblib import cpu_count
 from rich.console import Console
 from rich.progress import track
 
-from phimap.compute.backend import NUMPY, NumpyBackend, backend_for
+from phimap.compute.backend import NUMPY, Backend, backend_for
 from phimap.compute.threads import ordered_map
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _CORES = cpu_count()
 class Engine:
     """The resources of one call. They change its speed, never its result."""
 
-    backend: NumpyBackend = NUMPY
+    backend: Backend = NUMPY
     n_threads: int = _CORES
     memory: int = _USUAL_BYTES
     verbose: bool = False
@@ -34,9 +34,12 @@ class Engine:
     @classmethod
     def of(cls, estimator: Any) -> "Engine":
         """Check and read an estimator's ``device``, ``n_jobs``, ``memory`` and ``verbose``."""
+        backend, n_threads = backend_for(estimator.device), _count_threads(estimator.n_jobs)
+        if getattr(estimator, "_needs_cpu", False):
+            backend = NUMPY
         return cls(
-            backend_for(estimator.device),
-            _count_threads(estimator.n_jobs),
+            backend,
+            n_threads if backend is NUMPY else 1,  # a device does its own sharing out
             _count_bytes(estimator.memory),
             bool(estimator.verbose),
         )
@@ -53,6 +56,7 @@ class Engine:
 
     def slices(self, n_rows: int, row_bytes: int, most: int = 1024) -> list[slice]:
         """Cut rows into slices whose temporaries, in all threads together, fit the budget."""
+        most *= self.backend.appetite
         size = max(1, min(most, self.memory // (self.n_threads * max(row_bytes, 1))))
         return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 

@@ -54,6 +54,10 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     kernel: Any
     length_scale: Any
 
+    @property
+    def _needs_cpu(self) -> bool:
+        return is_object(self.kernel)
+
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the feature map from training rows.

@@ -54,12 +54,12 @@ class EigenFeatures(KernelFeatures):
         In the data's own units.
     n_components : int or None, default=None
         The most features. None keeps every eigenvalue above rounding level.
-    device : {"cpu"}, default="cpu"
+    device : {"cpu", "cuda"}, default="cpu"
         Where to compute.
     n_jobs : int or None, default=None
         Threads of `transform` and `residual`; None is all cores.
-    memory : int or str, default="512MB"
-        The budget for their temporary arrays.
+    memory : int or str, default="auto"
+        The budget for their temporary arrays, such as "2GB"; "auto" is 512 MB.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -65,12 +65,12 @@ class NystroemFeatures(KernelFeatures):
         The most features. There are fewer if the rows or their rank run out.
     random_state : int, numpy generator or None, default=None
         Seeds the choice of landmarks.
-    device : {"cpu"}, default="cpu"
+    device : {"cpu", "cuda"}, default="cpu"
         Where to compute.
     n_jobs : int or None, default=None
         Threads; None is all cores.
-    memory : int or str, default="512MB"
-        The budget for temporary arrays.
+    memory : int or str, default="auto"
+        The budget for temporary arrays, such as "2GB"; "auto" is 512 MB.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -38,8 +38,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Picks those patches. The transformer has its own.
     n_jobs : int, optional
         Threads over blocks of images; all cores by default.
-    memory : int or str, default="512MB"
-        A budget for temporaries.
+    memory : int or str, default="auto"
+        The budget for temporary arrays, such as "2GB"; "auto" is 512 MB.
     verbose : bool, default=False
 
     Attributes

@@ -81,12 +81,12 @@ class TaylorFeatures(KernelFeatures):
         The highest total degree.
     center : "mean", float or array-like of shape (n_columns,), default="mean"
         The point of expansion, in the data's own units.
-    device : {"cpu"}, default="cpu"
+    device : {"cpu", "cuda"}, default="cpu"
         Where to compute.
     n_jobs : int or None, default=None
         Threads; None is all cores.
-    memory : int or str, default="512MB"
-        The budget for temporary arrays.
+    memory : int or str, default="auto"
+        The budget for temporary arrays, such as "2GB"; "auto" is 512 MB.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -31,7 +31,7 @@ from phimap.gp.model import Mark, Model
 from phimap.gp.rows import Rows, merge
 from phimap.gp.sampling import Reader
 from phimap.gp.settings import Given
-from phimap.kernels.objects import ObjectKernel
+from phimap.kernels.objects import ObjectKernel, is_object
 from phimap.kernels.stationary import Stationary
 
 _MOST_ROWS_AT_ONCE = 1_000_000  # beyond this, rows in memory are streamed too, to spare the copies
@@ -41,6 +41,12 @@ class GPEstimator(BaseEstimator):
     """A GP on numeric targets. Subclasses say what the targets are, and use the held-out rows."""
 
     _model: Model
+    kernel: Any
+    features: Any
+
+    @property
+    def _needs_cpu(self) -> bool:
+        return is_object(self.kernel) or getattr(self.features, "_needs_cpu", False)
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         raise NotImplementedError

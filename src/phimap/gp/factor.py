@@ -21,14 +21,17 @@ def row_noise(noise: float, weights: np.ndarray) -> np.ndarray:
 
 def add_to_diagonal(matrix: Array, values: Array) -> Array:
     """Add to a matrix's diagonal in place, and give the matrix."""
-    at = backend_of(matrix).xp.arange(len(matrix), device=matrix.device)
-    matrix[at, at] += values
+    at = backend_of(matrix).xp.arange(matrix.shape[-1], device=matrix.device)
+    matrix[..., at, at] += values
     return matrix
 
 
 def factorise(symmetric: Array) -> Array:
     """Give the lower Cholesky factor, with jitter only after a failure."""
     backend = backend_of(symmetric)
+    if symmetric.ndim == 3:  # one matrix's failure must not change the others
+        lower = backend.cholesky(symmetric)
+        return backend.xp.stack(list(map(factorise, symmetric))) if lower is None else lower
     for jitter in JITTERS:
         if jitter:
             # A residual matrix's rounding error has the size of the kernel, not its own.

@@ -11,7 +11,7 @@ from phimap.compute.engine import Engine
 from phimap.compute.neighbours import split_rows
 from phimap.features.base import Basis
 from phimap.gp.kept import Kept
-from phimap.gp.local_solves import Region, Solves, solve
+from phimap.gp.local_solves import Region, Solves, bytes_a_query, solve
 from phimap.gp.posterior import Moments, Weights, summarise
 
 MAX_JOINT_NEIGHBOURS = 100_000
@@ -119,7 +119,8 @@ class LocalPosterior:
     def _region(self, used: np.ndarray, z: np.ndarray, engine: Engine) -> Region:
         backend, rows = engine.backend, self.rows.take(used)
         points = backend.asarray(np.vstack([rows.z, z]))
-        phi = backend.xp.empty((len(points), self.basis.size), dtype=points.dtype)
+        shape = len(points), self.basis.size
+        phi = backend.xp.empty(shape, dtype=points.dtype, device=points.device)
         residuals = backend.asarray(np.vstack([rows.Y, np.zeros((len(z), rows.Y.shape[1]))]))
 
         def fill(part: slice) -> None:
@@ -144,7 +145,8 @@ class LocalPosterior:
                 mean = backend.to_numpy(local - region.residuals[rows[:, -1]])
                 store(queries[part], used[places[part]], mean, solves)
 
-            parts = engine.slices(len(queries), 160 * self.basis.size, _QUERIES_AT_ONCE)
+            each = bytes_a_query(self.basis.kernel, backend, self.n_neighbors, self.basis.size)
+            parts = engine.slices(len(queries), each, _QUERIES_AT_ONCE)
             engine.each(one, parts, "Predicting")
 
         for group in self._regions(z, engine):

@@ -1,13 +1,12 @@
 """One small GP on the residual for each query, given its neighbours: plain, and fused."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from phimap.compute.backend import Array, backend_of
+from phimap.compute.backend import NUMPY, Array, Backend, backend_of
 from phimap.compute.blas import potrf, syrk, trtri
 from phimap.compute.jit import fused
-from phimap.features.base import residual_matrix
 from phimap.gp.factor import (
     JITTERS,
     add_to_diagonal,
@@ -39,9 +38,18 @@ class Solves(NamedTuple):
     errors: Array  # (q, j, t)  squared standardised leave-one-out errors of the last j neighbours
 
 
+def _is_fused(kernel: Kernel, backend: Backend) -> TypeGuard[Stationary]:
+    return backend.has_fused_kernels and isinstance(kernel, Stationary)
+
+
+def bytes_a_query(kernel: Kernel, backend: Backend, k: int, m: int) -> int:
+    """Give the memory that `solve` takes for each query, with k neighbours and m features."""
+    return 160 * m if _is_fused(kernel, backend) else 64 * k * (m + 2 * k)
+
+
 def solve(kernel: Kernel, region: Region, members: Array) -> Solves:
     """Solve for each row of `members`: k neighbours from the farthest in, then the query."""
-    if not (backend_of(region.z).has_fused_kernels and isinstance(kernel, Stationary)):
+    if not _is_fused(kernel, backend_of(region.z)):
         return solve_plain(kernel, region, members)
     q, k = len(members), members.shape[1] - 1
     errors = np.empty((q, min(k, WITNESSES), region.residuals.shape[1]))
@@ -55,23 +63,24 @@ def solve(kernel: Kernel, region: Region, members: Array) -> Solves:
 
 
 def solve_plain(kernel: Kernel, region: Region, members: Array) -> Solves:
-    """Do the same for any kernel and backend."""
+    """Do the same for any kernel and backend, on a stack of all the queries' matrices."""
     backend = backend_of(region.z)
-    xp = backend.xp
-
-    def one(rows: Array) -> tuple[Array, ...]:
-        phi, near = region.phi[rows], rows[:-1]
-        r = residual_matrix(kernel, region.z[rows], phi)
-        lower = factorise(add_to_diagonal(r[:-1, :-1], region.noise[near]))
-        half = backend.solve_lower(lower, xp.concat([r[:-1, -1:], region.residuals[near]], axis=1))
-        solved = backend.solve_lower(lower, half, transposed=True)
-        gains, alpha = solved[:, 0], solved[-WITNESSES:, 1:]
-        # The last rows' part of R⁻¹ needs only the last corner of the factor.
-        corner = backend.invert_lower(lower[-WITNESSES:, -WITNESSES:])
-        errors = alpha**2 / xp.sum(corner**2, axis=0)[:, None]
-        return gains, r[-1, -1] - half[:, 0] @ half[:, 0], phi[-1] - gains @ phi[:-1], errors
-
-    return Solves(*(xp.stack(parts) for parts in zip(*map(one, members), strict=True)))
+    xp, near, z, phi = backend.xp, members[:, :-1], region.z[members], region.phi[members]
+    r = backend.subtract_outer(
+        np.stack(list(map(kernel, z))) if backend is NUMPY else kernel(z), phi
+    )
+    lower = factorise(add_to_diagonal(r[:, :-1, :-1], region.noise[near]))
+    half = backend.solve_lower(lower, xp.concat([r[:, :-1, -1:], region.residuals[near]], axis=2))
+    solved = backend.solve_lower(lower, half, transposed=True)
+    gains, alpha = solved[:, :, 0], solved[:, -WITNESSES:, 1:]
+    # The last rows' part of R⁻¹ needs only the last corner of the factor.
+    corner = backend.invert_lower(lower[:, -WITNESSES:, -WITNESSES:])
+    return Solves(
+        gains,
+        r[:, -1, -1] - xp.vecdot(half[:, :, 0], half[:, :, 0]),
+        phi[:, -1] - (gains[:, None] @ phi[:, :-1])[:, 0],
+        alpha**2 / xp.sum(corner**2, axis=1)[:, :, None],
+    )
 
 
 @fused

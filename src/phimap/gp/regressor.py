@@ -65,12 +65,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         Resume tuning from the last fit, and keep its choice of kernel and input map.
     random_state : int, numpy generator or None, default=None
         Seeds the landmarks, the rows that tuning samples and the held-out rows.
-    device : {"cpu"}, default="cpu"
+    device : {"cpu", "cuda"}, default="cpu"
         Where to compute.
     n_jobs : int or None, default=None
         Threads; None is all cores.
-    memory : int or str, default="512MB"
-        The budget for temporary arrays.
+    memory : int or str, default="auto"
+        The budget for temporary arrays, such as "2GB"; "auto" is 512 MB. If you give one,
+        the rows that "full" keeps of a memory-mapped or Dask array must fit in it too.
     verbose : bool, default=False
         Show progress and every automatic choice on standard error.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phimap.compute.backend import Array, backend_of
+from phimap.compute.backend import Array, backend_of, squared_distances
 from phimap.compute.blas import mirror
 from phimap.kernels.base import Derivatives
 from phimap.kernels.fused import add_term
@@ -16,7 +16,7 @@ ORDERS = {"matern12": 1, "matern32": 3, "matern52": 5, "rbf": 0}
 def profile(name: str, a: Array, b: Array) -> tuple[Array, Array]:
     """Give the kernel's values between two sets of rows, and its slopes ``-2 dk/d|a - b|²``."""
     xp = backend_of(a).xp
-    squared = sum((a[:, None, c] - b[None, :, c]) ** 2 for c in range(a.shape[1]))
+    squared = squared_distances(a, b)
     if name == "rbf":
         values = xp.exp(-squared / 2)
         return values, values
@@ -43,10 +43,10 @@ class Stationary:
         return cls(name, np.ones(1), np.ones((1, n_columns)))
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        """Give the matrix between the rows of a and b, or of a and itself."""
+        """Give the matrix between the rows of a and b, or of a and itself; for tensors, a stack."""
         backend = backend_of(a)
         other = a if b is None else b
-        out = backend.xp.zeros((len(a), len(other)), dtype=a.dtype, device=a.device)
+        out = backend.xp.zeros((*a.shape[:-1], other.shape[-2]), dtype=a.dtype, device=a.device)
         for weight, stretch in zip(self.weights, self.stretch, strict=True):
             stretch = backend.xp.asarray(stretch, dtype=a.dtype, device=a.device)
             if backend.has_fused_kernels:

@@ -7,6 +7,7 @@ import numpy as np
 from phimap.compute import lanes
 from phimap.compute.backend import Array, backend_of
 from phimap.mcrbm import energy, fused, hmc
+from phimap.mcrbm.energy import Weights
 from phimap.mcrbm.layout import Layout
 
 
@@ -32,14 +33,34 @@ class PlainDynamics:
 
     def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
         """Make one HMC move."""
-        return hmc.move(self.layout.unpack(self.vector), target, v, draws, n_steps)
+        backend, w = backend_of(v), self.layout.unpack(self.vector)
+        # As arrays, the target's numbers can change from one replay to the next.
+        numbers = backend.asarray(np.array(target[:2], np.float32))
+        arrays = numbers, target.b_v, v, *draws, *w[:-1]
+        return hmc.Moved(*backend.replay(_trajectory, (w.normalize, n_steps), *arrays))
 
     def contrast(self, data: Array, chains: Array, shares: tuple[float, float]) -> Contrast:
         """Weigh each data row's pull on the weights by one share, and each chain's by the other."""
         w = self.layout.unpack(self.vector)
-        up, down = (self.layout.pack(energy.weight_force(w, v)) for v in (data, chains))
-        energies = (float(energy.free_energy(w, v).sum()) for v in (data, chains))
-        return Contrast(shares[0] * up + shares[1] * down, *energies)
+        arguments = _contrast, (w.normalize, shares), data, chains, *w[:-1]
+        *forces, energies = backend_of(data).replay(*arguments)
+        return Contrast(self.layout.pack(Weights._make([*forces, w.normalize])), *energies.tolist())
+
+
+def _trajectory(
+    normalize: bool, n_steps: int, numbers: Array, b_v: Array, v: Array, *rest: Array
+) -> hmc.Moved:
+    w, target = Weights._make([*rest[3:], normalize]), hmc.Target(numbers[0], numbers[1], b_v)
+    return hmc.move(w, target, v, hmc.Draws(*rest[:3]), n_steps)
+
+
+def _contrast(
+    normalize: bool, shares: tuple[float, float], data: Array, chains: Array, *weights: Array
+) -> tuple[Array, ...]:
+    w = Weights._make([*weights, normalize])
+    up, down = (energy.weight_force(w, v)[:-1] for v in (data, chains))
+    energies = backend_of(data).xp.stack([energy.free_energy(w, v).sum() for v in (data, chains)])
+    return *(shares[0] * a + shares[1] * b for a, b in zip(up, down, strict=True)), energies
 
 
 class FusedDynamics(PlainDynamics):

@@ -69,11 +69,11 @@ class McRBM(FittedMcRBM):
     warm_start : bool, default=False
         Whether `fit` goes on from the present weights, chains and preprocessing.
     random_state : int, Generator or RandomState, optional
-    device : {"cpu"}, default="cpu"
+    device : {"cpu", "cuda"}, default="cpu"
     n_jobs : int, optional
         Threads; all cores by default.
-    memory : int or str, default="512MB"
-        A budget for temporaries.
+    memory : int or str, default="auto"
+        The budget for temporary arrays, such as "2GB"; "auto" is 512 MB.
     verbose : bool, default=False
 
     Attributes

@@ -11,9 +11,9 @@ def sweep(w: Weights, v: Array, rng: np.random.Generator) -> Array:
     backend = backend_of(v)
     xp, noise = backend.xp, backend.normal(rng, (*v.shape, 1))
     chance = backend.uniform(rng, (len(v), len(w.b_c) + len(w.b_m)))
-    w = w._replace(C=xp.asarray(w.C, dtype=xp.float64))
-    units = xp.asarray(chance < probabilities(w, v), dtype=xp.float64)
+    units = xp.astype(chance < probabilities(w, v), xp.float64)
+    w = w.converted(lambda array: xp.astype(array, xp.float64))
     precision, shift = visible_gaussian(w, units[:, : len(w.b_c)], units[:, len(w.b_c) :])
     # With Σ⁻¹ = L Lᵀ, Σ (shift + L z) has mean Σ shift and covariance Σ.
     shaken = shift[..., None] + xp.linalg.cholesky(precision) @ noise
-    return xp.asarray(xp.linalg.solve(precision, shaken)[..., 0], dtype=v.dtype)
+    return xp.astype(xp.linalg.solve(precision, shaken)[..., 0], v.dtype)

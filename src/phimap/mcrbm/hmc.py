@@ -46,7 +46,7 @@ def draw(rng: np.random.Generator, v: Array, step: Any, jitter: float = 0.5) -> 
     momentum = backend.normal(rng, v.shape, v.dtype)
     spread, chance = backend.uniform(rng, (2, len(v)))
     steps = spread * (2 * jitter * step) + (1 - jitter) * step
-    return Draws(momentum, backend.xp.asarray(steps, dtype=v.dtype), chance)
+    return Draws(momentum, backend.xp.astype(steps, v.dtype), chance)
 
 
 def retune(step: Any, rejection: Any, wanted: float, gain: float) -> Any:

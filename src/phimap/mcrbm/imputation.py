@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phimap.compute.backend import NumpyBackend
+from phimap.compute.backend import Backend
 from phimap.mcrbm import annealing, hmc
 from phimap.mcrbm.energy import Weights
 from phimap.mcrbm.preprocessing import Preprocessing
@@ -18,7 +18,7 @@ def impute(
     samples: np.ndarray,
     step_size: float,
     rng: np.random.Generator,
-    backend: NumpyBackend,
+    backend: Backend,
 ) -> np.ndarray:
     """Give rows whose NaNs are drawn from the model, by HMC along what the rest leaves free.
 

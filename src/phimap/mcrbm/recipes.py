@@ -155,7 +155,7 @@ class Recipe2010(Recipe):
         """Give, for each entry of P, minus its column's sum; or 1 where the column is empty."""
         xp, mask = backend_of(entries).xp, self.layout.mask
         units = xp.asarray(self.layout.support[1], device=entries.device)
-        sums = xp.asarray(xp.bincount(units, -entries, mask.shape[1]), dtype=entries.dtype)
+        sums = xp.astype(xp.bincount(units, -entries, mask.shape[1]), entries.dtype)
         return (sums + (sums == 0))[units]
 
     def retune(self, step: float, rejection: float, average: float, wanted: float) -> float:

@@ -81,9 +81,7 @@ def run_epoch(
     give None, and the rate falls with the root of the number of updates.
     """
     backend, rng = backend_of(state.vector), np.random.default_rng([seed, state.epoch + 1])
-    vector, memory, chains = (
-        backend.xp.asarray(array, copy=True) for array in (state.vector, state.memory, state.chains)
-    )
+    vector, memory, chains = state.vector * 1, state.memory * 1, state.chains * 1  # copies
     step, average = state.step_size, state.rejection
     dynamics, n_batches = dynamics_of(recipe.layout, vector), -(-deck.n_rows // recipe.batch_size)
     n_shards = _count_shards(recipe.layout, len(chains)) if backend.has_fused_kernels else 1
