@@ -176,3 +176,12 @@ def test_robust_sets_gross_outliers_aside_and_reports_them(rng, n):
     assert rmse(gp.predict(Q), waves(Q)) < 0.04
     assert gp.partial_fit(Q[:3], waves(Q[:3]) + np.array([0, 50, 0])).outliers_.tolist() == [1]
     assert rmse(gp.predict(Q), waves(Q)) < 0.04
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pure_interaction_is_found_among_useless_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 30))
+    f = np.sin(2 * X[:, 0]) * np.sin(2 * X[:, 1])
+    gp = GPRegressor(random_state=seed).fit(X[:1600], f[:1600] + 0.1 * rng.normal(size=1600))
+    assert rmse(gp.predict(X[1600:]), f[1600:]) < 0.08

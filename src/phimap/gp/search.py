@@ -67,6 +67,11 @@ class Sample:
         """The number of target values."""
         return sum(rows.Y.size for rows, _ in self.parts)
 
+    @property
+    def near_variance(self) -> float:
+        """The squared error of the prior mean, on the rows where a `Score` measures its own."""
+        return np.mean(np.concatenate([rows.Y[:n_near] for rows, n_near in self.parts]) ** 2)
+
     def blocks(self, candidate: Candidate) -> list[Block]:
         """Give the blocks as a candidate's kernel sees them."""
         move = self.engine.backend.asarray

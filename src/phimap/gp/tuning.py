@@ -36,6 +36,7 @@ _MOST_PARAMETERS_TO_DOUBLE = 128
 # A direction is d parameters fitted outside the likelihood, so it needs so many rows a column.
 _ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
 _ROWS_TO_HIDE_NONE = 400
+_BLIND = 0.9  # the share of the variance that a model leaves, if it sees next to nothing
 _NATS_A_PARAMETER = 2.0
 _WORTH_A_TERM = 0.01  # nats a row
 # No data can tell a noise below this share of its leave-one-out variance from none, and claiming
@@ -100,11 +101,13 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
     if given.is_auto and rows.X.shape[1] > 1:
         starts.append(replace(candidate, inputs=range_scaled(rows.X)))
     starts = [start.shortened(times) for start in starts for times in (1, 4, 16, 64)]
-    shared = sample.improve(sample.likeliest(starts), 6).candidate
-    # Where one shared scale sees only noise, its optimum is no place to look for the few columns
-    # that matter.
-    separate = shared if shared.noise < 30 * candidate.noise else candidate
-    separate = sample.improve(separate.with_own_scales(), 6).candidate
+    shared, score = sample.improve(sample.likeliest(starts), 6)
+    # Where one shared scale sees only noise, its optimum is anywhere: it may be so long or so short
+    # that no column has a gradient. Look for the few columns that matter from moderate scales too.
+    is_blind = score.squared_error > _BLIND * sample.near_variance
+    starts = [shared, *starts[:2]] if is_blind else [shared]
+    trials = [sample.improve(start.with_own_scales(), 6) for start in starts]
+    separate = min(trials, key=lambda trial: trial.score.loss).candidate
 
     sample = draw(rows, separate, _CHOICES)
     best = sample.improve(separate, 7)

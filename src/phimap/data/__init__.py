@@ -1,0 +1,1 @@
+"""Rows from arrays, files and clusters, and tables as numbers."""
