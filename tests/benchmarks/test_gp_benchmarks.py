@@ -68,7 +68,7 @@ def test_the_phases_are_all_found(folder, monkeypatch, capsys):
 
 def test_scaling_and_transform_report_their_errors(capsys):
     gp_scaling.main(["--rows", "200"])
-    features_transform.main("--rows 300 --columns 2 --components 40".split())
+    features_transform.main(["--rows", "300", "--columns", "2", "--components", "40"])
     out = capsys.readouterr().out
     assert scores("RMSE", out)[0] < 0.3
     assert [error < 0.05 for error in scores("kernel error", out)] == [True] * 4

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from phimap.cli.demo import demo
+from phimap.cli import demo, fit, fit_rbm, predict, report, sample, transform
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo)
+for _module in (fit, predict, report, fit_rbm, transform, sample, demo):
+    app.command(epilog=_module.EXAMPLES)(getattr(_module, _module.__name__.rpartition(".")[2]))
 
 
 def _show_version(wanted: bool) -> None:

@@ -47,7 +47,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 def guarded(command: Command) -> Command:
     """Make a command end a user's mistake with a sentence and exit status 2.
 
-    A mistake is a ValueError, an OSError, an ImportError (a missing extra) or a MemoryError.
+    A mistake is a bad value or file, a missing extra, a lack of memory, or training that diverges.
     Python's warnings become plain lines, each said once.
     """
 
@@ -56,8 +56,8 @@ def guarded(command: Command) -> Command:
         said = set()
 
         def show(message: Any, *_: Any, **__: Any) -> None:
-            if str(message) not in said:
-                said.add(str(message))
+            if (gist := str(message).split(", as in row")[0]) not in said:
+                said.add(gist)
                 warn(str(message))
 
         try:
@@ -74,7 +74,7 @@ def guarded(command: Command) -> Command:
             )
         except MemoryError:
             problem = "The memory ran out. Give a smaller --memory, or use fewer rows or columns."
-        except (ValueError, ImportError) as error:
+        except (ValueError, ImportError, FloatingPointError) as error:
             problem = str(error)
         say(f"Error: {problem}", "red")
         raise typer.Exit(2)

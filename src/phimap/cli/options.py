@@ -19,13 +19,42 @@ def _resource(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Resources", **settings)
 
 
-MEMORY = "512MB"
+def column(*names: str, **settings: Any) -> Any:
+    """Give an option that names a column."""
+    return typer.Option(*names, metavar="COLUMN", **settings)
 
+
+def older(text: str, *names: str) -> Any:
+    """Give an option for the files of the Python 2 codes."""
+    return typer.Option(*names, help=text, rich_help_panel="From an older code")
+
+
+def examples(*commands: str) -> str:
+    """Give the end of a command's help."""
+    return "\n\n".join(["Examples:", *commands])
+
+
+Model = Annotated[Path, typer.Argument(help="A model file.")]
+Table = Annotated[
+    Path, typer.Argument(help="CSV or TSV (also .gz), Parquet, Excel, .npy, .npz or .mat.")
+]
+Drop = Annotated[list[str] | None, column(help="A column to leave out. Repeatable.")]
+Categorical = Annotated[list[str] | None, column(help="Take it as categories. Repeatable.")]
+Numeric = Annotated[list[str] | None, column(help="Take it as numbers. Repeatable.")]
+Preprocessing = Annotated[Path | None, older("Its exp_details file.")]
+Scheduler = Annotated[
+    str | None, _resource(metavar="ADDRESS", help="Share the fit out on this Dask cluster.")
+]
 Seed = Annotated[
     int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Repeat a run exactly.")
 ]
 Memory = Annotated[
-    str, _resource("--memory", metavar="SIZE", help="The budget for temporary arrays.")
+    str,
+    _resource(
+        "--memory",
+        metavar="SIZE",
+        help="A budget such as 2GB, for temporary arrays and the rows that a large fit keeps.",
+    ),
 ]
 Jobs = Annotated[int | None, _resource("--jobs", min=1, help="Threads; all cores by default.")]
 Device = Annotated[Literal["cpu", "cuda"], _resource("--device", help="Where to compute.")]
@@ -84,7 +113,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**given: Any) -> None:
-        reading = _read_options(**{name: given.pop(name) for name in added})
+        reading = _read_options(**{name: given.pop(name) for name in added if name in given})
         command(reading=reading, **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -2,8 +2,10 @@
 
 import gzip
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,11 +14,23 @@ import pyarrow.parquet as pq
 
 from phimap.archive.atomic import replacing
 from phimap.cli.messages import printable
+from phimap.data.names import distinct, listed
 from phimap.data.tables import BINARY_SUFFIXES
 from phimap.data.values import TEXT, is_typed_number
 
 _FORMULA = r"\s*[-+=@]|[\t\r]"
 _HARMLESS = r"\s*(?:[-+]?[0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?|--|[-+]inf)\s*"
+
+
+def beside(rows: pd.DataFrame, added: Any) -> pd.DataFrame:
+    """Give the rows with more columns. A name that is taken gets an underscore after it."""
+    added = pd.DataFrame(added, rows.index)
+    names = distinct([*rows.columns, *added.columns])
+    if taken := [name for name in added if name in rows]:
+        warnings.warn(
+            f"The table has {listed(taken)} already, so the new ones end in _.", stacklevel=2
+        )
+    return pd.concat([rows, added], axis=1).set_axis(names, axis=1)
 
 
 def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:

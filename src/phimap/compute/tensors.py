@@ -35,7 +35,7 @@ class TorchBackend(Backend):
         return backend_on, (self.device,)
 
     def asarray(self, values: Any) -> Array:
-        return torch.from_numpy(np.require(values, requirements="CW")).to(self.device)
+        return torch.from_numpy(np.require(values, requirements=["C", "W"])).to(self.device)
 
     def to_numpy(self, array: Array) -> np.ndarray:
         return array.cpu().numpy()

@@ -1,5 +1,6 @@
 """Dask's part: the map over chunks, on the active client if there is one."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,20 +19,34 @@ def as_array(values: Any) -> Any:
     return values.copy().compute_chunk_sizes() if np.isnan(values.size) else values
 
 
-def map_chunks(task: Callable[..., Any], starts: range, arrays: list[Any]) -> Iterator[Any]:
-    """Yield ``task(start, *rows)`` in order. Tasks are pure, so a lost one is just run again."""
-    pieces = [
-        da.asarray(a, name=False).rechunk((starts.step, *a.shape[1:])).to_delayed().ravel()
-        if np.ndim(a)
-        else [a] * len(starts)
-        for a in arrays
-    ]
-    shared = dask.delayed(task, pure=False)
-    call = dask.delayed(_call, pure=False)
-    tasks = [call(shared, *arguments) for arguments in zip(starts, *pieces, strict=True)]
+def map_chunks(
+    task: Callable[..., Any], starts: range, arrays: list[Any], part: Callable[[Any, int], Any]
+) -> Iterator[Any]:
+    """Yield ``task(start, *rows)`` in order. Tasks are pure, so a lost one is just run again.
+
+    Of an array that is not Dask's, `part` reads each chunk shortly before it is needed.
+    """
+    pieces = {
+        i: a.rechunk((starts.step, *a.shape[1:])).to_delayed().ravel()
+        for i, a in enumerate(arrays)
+        if isinstance(a, da.Array)
+    }
+    shared, call = dask.delayed(task, pure=False), dask.delayed(_call, pure=False)
+
+    def at(start: int) -> Any:
+        own = [
+            pieces[i][start // starts.step] if i in pieces else part(a, start)
+            for i, a in enumerate(arrays)
+        ]
+        return call(shared, start, *own)
+
     size = _WAVE * _count_threads()
-    for first in range(0, len(tasks), size):
-        yield from dask.compute(*tasks[first : first + size])
+    for first in range(0, len(starts), size):
+        with warnings.catch_warnings():
+            # Rows in the graph survive the loss of a worker, which scattered ones would not.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            results = dask.compute(*map(at, starts[first : first + size]))
+        yield from results
 
 
 def _count_threads() -> int:

@@ -2,6 +2,7 @@
 
 import glob
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -137,7 +138,7 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 def name_columns(grids: Iterator[pd.DataFrame], header: int | None) -> Iterator[pd.DataFrame]:
     """Take the first row for the names, and leave out empty rows and empty nameless columns."""
-    filled = (rows for grid in grids if len(rows := grid[~_blank_rows(grid)]))
+    filled = _without_blank_rows(grids)
     if (top := next(filled, None)) is None:
         return
     line = top.index[0]
@@ -160,6 +161,17 @@ def name_columns(grids: Iterator[pd.DataFrame], header: int | None) -> Iterator[
                     f"in row {cells.index[0]}. Name it. {_FIND_HEADER}"
                 )
         yield grid.loc[:, named].set_axis(kept, axis=1)
+
+
+def _without_blank_rows(grids: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    n_blank = 0
+    for grid in grids:
+        blank = _blank_rows(grid)
+        n_blank += int(blank.sum())
+        if not blank.all():
+            yield grid[~blank]
+    if n_blank:
+        warnings.warn(f"Left out {counted(n_blank, 'empty row')}.", stacklevel=2)
 
 
 def _check_not_data(names: list[str], line: int) -> None:

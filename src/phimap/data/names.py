@@ -1,4 +1,4 @@
-"""Finding a column by its name, and quoting users' words in a message."""
+"""Finding a column by its name, and writing users' words and numbers in a message."""
 
 import re
 import unicodedata
@@ -53,6 +53,21 @@ def listed(values: Iterable[Any]) -> str:
 def counted(number: int, noun: str) -> str:
     """Give "1 row" or "1,200 rows"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def number(value: float) -> str:
+    """Write a number for reading: three significant digits, or its whole part."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Give the names, with underscores after any that came before."""
+    seen: dict[str, None] = {}
+    for name in names:
+        while name in seen:
+            name += "_"
+        seen[name] = None
+    return list(seen)
 
 
 def _fold(name: str) -> str:

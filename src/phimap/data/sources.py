@@ -19,6 +19,10 @@ _CHUNK_VALUES = 2**19
 _WORKING_COPIES = 12  # of a chunk, at the most, while it is in use
 
 
+class Shipped(np.memmap):
+    """A mapped array whose chunks are read here, and sent to Dask's workers."""
+
+
 def is_dask(values: Any) -> bool:
     """Say whether these are a Dask array, data frame or series."""
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
@@ -89,11 +93,12 @@ class Source:
     ) -> Iterator[R]:
         """Yield the function's result on each chunk, in order. For Dask it must pickle."""
         starts = range(0, self.n_rows, self.chunk_rows)
-        if any(map(is_dask, self.arrays)):
+        if any(is_dask(a) or isinstance(a, Shipped) for a in self.arrays):
             from phimap.data import cluster
 
             task = partial(_apply, function, replace(engine, n_threads=1, verbose=False))
-            return engine.track(cluster.map_chunks(task, starts, self.arrays), label, len(starts))
+            results = cluster.map_chunks(task, starts, self.arrays, self._part)
+            return engine.track(results, label, len(starts))
 
         each = 8 * _WORKING_COPIES * self.chunk_rows * self.n_columns
         n = max(1, min(engine.n_threads, len(starts), engine.memory // each))
@@ -102,11 +107,12 @@ class Source:
         )
 
         def work(start: int) -> R:
-            rows = slice(start, start + self.chunk_rows)
-            parts = (read(a, rows) if np.ndim(a) else a for a in self.arrays)
-            return _apply(function, inner, start, *parts)
+            return _apply(function, inner, start, *(self._part(a, start) for a in self.arrays))
 
         return replace(engine, n_threads=n).map(work, starts, label)
+
+    def _part(self, values: Any, start: int) -> Any:
+        return read(values, slice(start, start + self.chunk_rows)) if np.ndim(values) else values
 
 
 def _as_array(values: Any) -> Any:

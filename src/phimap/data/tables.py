@@ -1,11 +1,13 @@
-"""Reading a table from a file, whole or in chunks.
+"""Reading a table from a file, in chunks.
 
 The cells of a text file stay text, exactly as written, and those of other formats keep their
 types: `phimap.data.values` turns either into numbers and dates. A frame's index is the number of
 each row as a spreadsheet would show it, so that a message can point to a cell.
 """
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from scipy.io import loadmat
 from scipy.sparse import issparse
 
 from phimap.data.grids import check_width, name_columns, read_sheet, read_text
-from phimap.data.names import find_column, listed, quoted
+from phimap.data.names import find_column, listed, match_column, quoted
 from phimap.data.options import ReadOptions
 
 _CHUNK_CELLS = 1_000_000
@@ -26,9 +28,17 @@ _PARQUET = (".parquet", ".pq")
 BINARY_SUFFIXES = _WORKBOOKS + _ARRAYS + _PARQUET
 
 
-def read_table(path: str | Path, options: ReadOptions | None = None) -> pd.DataFrame:
-    """Read a whole table. See `read_chunks`."""
-    return pd.concat(read_chunks(path, options))
+def read_with(path: Path, options: ReadOptions, columns: list[str]) -> Iterator[pd.DataFrame]:
+    """Do as `read_chunks`, and add these columns from a file's other arrays, such as labels_3."""
+    if options.key is None or path.suffix.lower() not in _ARRAYS or not columns:
+        yield from read_chunks(path, options)
+        return
+    own = next(read_chunks(path, options, cells=1)).columns
+    wanted = [name for name in columns if match_column(name, list(own)) is None]
+    arrays = list(_load_arrays(path))
+    others = [match_column(name, arrays) or re.sub(r"_\d+$", "", name) for name in wanted]
+    for chunk in read_chunks(path, replace(options, key=",".join([options.key, *others]))):
+        yield chunk[list(dict.fromkeys([*own, *(find_column(name, chunk) for name in wanted)]))]
 
 
 def read_chunks(
@@ -110,7 +120,7 @@ def _read_arrays(path: Path, key: str | None, cells: int) -> Iterator[pd.DataFra
         raise ValueError(
             f"{listed(arrays)} differ in their numbers of rows. Give --key arrays of one length."
         )
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         check_width(range(array.size // max(len(array), 1)))
         if array.dtype.names:

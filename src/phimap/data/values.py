@@ -99,6 +99,8 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
     """Read a column of typed numbers, or of text that a program wrote, quickly; else None."""
     if is_typed_number(column):
         return column.to_numpy(float, na_value=np.nan, copy=True)
+    if types.is_timedelta64_dtype(column):
+        return plain_numbers(column / pd.Timedelta(seconds=1))
     if column.dtype != TEXT:
         return None
     text = column.mask(column.isin(_GAPS))
@@ -111,7 +113,7 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
 
 def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
     """Give a column as float64, with NaN for gaps, or an error that names the cell in the way."""
-    is_plain = notation.decimal in (None, ".") or is_typed_number(column)
+    is_plain = notation.decimal in (None, ".") or column.dtype != TEXT
     values = plain_numbers(column) if is_plain else None
     if values is None:
         text = tidy(column, notation, dashes=True)

@@ -162,12 +162,22 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         -------
         ndarray of shape (n_queries, n_classes)
         """
+        return self._probabilities(X)[0]
+
+    def _probabilities(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give the probabilities, and the novelty that comes with them."""
         X, engine = self._queries(X)
-        out = np.empty((len(X), len(self.classes_)))
+        p, novelty = np.empty((len(X), len(self.classes_))), np.empty(len(X))
         for part, z in self._model.batches(X, engine):
             moments = self._model.fitted.moments(z, engine)
-            out[part] = self._link(_all_classes(self._model.mean(moments)), moments.variance)
-        return out
+            p[part] = self._link(_all_classes(self._model.mean(moments)), moments.variance)
+            novelty[part] = self._model.novelty(z, moments, engine)
+        return p, novelty
+
+    def _answers(self, X: Any, level: float) -> dict[str, np.ndarray]:
+        p, novelty = self._probabilities(X)
+        each = {f"probability_{name}": own for name, own in zip(self.classes_, p.T, strict=True)}
+        return {"predicted": self.classes_[p.argmax(axis=1)], **each, "novelty": novelty}
 
     @rowwise
     def predict(self, X: Any) -> np.ndarray:

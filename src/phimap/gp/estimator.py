@@ -51,6 +51,10 @@ class GPEstimator(BaseEstimator):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         raise NotImplementedError
 
+    def _answers(self, X: Any, level: float) -> dict[str, np.ndarray]:
+        """Give all that is said of each query, by name, for the price of one prediction."""
+        raise NotImplementedError
+
     def _source(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Source | None:
         """Give the arguments of ``fit`` as a source, if they are to be read in chunks."""
         on_disk = is_dask(X) or is_mapped(X)
@@ -207,4 +211,7 @@ class GPEstimator(BaseEstimator):
             1 far from all training rows. Calibration never touches it.
         """
         X, engine = self._queries(X)
-        return self._model.novelty(X, engine)
+        model, out = self._model, np.empty(len(X))
+        for part, z in model.batches(X, engine):
+            out[part] = model.novelty(z, model.fitted.moments(z, engine), engine)
+        return out

@@ -17,14 +17,13 @@ from phimap.gp.local import LocalPosterior
 from phimap.gp.model import EXACT_UP_TO, Model, is_exact
 from phimap.gp.outliers import find_outliers
 from phimap.gp.posterior import Moments
-from phimap.gp.rows import Rows, find_twins, shuffle_units
+from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_twins
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning import tune
 from phimap.kernels.base import Scaling
 from phimap.kernels.objects import is_object
 
 MAX_FEATURES = 10_000
-_HELD_OUT = 2000
 _FOLDS = 20
 _ROBUST_ROUNDS = 3
 _FEW_NEIGHBOURS, _USUAL_NEIGHBOURS = 64, 128
@@ -95,7 +94,7 @@ def prepare(
     n, twins = len(rows), find_twins(rows)
     originals, units = twins == np.arange(n), twins if groups is None else groups[twins]
     hold_out = plan.hold_out and (units != units[0]).any()
-    held = _choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
+    held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
     settings, outliers = _tune(rows, originals, held, plan, rng, engine)
     features, settings = _build_features(rows.X, plan.features, settings, rng, engine)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
@@ -108,13 +107,8 @@ def predict_held(
     """Give some of the held-out rows, and what a model that has not seen them says of them."""
     if not held.any():
         return None
-    asked = rows[rng.permutation(np.flatnonzero(held))[:_HELD_OUT]]
+    asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
     return asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
-
-
-def _choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    held = shuffle_units(units, rng) < min(_HELD_OUT, len(units) / 5)
-    return ~held if 0.5 < held.mean() < 1 else held & ~held.all()  # a unit may be most rows
 
 
 def _tune(

@@ -143,12 +143,10 @@ class Model:
         """Give predicted means in the targets' units."""
         return self.settings.mean + self.settings.amplitude * moments.mean
 
-    def novelty(self, X: np.ndarray, engine: Engine) -> np.ndarray:
+    def novelty(self, z: np.ndarray, moments: Moments, engine: Engine) -> np.ndarray:
         """Give the function's posterior variance over its prior variance."""
-        posterior, out = self.fitted, np.empty(len(X))
-        if isinstance(posterior, LinearPosterior):
-            posterior = replace(posterior, add_residual=True)  # what φ misses is not known
-        for part, z in self.batches(X, engine):
-            prior = np.maximum(self.basis.kernel.diagonal(z), NOISE_FLOOR)
-            out[part] = np.minimum(posterior.moments(z, engine).variance / prior, 1)
-        return out
+        if isinstance(self.fitted, LinearPosterior) and not self.fitted.add_residual:
+            # What φ misses is not known, even to a model that ignores it.
+            moments = replace(self.fitted, add_residual=True).moments(z, engine)
+        prior = np.maximum(self.basis.kernel.diagonal(z), NOISE_FLOOR)
+        return np.minimum(moments.variance / prior, 1)

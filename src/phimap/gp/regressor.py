@@ -272,18 +272,25 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         -------
         low, high : ndarray of shape (n_queries,) or (n_queries, n_targets)
         """
+        answers = self._answers(X, level)
+        return answers["low"], answers["high"]
+
+    def _answers(self, X: Any, level: float) -> dict[str, np.ndarray]:
         check_number("level", level, 0, 1)
         X, engine = self._queries(X)
-        low, high = np.empty((2, len(X), len(self._model.settings.mean)))
+        mean, std, half = np.empty((3, len(X), len(self._model.settings.mean)))
+        novelty = np.empty(len(X))
         for part, z in self._model.batches(X, engine):
             moments = self._model.fitted.moments(z, engine)
             if self._calibration is None:
                 multiple = norm.ppf((1 + level) / 2)
             else:
                 multiple = self._calibration.half_width(moments, level)
-            mean, half = self._model.mean(moments), multiple * self._deviation(moments, True)
-            low[part], high[part] = mean - half, mean + half
-        return self._per_target(low), self._per_target(high)
+            mean[part], std[part] = self._model.mean(moments), self._deviation(moments, True)
+            half[part] = multiple * std[part]
+            novelty[part] = self._model.novelty(z, moments, engine)
+        answers = {"predicted": mean, "std": std, "low": mean - half, "high": mean + half}
+        return {k: self._per_target(v) for k, v in answers.items()} | {"novelty": novelty}
 
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = None, include_noise: bool = False

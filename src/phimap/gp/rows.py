@@ -6,6 +6,8 @@ import numpy as np
 
 from phimap.kernels.base import spread
 
+HELD_OUT = 2000
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -67,7 +69,13 @@ def find_twins(rows: Rows) -> np.ndarray:
     return first
 
 
-def shuffle_units(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Mark about `HELD_OUT` rows, and about a fifth at most, without parting a unit."""
+    held = _shuffle_units(units, rng) < min(HELD_OUT, len(units) / 5)
+    return ~held if 0.5 < held.mean() < 1 else held & ~held.all()  # a unit may be most rows
+
+
+def _shuffle_units(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Put the rows in a random line with each unit together; give where each row's unit starts.
 
     A cut of this line at any value therefore never parts a unit.

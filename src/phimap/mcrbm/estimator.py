@@ -205,7 +205,7 @@ class McRBM(FittedMcRBM):
         engine = Engine.of(self)
         go_on = (resume or partial or self.warm_start) and self.__sklearn_is_fitted__()
         if not go_on:  # a failed fit must not leave the last one's model
-            vars(self).pop("parameters_", None)
+            self.__dict__.pop("parameters_", None)
         with self._deck(X, go_on, engine) as (deck, preprocessing), crew(engine.n_threads) as share:
             if go_on:
                 require_density(self.parameters_)
@@ -224,7 +224,7 @@ class McRBM(FittedMcRBM):
             )
             records: list[Record] = []
 
-            def keep(state: training.State, n_records: int) -> Self:
+            def keep(state: training.State, n_records: int) -> Any:
                 state = state.moved(engine.backend.to_numpy)
                 training.check_health(state, deck.typical, recipe)
                 columns = np.reshape(records[:n_records], (-1, len(history))).T

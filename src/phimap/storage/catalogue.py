@@ -4,8 +4,6 @@ A change to either needs a new `phimap.archive.container.VERSION`, and a migrati
 In shapes, W is the width of the kernel's space, M the number of features and T that of targets.
 """
 
-from importlib import import_module
-
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import kernels
 from sklearn.pipeline import Pipeline
@@ -13,6 +11,9 @@ from sklearn.pipeline import Pipeline
 from phimap.archive.values import Kind
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
+from phimap.data.columns import Category, Quantity
+from phimap.data.encoder import TableEncoder
+from phimap.data.options import Notation
 from phimap.features.eigen import EigenBasis, EigenFeatures
 from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
 from phimap.features.patches import PatchFeatures
@@ -39,7 +40,6 @@ from phimap.mcrbm.preprocessing import Preprocessing
 from phimap.mcrbm.states import LatentStates
 from phimap.mcrbm.training import State
 from phimap.storage.kinds import (
-    FRAME,
     GENERATOR,
     RANDOM_STATE,
     by_arguments,
@@ -47,10 +47,14 @@ from phimap.storage.kinds import (
     record,
     whole,
 )
+from phimap.workflows.recording import Checkpoint, RecordingModel
+from phimap.workflows.recording_summary import StateSummary, Timeline
+from phimap.workflows.scores import Scores
+from phimap.workflows.table_model import HeldOut, TableModel
 
 _ESTIMATORS = (
     *(EigenFeatures, NystroemFeatures, TaylorFeatures, PatchFeatures),
-    *(GPRegressor, GPClassifier, McRBM, LatentStates),
+    *(GPRegressor, GPClassifier, McRBM, LatentStates, TableEncoder),
 )
 _KERNELS = (
     *("ConstantKernel", "DotProduct", "ExpSineSquared", "Exponentiation", "Matern", "Product"),
@@ -63,7 +67,6 @@ KINDS: dict[str, Kind] = {
     "sklearn.PairwiseKernel": by_arguments(kernels.PairwiseKernel),
     "sklearn.Pipeline": by_arguments(Pipeline),
     "sklearn.FrozenEstimator": record(FrozenEstimator, "estimator"),
-    "frame": FRAME,
     "generator": GENERATOR,
     "random_state": RANDOM_STATE,
     "scaling": record(Scaling, center="D", scale="D"),
@@ -108,10 +111,14 @@ KINDS: dict[str, Kind] = {
         State, "vector", "memory", "chains", "step_size", "rejection", "epoch", "n_updates"
     ),
     "log_partition": record(LogPartition, "estimate", "error", "reverse"),
+    "notation": whole(Notation),
+    "quantity": whole(Quantity),
+    "category": whole(Category),
+    "scores": whole(Scores),
+    "held_out": whole(HeldOut),
+    "table_model": whole(TableModel),
+    "timeline": whole(Timeline),
+    "state_summary": whole(StateSummary),
+    "recording_model": whole(RecordingModel),
+    "checkpoint": whole(Checkpoint),
 }
-for _name in ("data.encoder", "workflows.prediction", "workflows.recording"):
-    try:
-        _stored = import_module(f"phimap.{_name}").STORED
-    except ModuleNotFoundError:
-        continue
-    KINDS |= {tag: whole(cls) for tag, cls in _stored.items()}

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator
 
 from phimap.archive.values import Kind
 from phimap.compute.backend import has_gpu
@@ -46,43 +44,9 @@ def estimator(cls: Any) -> Kind:
 
 
 def whole(cls: Any) -> Kind:
-    """Store an estimator, or every field of a dataclass or a named tuple."""
-    if issubclass(cls, BaseEstimator):
-        return estimator(cls)
-    if dataclasses.is_dataclass(cls):
-        return record(cls, *(field.name for field in dataclasses.fields(cls) if field.init))
-    if hasattr(cls, "_fields"):
-        return record(cls, *cls._fields)
-
-    def build(**state: Any) -> Any:
-        value = cls.__new__(cls)
-        vars(value).update(state)
-        return value
-
-    return Kind(cls, vars, build)
-
-
-def _column(values: Any) -> tuple[str, np.ndarray]:
-    if isinstance(values.dtype, np.dtype) and values.dtype != object:
-        return str(values.dtype), values.to_numpy()
-    return str(values.dtype), np.where(values.isna(), None, values.astype(object))  # type: ignore[call-overload]
-
-
-def _frame(names: list[Any], columns: list[tuple[str, np.ndarray]], index: Any) -> pd.DataFrame:
-    series = {i: pd.Series(values, dtype=dtype) for i, (dtype, values) in enumerate(columns)}
-    frame = pd.DataFrame(series, index=range(len(index[1])))
-    return frame.set_axis(names, axis=1).set_axis(pd.Index(index[1], dtype=index[0]))
-
-
-FRAME = Kind(
-    pd.DataFrame,
-    lambda frame: {
-        "names": list(frame.columns),
-        "columns": [_column(column) for _, column in frame.items()],
-        "index": _column(frame.index),
-    },
-    _frame,
-)
+    """Store every field of a dataclass or a named tuple."""
+    is_tuple = hasattr(cls, "_fields")
+    return record(cls, *(cls._fields if is_tuple else (f.name for f in dataclasses.fields(cls))))
 
 
 def _generator(state: dict[str, Any]) -> np.random.Generator:
@@ -94,7 +58,7 @@ def _generator(state: dict[str, Any]) -> np.random.Generator:
 
 def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     random_state = np.random.RandomState(_generator(state).bit_generator)
-    random_state.set_state(state)  # type: ignore[arg-type]
+    random_state.set_state(state)
     return random_state
 
 

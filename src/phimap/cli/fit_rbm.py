@@ -1,0 +1,113 @@
+"""``phimap fit-rbm``."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from phimap.cli import options
+from phimap.cli.messages import guarded, say, show_table, warn
+from phimap.data.options import ReadOptions
+
+EXAMPLES = options.examples(
+    "phimap fit-rbm mouse1.mat mouse2.mat --key d -o sleep.phimap",
+    "phimap fit-rbm mouse1.mat --key d --time epochsLinked_1 --labels epochsLinked_3 -o a.phimap",
+    "phimap fit-rbm mouse1.mat --key d --config input_configuration -o a.phimap --resume",
+)
+
+
+@guarded
+@options.reads_tables
+def fit_rbm(
+    tables: Annotated[list[Path], typer.Argument(help="Files with the same columns.")],
+    output: options.ModelOutput,
+    reading: ReadOptions,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    group: Annotated[
+        str | None, options.column(help="Each row's animal; by default each file is one.")
+    ] = None,
+    time: Annotated[
+        str | None, options.column(help="Epochs, seconds or dates, which show the breaks.")
+    ] = None,
+    labels: Annotated[
+        str | None, options.column(help="Stages to compare with, in the report only.")
+    ] = None,
+    units: Annotated[
+        int | None, typer.Option(min=1, max=4096, help="Of each kind. Fewer give fewer states.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the rows.")] = None,
+    min_count: Annotated[int, typer.Option(min=1, help="The fewest rows of a state.")] = 1,
+    config: Annotated[Path | None, options.older("Its input_configuration file.")] = None,
+    preprocessing: options.Preprocessing = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the checkpoint of a run that was stopped.")
+    ] = False,
+    seed: options.Seed = None,
+    memory: options.Memory = "auto",
+    jobs: options.Jobs = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Learn features and states from recordings, without labels, with an mcRBM."""
+    options.check_output(output, *tables, *filter(None, [config, preprocessing]))
+    from phimap.cli.resources import settings
+    from phimap.data.names import counted
+    from phimap.data.tables import read_with
+    from phimap.mcrbm.estimator import McRBM
+    from phimap.mcrbm.legacy import read_flags
+    from phimap.mcrbm.states import LatentStates
+    from phimap.storage import save
+    from phimap.workflows.recording import Recordings
+    from phimap.workflows.roles import Roles
+
+    given: dict[str, Any] = dict.fromkeys(
+        ["n_factors", "n_covariance_units", "n_mean_units"], units
+    )
+    given |= {"max_iter": epochs, "random_state": seed}
+    arguments = settings(device, jobs, memory) | {k: v for k, v in given.items() if v is not None}
+    if config is not None:
+        rbm = McRBM.from_config(config, preprocessing=preprocessing, **arguments)
+    else:
+        rbm = McRBM(preprocessing=read_flags(preprocessing) if preprocessing else None, **arguments)
+
+    names = [path.name for path in tables]
+    names = names if len(set(names)) == len(names) else [str(path) for path in tables]
+    if len({path.resolve() for path in tables}) < len(tables):
+        raise ValueError("A file is named twice. Name each once.")
+    marks = list(filter(None, [group, time, labels]))
+    files = {n: partial(read_with, p, reading, marks) for n, p in zip(names, tables, strict=True)}
+    columns = (tuple(given or ()) for given in (drop, categorical, numeric))
+    roles = Roles(None, None, group, time, labels, *columns)
+    recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))
+    say(f"{counted(recordings.survey.n_rows, 'row')} from {counted(len(tables), 'file')}.")
+    show_table(["column", "taken as"], recordings.encoder.summary_.items())
+    for caution in recordings.cautions():
+        warn(caution)
+
+    checkpoint = output.with_name(output.name + ".checkpoint")
+    earlier = _earlier(checkpoint) if resume else None
+    try:
+        states = LatentStates(min_count=min_count)
+        model = recordings.fit(rbm, states, earlier, partial(save, path=checkpoint))
+    except KeyboardInterrupt:
+        say("Stopped. The same command with --resume goes on from the last whole epoch.")
+        raise
+    save(model, output)
+    checkpoint.unlink(missing_ok=True)
+    found = counted(states.n_states_, "state")
+    say(f"Found {found} after {counted(model.rbm.n_iter_, 'epoch')}. Saved the model as {output}.")
+
+
+def _earlier(path: Path) -> Any:
+    from phimap.storage import load
+    from phimap.workflows.recording import Checkpoint
+
+    if not path.exists():
+        warn(f"There is no checkpoint {path}, so training starts from the beginning.")
+        return None
+    if not isinstance(earlier := load(path), Checkpoint):
+        raise ValueError(f"{path} is no checkpoint. Move it away, and leave --resume out.")
+    say(f"Resuming after epoch {earlier.rbm.n_iter_:,}.")
+    return earlier

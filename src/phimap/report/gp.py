@@ -1,0 +1,122 @@
+"""The report of a GP: how well it predicts, whether its error bars hold, and what it relies on."""
+
+from typing import Any
+
+import numpy as np
+
+from phimap.data.columns import Category
+from phimap.data.names import counted, number, quoted
+from phimap.gp.classifier import GPClassifier
+from phimap.report import drawing, held_out
+from phimap.report.drawing import BLUE, GREY, label, picture
+from phimap.report.page import Page, Picture, Section, Table
+from phimap.workflows.probing import Probe
+from phimap.workflows.table_model import TableModel
+
+_MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES = 20, 6, 6
+
+
+def of_table(model: TableModel) -> Page:
+    """Report on a model that ``phimap fit`` made."""
+    title, held = f"Predicting {model.target}", model._held_out
+    lead = f"A Gaussian process, fitted to {counted(model._n_rows, 'row')} of {model._source}."
+    if held is None:
+        caution = "There were too few rows or groups to hold some out, so nothing here scores it."
+        return Page(title, lead, [], [_columns(model)], [caution, *model._cautions])
+    probe = Probe.of(model, held)
+    checks = held_out.of_classes if isinstance(model.gp, GPClassifier) else held_out.of_numbers
+    groups = f", in whole groups of {quoted(held.group)}," * (held.group is not None)
+    return Page(
+        title,
+        f"{lead} Every figure is of {counted(len(held.y), 'row')} that were held out{groups} and "
+        "predicted before the model saw them.",
+        [(own, f"{name}; baseline {plain}") for name, own, plain in held.scores.lines()],
+        [_scores(model), *checks(probe), *_reliance(probe), _columns(model)],
+        model._cautions,
+    )
+
+
+def _scores(model: TableModel) -> Section:
+    assert model._held_out is not None
+    headings, rows = ["", "model", "baseline"], model._held_out.scores.lines()
+    reading = "The baseline ignores the columns, and knows only the training targets."
+    if model._latest is not None:
+        headings += ["model, latest rows", "baseline, latest rows"]
+        rows = [row + late[1:] for row, late in zip(rows, model._latest.lines(), strict=True)]
+        reading += (
+            f" The latest {model._latest.n_rows:,} rows were predicted by a model of the earlier "
+            "ones alone. For a forecast, those are the figures to expect."
+        )
+    return Section("Scores", reading, table=Table(headings, rows))
+
+
+def _reliance(probe: Probe) -> list[Section]:
+    rises, columns = probe.importances(), probe.model.encoder._columns
+    order = np.argsort(-rises, kind="stable")[:_MOST_RANKED]
+    is_classes = isinstance(probe.gp, GPClassifier)
+    measure = "log loss" if is_classes else "RMSE"
+    ax = drawing.small(0.8 + 0.24 * len(order), 5.2)
+    bars = ax.barh(range(len(order)), rises[order], color=BLUE)
+    ax.bar_label(bars, [number(rise) for rise in rises[order]], padding=3, fontsize=8)
+    drawing.name_ticks(ax.yaxis, [columns[j].name for j in order])
+    ax.set(xlabel=f"rise in {measure}", ylim=(len(order) - 0.4, -0.6), xticks=[])
+    ax.margins(x=0.15)
+    band = (
+        "The band spans the middle half of those rows."
+        if is_classes
+        else "The band is the model's 95% interval for that mean."
+    )
+    return [
+        Section(
+            "Which columns matter",
+            f"Each bar is how much the {measure} rises when that column is shuffled among rows. "
+            "Columns that repeat each other share the credit, or one takes it all."
+            + f" These are the first {len(order)} of {len(rises):,}."
+            * (len(order) < len(rises)),
+            [picture(ax, "The columns, ranked by permutation")],
+        ),
+        Section(
+            "What the main columns do",
+            "Each figure sets one column to each value in turn, in up to 40 rows, and gives the "
+            f"mean prediction. {band} This describes the model, and does not show a cause.",
+            [_effect(probe, j) for j in order[:_MOST_EFFECTS]],
+        ),
+    ]
+
+
+def _effect(probe: Probe, j: int) -> Picture:
+    column, effect = probe.model.encoder._columns[j], probe.effect(j)
+    ax, x = drawing.small(2.5, 3.1), column.spell(effect.grid)
+    names: Any = getattr(probe.gp, "classes_", [None])
+    shown = np.sort(np.argsort(-np.ptp(effect.mean, axis=0), kind="stable")[:_MOST_CURVES])
+    for i, curve in enumerate([1] if len(names) == 2 else shown):
+        mean, low, high = (part[:, curve] for part in effect[1:])
+        style = {"color": drawing.SERIES[i], "label": label(names[curve], 14)}
+        if isinstance(column, Category):
+            at = effect.grid + 0.1 * (i - (len(shown) - 1) / 2) * (len(names) > 2)
+            ax.vlines(at, low, high, color=style["color"], alpha=0.35, lw=5)
+            ax.plot(at, mean, "o", ms=4, **style)
+        else:
+            ax.fill_between(x, low, high, color=style["color"], alpha=0.2, lw=0)
+            ax.plot(x, mean, lw=1.4, marker="." if len(x) < 8 else None, **style)
+    if isinstance(column, Category):
+        drawing.name_ticks(ax.xaxis, [label(level, 14) for level in x], fontsize=8)
+        ax.set(xlim=(-0.5, len(x) - 0.5))
+    elif x.dtype.kind != "M":
+        ax.locator_params("x", nbins=4)
+    if len(names) > 1:
+        ax.legend(fontsize=7.5)
+    ax.grid(axis="y", color=GREY, alpha=0.15)
+    ax.set(title=label(column.name), ylabel="probability" if len(names) > 1 else "predicted")
+    return picture(ax, f"The effect of {column.name}")
+
+
+def _columns(model: TableModel) -> Section:
+    choices = model.gp.choices_
+    learned = " The GP also sees an mcRBM's features of them." * (model.rbm is not None)
+    return Section(
+        "How the table was read",
+        f"Check that each column was taken for what it is.{learned} The kernel is "
+        f"{choices['kernel']}, with {counted(choices['kernel_terms'], 'term')}.",
+        table=Table(["column", "taken as"], list(model.encoder.summary_.items()), n_words=2),
+    )

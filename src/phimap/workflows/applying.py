@@ -1,0 +1,112 @@
+"""Any saved model, as a function from a table's rows to the columns that a command writes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from phimap.data.encoder import TableEncoder
+from phimap.data.names import counted, find_column
+from phimap.data.notation import as_numbers
+from phimap.data.options import Notation
+from phimap.data.values import refuse
+from phimap.gp.estimator import GPEstimator
+from phimap.mcrbm.estimator import McRBM
+from phimap.workflows.recording import RecordingModel
+from phimap.workflows.table_model import TableModel, with_codes
+
+Encode = Callable[[pd.DataFrame], Any]
+
+
+def predictor(model: Any, notation: Notation, level: float) -> Callable[[pd.DataFrame], dict]:
+    """Give what makes the columns of ``phimap predict``."""
+    encode, gp = _split(model, notation)
+    if not isinstance(gp, GPEstimator):
+        raise ValueError(
+            "This model has no target. Use phimap transform, or make one with phimap fit."
+        )
+    target = model.target if isinstance(model, TableModel) else "y"
+
+    def predict(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        answers, columns = gp._answers(encode(frame), level), {}
+        novelty = answers.pop("novelty")
+        for name, values in answers.items():
+            if values.ndim == 1:
+                columns[f"{target}_{name}"] = values
+            else:
+                columns |= {f"{target}{j + 1}_{name}": own for j, own in enumerate(values.T)}
+        return columns | {"novelty": novelty}
+
+    return predict
+
+
+def transformer(model: Any, notation: Notation, legacy: bool) -> Encode:
+    """Give what makes the frame of ``phimap transform``."""
+    encode, last = _split(model, notation)
+    if not hasattr(last, "transform"):
+        raise ValueError(
+            "This model gives no features. Use phimap predict, or make one with phimap fit-rbm."
+        )
+
+    def transform(frame: pd.DataFrame) -> pd.DataFrame:
+        X = encode(frame)
+        codes = np.asarray(last.legacy_probabilities(X) if legacy else last.transform(X))
+        names = last.get_feature_names_out()
+        if isinstance(last, McRBM):
+            units = {"covariance": last.parameters_.b_c, "mean": last.parameters_.b_m}
+            names = [f"{kind}_{j + 1}" for kind, b in units.items() for j in range(len(b))]
+        return pd.DataFrame(codes, frame.index, names)
+
+    return transform
+
+
+def estimators(model: Any) -> list[Any]:
+    """Give the parts of a model, from the table's side on."""
+    if isinstance(model, TableModel):
+        return [model.encoder, *filter(None, [model.rbm]), model.gp]
+    if isinstance(model, RecordingModel):
+        return [model.encoder, model.rbm]
+    return [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+
+
+def _split(model: Any, notation: Notation) -> tuple[Encode, Any]:
+    """Give a model's last estimator, and what takes a frame to that estimator's input."""
+    steps = estimators(model)
+    first, last = steps[0], steps[-1]
+
+    def encode(frame: pd.DataFrame) -> Any:
+        if first is last and isinstance(first, TableEncoder):
+            return frame
+        if isinstance(first, TableEncoder):
+            X, middle = first._expand(first._parse(frame, notation)), steps[1:-1]
+            if hasattr(steps[1], "feature_names_in_"):
+                X = pd.DataFrame(X, columns=steps[1].feature_names_in_)
+        else:
+            X, middle = _plain(frame, first, notation), steps[:-1]
+        if isinstance(model, TableModel):
+            return with_codes(X, model.rbm)
+        for step in middle:
+            X = step.transform(X)
+        return X
+
+    return encode, last
+
+
+def _plain(frame: pd.DataFrame, estimator: Any, notation: Notation) -> Any:
+    """Give the numbers that an estimator from Python was fitted on: by name if it knows names."""
+    if not hasattr(estimator, "n_features_in_"):
+        raise ValueError("This model has not been fitted on a table. Fit it, and save it again.")
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None:
+        frame = frame[[find_column(name, frame) for name in names]]
+    elif frame.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"The model takes {counted(estimator.n_features_in_, 'column')} by position, and the "
+            f"table has {frame.shape[1]:,}. Give just those, in their order."
+        )
+    X = as_numbers(frame, notation)
+    for (_, cells), values in zip(frame.items(), X.T, strict=True):
+        refuse(cells, np.isnan(values), "but this model takes no gaps. Fill it in.")
+    return X if names is None else pd.DataFrame(X, columns=names)
