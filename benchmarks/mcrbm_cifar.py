@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from phimap import McRBM, PatchFeatures
 
-SIZE = {"n_factors": 384, "pooling": "identity", "n_mean_units": 640, "n_components": 40}
+SIZE = {"n_factors": 256, "pooling": "identity", "n_mean_units": 1024, "n_components": 64}
 RECIPES = {
     "2010": {"recipe": "2010", "learning_rate": 0.1, "l1_penalty": 0.001, "max_iter": 6},
     "adam": {"max_iter": 4},
@@ -41,11 +41,24 @@ def even_contrast(patches: np.ndarray) -> np.ndarray:
 
 
 def features(arguments: dict, n_patches: int) -> PatchFeatures:
-    """Give the layer: 6×6 patches at stride 2, averaged over a 3×3 grid."""
+    """Give the layer: 6×6 patches at every position, averaged over a 3×3 grid."""
     layer = make_pipeline(
         FunctionTransformer(even_contrast), McRBM(**SIZE, **arguments, random_state=0)
     )
-    return PatchFeatures(layer, patch_size=6, pool=3, max_patches=n_patches, random_state=0)
+    return PatchFeatures(
+        layer, patch_size=6, stride=1, pool=3, max_patches=n_patches, random_state=0
+    )
+
+
+def take_roots(X: np.ndarray, X_test: np.ndarray) -> None:
+    """Turn each mean into the root of the share of its unit's rarer state, in place.
+
+    That evens out the variance of a rare event's frequency.
+    """
+    mostly_on = (X.mean(axis=0) > 0.5).astype(X.dtype)
+    for table in X, X_test:
+        table -= mostly_on
+        np.sqrt(np.abs(table, out=table), out=table)
 
 
 def classify(X: np.ndarray, labels: np.ndarray, X_test: np.ndarray) -> np.ndarray:
@@ -87,8 +100,9 @@ def main(argv: list[str] | None = None) -> None:
     for name in options.recipes:
         start = time.perf_counter()
         layer = features(RECIPES[name], options.patches).fit(images)
-        X = layer.transform(images)
-        accuracy = np.mean(classify(X, labels, layer.transform(test)) == truth)
+        X, X_test = layer.transform(images), layer.transform(test)
+        take_roots(X, X_test)
+        accuracy = np.mean(classify(X, labels, X_test) == truth)
         seconds = time.perf_counter() - start
         print(
             f"{name:10} accuracy {accuracy:.4f}  {X.shape[1]} features  {seconds:.0f} s", flush=True

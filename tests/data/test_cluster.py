@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from typer.testing import CliRunner
 
-from phimap import GPClassifier, GPRegressor, McRBM, NystroemFeatures
+from phimap import GPClassifier, GPRegressor, McRBM, NystroemFeatures, load
+from phimap.cli import app
 from phimap.gp import sampling
 
 distributed = pytest.importorskip("distributed")
@@ -103,3 +105,14 @@ def test_a_workers_error_reaches_the_caller(client, data):
     data[0][9000, 0] = np.inf
     with pytest.raises(ValueError, match=r"Among rows.*infinity"):
         GPRegressor().fit(da.from_array(data[0], 5000), data[1])
+
+
+def test_the_command_line_shares_a_fit_out(client, data, tmp_path, small_chunks):
+    X, y = data
+    pd.DataFrame({"a": X[:9000, 0], "b": X[:9000, 1], "y": y[:9000]}).to_parquet(tmp_path / "t.pq")
+    line = f"fit {tmp_path}/t.pq -t y -o {tmp_path}/m --scheduler {client.scheduler.address}"
+    with distributed.get_task_stream(client) as stream:
+        result = CliRunner().invoke(app, line.split())
+    assert result.exit_code == 0, result.output
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert np.std(load(tmp_path / "m").predict(X[9000:9500]) - y[9000:9500]) < 0.11

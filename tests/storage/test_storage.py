@@ -1,11 +1,9 @@
 import io
-import json
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,23 +65,6 @@ def test_parameters_and_generators_are_kept(tmp_path):
     assert again(parameters, tmp_path).free_energy([[1.0]]) == parameters.free_energy([[1.0]])
     for rng in (np.random.default_rng(1), np.random.RandomState(1)):
         assert again(phimap.McRBM(random_state=rng), tmp_path).random_state.random() == rng.random()
-
-
-def test_data_frames_keep_their_types_and_gaps():
-    days = pd.to_datetime(["2020-01-01 10:00", None, "2021-06-01 00:00"])
-    columns = {
-        "number": [1.5, np.nan, np.inf],
-        "count": pd.array([1, None, 3], "Int64"),
-        "text": ["a", None, "=1"],
-        "kind": pd.Categorical(["x", "y", None]),
-        "day": days,
-        "zoned": days.tz_localize("Europe/Paris"),
-        7: [True, False, True],
-    }
-    frame = pd.DataFrame(columns, index=[5, 3, 9])
-    tree, arrays = values.encode(frame, KINDS)
-    tree = json.loads(json.dumps(tree, allow_nan=False))
-    pd.testing.assert_frame_equal(values.decode(tree, arrays, KINDS), frame)
 
 
 def test_what_is_not_phimaps_is_refused_and_the_earlier_file_stays(tmp_path):

@@ -66,8 +66,11 @@ def fit(
         if scheduler is not None:
             stack.enter_context(cluster(scheduler))
         study = Study.of(lambda: read_chunks(table, reading), roles, reading.notation, task)
-        kind = "Regression" if study.classes is None else f"{len(study.classes)}-way classification"
-        say(f"{kind} of {quoted(study.roles.target)} on {counted(study.survey.n_rows, 'row')}.")
+        name, size = quoted(study.roles.target), counted(study.survey.n_rows, "row")
+        if study.classes is None:
+            say(f"Regression of {name} on {size}. For classes, give --task classification.")
+        else:
+            say(f"Classification of {name} into {len(study.classes):,} classes, on {size}.")
         if study.n_without_target:
             warn(f"Left out {counted(study.n_without_target, 'row')} without a target.")
         if not study.survey.is_whole:

@@ -96,7 +96,8 @@ def _as_text(chunks: Iterator[pd.DataFrame], separator: str) -> Iterator[str]:
             yield separator.join(_fields(pd.Series(chunk.columns, dtype=object))) + "\n"
         if len(chunk):
             fields = [pa.array(_fields(column), pa.string()) for _, column in chunk.items()]
-            yield "\n".join(pc.binary_join_element_wise(*fields, separator).to_pylist()) + "\n"
+            yield "\n".join(pc.binary_join_element_wise(*fields, separator).to_pylist())
+            yield "\n"  # an unbuffered stream reports a full disk only at the next write
 
 
 def _fields(column: pd.Series) -> pd.Series:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.dates import AutoDateLocator
 
 from phimap.data.columns import Category
 from phimap.data.names import counted, number, quoted
@@ -52,6 +53,7 @@ def _scores(model: TableModel) -> Section:
 
 def _reliance(probe: Probe) -> list[Section]:
     rises, columns = probe.importances(), probe.model.encoder._columns
+    rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
     order = np.argsort(-rises, kind="stable")[:_MOST_RANKED]
     is_classes = isinstance(probe.gp, GPClassifier)
     measure = "log loss" if is_classes else "RMSE"
@@ -77,9 +79,12 @@ def _reliance(probe: Probe) -> list[Section]:
         ),
         Section(
             "What the main columns do",
-            "Each figure sets one column to each value in turn, in up to 40 rows, and gives the "
+            "Each figure sets one column to each value in turn, in up to 20 rows, and gives the "
             f"mean prediction. {band} This describes the model, and does not show a cause.",
-            [_effect(probe, j) for j in order[:_MOST_EFFECTS]],
+            [
+                _effect(probe, j)
+                for j in order[: np.clip(np.count_nonzero(rises), 1, _MOST_EFFECTS)]
+            ],
         ),
     ]
 
@@ -102,7 +107,9 @@ def _effect(probe: Probe, j: int) -> Picture:
     if isinstance(column, Category):
         drawing.name_ticks(ax.xaxis, [label(level, 14) for level in x], fontsize=8)
         ax.set(xlim=(-0.5, len(x) - 0.5))
-    elif x.dtype.kind != "M":
+    elif x.dtype.kind == "M":
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=5))
+    else:
         ax.locator_params("x", nbins=4)
     if len(names) > 1:
         ax.legend(fontsize=7.5)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
+from phimap.data.names import number
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
@@ -57,7 +58,7 @@ def of_numbers(probe: Probe) -> list[Section]:
         ),
         Section(
             "Error against novelty",
-            f"{_NOVELTY} Where the two curves agree, the model knows how wrong it is.",
+            f"{_on_novelty(said['novelty'])} Where the curves agree, the model knows its error.",
             [picture(errors, "Actual and expected error by novelty")],
         ),
     ]
@@ -98,16 +99,18 @@ def of_classes(probe: Probe) -> list[Section]:
         ),
         Section(
             "Error against novelty",
-            f"{_NOVELTY} Where the two curves agree, the model knows how often it is wrong.",
+            f"{_on_novelty(novelty)} Where the curves agree, the model knows how often it errs.",
             [picture(errors, "Actual and expected error by novelty")],
         ),
     ]
 
 
-_NOVELTY = (
-    "Novelty is 0 for a row among many training rows, and 1 far from all of them. Rows are grouped "
-    "by it. Distrust a new row whose novelty lies beyond this figure."
-)
+def _on_novelty(novelty: np.ndarray) -> str:
+    return (
+        "Novelty is 0 for a row among many training rows, and 1 far from all of them. Rows are "
+        f"grouped by it. 99% of these lie below {number(np.quantile(novelty, 0.99))}, so this page "
+        "says little of a new row above that."
+    )
 
 
 def _dots(ax: Any, x: np.ndarray, y: np.ndarray, outside: np.ndarray) -> None:

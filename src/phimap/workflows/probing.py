@@ -12,7 +12,7 @@ from phimap.workflows.scores import LEVEL
 from phimap.workflows.table_model import HeldOut, TableModel, with_codes
 
 _MOST_QUERIES = 20_000  # for all permutations together
-_BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS = 40, 21, 10
+_BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS = 20, 15, 10
 
 
 class Effect(NamedTuple):

@@ -96,7 +96,7 @@ class Study:
         columns = self.encoder._columns
         numeric = suspicions.numbers_by_name(columns, rows.values)
         if self.classes is None:
-            numeric[str(self.roles.target)] = rows.y
+            numeric = {str(self.roles.target): rows.y} | numeric
         return suspicions.missing_codes(numeric) + suspicions.give_aways(
             columns, rows.values, rows.y
         )
