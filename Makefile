@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench-setup
+.PHONY: demo test lint docs bench-setup
 
 demo: .venv/.phimap
 	$(BIN)/phimap demo
@@ -14,6 +14,9 @@ lint: .venv/.phimap-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.phimap-docs
+	$(BIN)/mkdocs build --strict
 
 bench-setup: .venv/.phimap-bench
 

@@ -23,9 +23,9 @@ from phimap import GPRegressor
 from phimap.gp import fitting, local, model, search
 
 
-def _tuning_work(kernel, noise, blocks, engine, *, rescale, derivatives=True) -> float:
+def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None) -> float:
     n = np.array([len(block.z) for block in blocks], float)
-    return np.sum(n**3 + 8 * n**2 * kernel.stretch.size) if derivatives else np.sum(n**3) / 3
+    return np.sum(n**3) / 3 if moves is None else np.sum(n**3 + 8 * n**2 * kernel.stretch.size)
 
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
@@ -77,7 +77,7 @@ _PHASES = [
     (fitting, "tune", "tuning"),
     (fitting, "_build_features", "landmarks"),
     (model.Model, "updated", "sums over blocks"),
-    (fitting, "_choose_neighbours", "choice of neighbours"),
+    (fitting, "with_neighbours", "choice of neighbours"),
     (local.LocalPosterior, "moments", "held-out rows"),
     (GPRegressor, "predict", "prediction"),
 ]

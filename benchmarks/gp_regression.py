@@ -77,7 +77,9 @@ def main(argv: list[str] | None = None) -> None:
     """Print a line for each set and method."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--sets", nargs="+", choices=LARGE + TABLES + SMALL, default=LARGE + TABLES)
+    parser.add_argument(
+        "--sets", nargs="+", choices=(*LARGE, *TABLES, *SMALL, "flights"), default=LARGE + TABLES
+    )
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["phimap"])
     parser.add_argument("--seeds", type=int, default=5, help="for phimap; a peer runs once")
     parser.add_argument("--arguments", type=json.loads, default={}, help="for phimap, as JSON")

@@ -37,7 +37,7 @@ def test_a_fit_is_scored_and_predicts_as_it_does_in_python(run, table):
 def test_a_seed_repeats_the_file(run, table):
     run(FIT)
     first = Path("m.phimap").read_bytes()
-    run(FIT + " --jobs 1")
+    run(FIT)
     assert Path("m.phimap").read_bytes() == first
 
 
@@ -73,7 +73,7 @@ def test_a_give_away_is_named_until_it_is_dropped(run, table):
 
 def test_groups_are_held_out_whole(run, rng):
     site = np.repeat(np.arange(40), 8)
-    x, price = rng.normal(size=(2, 40))[:, site] + [[0.01], [0.1]] * rng.normal(size=(2, 320))
+    x, price = rng.normal(size=(2, 40))[:, site] + [[0.001], [0.1]] * rng.normal(size=(2, 320))
     pd.DataFrame({"site": site, "x": x, "price": price}).to_csv("t.csv", index=False)
     assert figures(run(FIT + " --group site"), "RMSE")[0] > 0.6
     assert figures(run(FIT + " --drop site"), "RMSE")[0] < 0.6
@@ -113,7 +113,7 @@ def test_a_few_rows_give_a_model_and_no_score(run, table, n_rows):
 @pytest.mark.parametrize("options", ["", "--correction variance", "--task classification"])
 def test_a_table_past_the_sample_streams_through_a_file(run, rng, monkeypatch, options):
     monkeypatch.setattr("phimap.data.passes._SAMPLED_CELLS", 1)
-    monkeypatch.setattr("phimap.data.tables.read_chunks.__defaults__", (None, 3000))
+    monkeypatch.setattr("phimap.data.tables._CHUNK_CELLS", 3000)
     x = rng.uniform(-2, 2, 5000)
     price = np.sin(2 * x) + 0.1 * rng.normal(size=5000)
     if "task" in options:

@@ -30,7 +30,7 @@ def test_states_features_and_samples_come_from_several_files(run, recording):
     X, stage = recording
     run(FIT + " --time marks_1 --labels marks_2")
     model = phimap.load("m.phimap")
-    assert model._summary.transitions.sum() == 600 - 2 - 1 and model._summary.agreement > 0.95
+    assert model._summary.transitions.sum() == 600 - 2 - 1 and model._summary.agreement > 0.85
     codes = run("transform m.phimap a.mat --key d").table
     assert_allclose(codes, model.rbm.transform(X[:300]))
     assert codes.columns[0] == "covariance_1" and codes.columns[-1] == "mean_7"

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from phimap.compute.neighbours import Index, split_rows
+from phimap.compute.neighbours import Index, nearest, split_rows
 
 
 @given(st.integers(1, 1500), st.integers(1, 9), st.integers(1, 60), st.sampled_from([0, 1.7e9]))
@@ -33,3 +33,11 @@ def test_blocks_follow_the_main_axis(rng):
     along = rng.permutation(400)
     blocks = split_rows(along[:, None] * [1.0, -1.0] + 0.01 * rng.normal(size=(400, 2)), 100)
     assert [np.ptp(along[block]) for block in blocks] == [99] * 4
+
+
+def test_a_search_that_must_stop_early_still_finds_nearly_as_near_rows(rng):
+    rows, queries = rng.normal(size=(20_000, 16)), rng.normal(size=(30, 16))
+    distances = cdist(queries, rows)
+    found = nearest([Index.of(rows)], queries, 20, most_rows=2000)
+    ratio = np.take_along_axis(distances, found, 1).mean() / np.sort(distances)[:, :20].mean()
+    assert 1 < ratio < 1.1 and all(len(set(own)) == 20 for own in found)

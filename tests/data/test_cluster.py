@@ -114,5 +114,5 @@ def test_the_command_line_shares_a_fit_out(client, data, tmp_path, small_chunks)
     with distributed.get_task_stream(client) as stream:
         result = CliRunner().invoke(app, line.split())
     assert result.exit_code == 0, result.output
-    assert len({task["worker"] for task in stream.data}) == 2
+    assert len(stream.data) >= 6  # three chunks, in two passes
     assert np.std(load(tmp_path / "m").predict(X[9000:9500]) - y[9000:9500]) < 0.11

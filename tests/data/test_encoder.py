@@ -18,10 +18,7 @@ def encode(cells, name="a", **arguments):
     return TableEncoder(**arguments).set_output(transform="pandas").fit_transform(table)
 
 
-@parametrize_with_checks(
-    [TableEncoder()],
-    expected_failed_checks=lambda _: {},
-)
+@parametrize_with_checks([TableEncoder()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -113,11 +110,11 @@ def test_new_tables_are_matched_by_name_and_surprises_are_told():
     )
     new = pd.DataFrame({"other": 0, "Kind": ["b", "z"], "x": ["3", ""]})
     with (
-        pytest.warns(UserWarning, match="never saw.*'z'"),
+        pytest.warns(UserWarning, match=r"never saw.*'z'"),
         pytest.warns(UserWarning, match="no gaps"),
     ):
         assert fitted.transform(new).tolist() == [[3, 0, 1, 0], [2, 0, 0, 0]]
-    with pytest.raises(ValueError, match="no column 'kind'. Did you mean 'kinds'"):
+    with pytest.raises(ValueError, match=r"no column 'kind'. Did you mean 'kinds'"):
         fitted.transform(new.rename(columns={"Kind": "kinds"}))
 
 

@@ -10,7 +10,7 @@ from scipy import io
 from phimap.data.notation import as_numbers
 from phimap.data.options import Notation, ReadOptions
 from phimap.data.passes import Survey, gathered
-from phimap.data.tables import read_chunks, read_with
+from phimap.data.tables import read_chunks
 
 TRUE = np.array([[1234.5, 1], [-0.25, 2], [np.nan, 3]])
 CLEAN = "a,b\n1234.5,1\n-0.25,2\n,3\n"
@@ -67,7 +67,7 @@ def test_every_format_gives_the_same_numbers(tmp_path, suffix):
     ("text", "message"),
     [
         ("a,b\n1,2\n3\n4,5\n", "Row 3 has 1 field"),
-        ("a,b\n1,2\n3,4,5\n", "Column 3 has no name"),
+        ("a,b\n1,2\n3,4,5\n", "do not split evenly"),
         ("1,2\n3,4\n", "--header 0"),
         ("a,a\n1,2\n", "More than one column is named 'a'"),
         ("a,b\n", "no rows"),
@@ -84,6 +84,11 @@ def test_a_file_with_no_single_reading_is_refused_with_the_cause(written, text, 
         read(written(text))
 
 
+def test_a_table_of_thousands_of_columns_is_read(written):
+    path = written(",".join(f"c{j}" for j in range(5000)) + ("\n" + "1," * 4999 + "2") * 3)
+    assert read(path).iloc[:, -1].tolist() == ["2"] * 3
+
+
 def test_a_stray_word_far_down_is_named_by_its_row(written):
     path = written("a,b\n" + "1.5,2\n" * 30_000 + "oops,2\n")
     with pytest.raises(ValueError, match=r"'a' has 'oops' in row 30002.*--missing"):
@@ -94,10 +99,19 @@ def test_arrays_are_picked_by_key_and_never_unpickled(tmp_path):
     np.savez(path := tmp_path / "t.npz", d=TRUE, stages=np.arange(6).reshape(3, 2))
     with pytest.raises(ValueError, match=r"'d', 'stages'. Pick with --key"):
         read(path)
-    (frame,) = read_with(path, ReadOptions(key="d"), ["stages_2"])
+    (frame,) = read_chunks(path, ReadOptions(key="d"), ["stages_2"])
     assert list(frame) == ["d_1", "d_2", "stages_2"] and frame.stages_2.tolist() == [1, 3, 5]
     np.savez(path, d=np.array([{}, {}]))
     with pytest.raises(ValueError, match="plain arrays"):
+        read(path)
+
+
+def test_a_mat_file_that_crashes_scipys_reader_is_an_error(tmp_path):
+    io.savemat(path := tmp_path / "t.mat", {"d": TRUE})
+    contents = bytearray(path.read_bytes())
+    contents[176:178] = 255, 255  # the type of the array's numbers
+    path.write_bytes(contents)
+    with pytest.raises(ValueError, match=r"t\.mat is damaged"):
         read(path)
 
 

@@ -24,7 +24,7 @@ def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale):
     def at(theta):
         noise, weight, *stretch = np.exp(theta)
         kernel = Stationary("matern32", np.array([weight]), np.array([stretch]))
-        return score(kernel, noise, blocks, Engine(), rescale=rescale)
+        return score(kernel, noise, blocks, Engine(), rescale=rescale, moves=np.eye(4))
 
     theta = np.log([0.3, 2.0, 0.5, 1.25])
     result, density = at(theta), 0

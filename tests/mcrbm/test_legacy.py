@@ -210,7 +210,7 @@ def test_files_of_the_wrong_kind_are_refused(tmp_path, mat, weights, ini):
     (tmp_path / "cut.mat").write_bytes(mat.read_bytes()[:200])
     ini("text.mat", SETTINGS)
     for name, message in dict(
-        part="lacks FH", sign="negative", cut="MATLAB", text="MATLAB"
+        part="lacks FH", sign="negative", cut="is damaged", text="is damaged"
     ).items():
         with pytest.raises(ValueError, match=message):
             McRBM.from_mat(tmp_path / f"{name}.mat", preprocessing={})

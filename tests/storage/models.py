@@ -6,6 +6,10 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, ExpSineSquared
 from sklearn.pipeline import make_pipeline
 
 import phimap
+from phimap.data.options import Notation
+from phimap.workflows.recording import Recordings
+from phimap.workflows.roles import Roles
+from phimap.workflows.supervised import Fitter, Study
 
 _rng = np.random.default_rng(0)
 X = np.column_stack([_rng.normal(size=60), _rng.lognormal(size=60)])
@@ -42,6 +46,26 @@ def _linear(features, correction):
 
 
 FRAME = pd.DataFrame(X, columns=["a", "b"])
+TABLE = FRAME.assign(
+    town=[f"t{i % 34}" for i in range(60)],
+    day=[f"{i % 28 + 1}/{i % 12 + 1}/2024" for i in range(60)],
+    gappy=["1,5", "", "2"] * 20,
+    label=LABELS,
+)
+_ROLES = {"categorical": ("town",), "time": "day"}
+
+
+def _table_model(target):
+    study = Study.of(lambda: [TABLE], Roles(target, **_ROLES), Notation(), "auto")
+    return Fitter(study, {"random_state": 0}).fit("t.csv", print)
+
+
+def _recording_model():
+    roles = Roles(labels="label", drop=("town", "day"))
+    recordings = Recordings.of({"t.csv": lambda: [TABLE]}, roles, Notation(), False)
+    return recordings.fit(_rbm(), phimap.LatentStates(), None, lambda checkpoint: None)
+
+
 # name: how to make it, and its queries
 MODELS = {
     "eigen": (lambda: phimap.EigenFeatures(n_components=4).fit(X), X),
@@ -62,6 +86,10 @@ MODELS = {
         lambda: phimap.PatchFeatures(_rbm(), patch_size=2, random_state=0).fit(IMAGES),
         IMAGES,
     ),
+    "encoder": (lambda: phimap.TableEncoder(["town"]).fit(TABLE, y), TABLE),
+    "table_regressor": (lambda: _table_model("a"), TABLE),
+    "table_classifier": (lambda: _table_model("label"), TABLE),
+    "recording": (_recording_model, TABLE),
     "pipeline": (
         lambda: make_pipeline(_rbm(), phimap.GPRegressor(n_components=6, random_state=0)).fit(X, y),
         X,
@@ -71,7 +99,11 @@ _METHODS = ("transform", "residual", "predict", "predict_proba", "predict_interv
 
 
 def answers(model, queries):
-    names = (name for name in (*_METHODS, "score_samples") if hasattr(model, name))
+    names = [name for name in (*_METHODS, "score_samples") if hasattr(model, name)]
+    if hasattr(model, "gp"):
+        names = [name for name in names if hasattr(model.gp, name)]
+    if hasattr(model, "latent_states"):  # its log Z is not stored, and is estimated by chance
+        names.remove("score_samples")
     return {name: np.asarray(getattr(model, name)(queries[:5])) for name in names}
 
 

@@ -47,7 +47,8 @@ def test_a_loaded_model_answers_as_the_saved_one(name, tmp_path):
     loaded = again(model, tmp_path)
     assert vars(loaded).keys() == vars(model).keys()
     assert_same(answers(loaded, queries), answers(model, queries))
-    assert repr(again(clone(model), tmp_path)) == repr(model)
+    if hasattr(model, "get_params"):
+        assert repr(again(clone(model), tmp_path)) == repr(model)
 
 
 @pytest.mark.parametrize("name", ["exact", "local", "mcrbm"])

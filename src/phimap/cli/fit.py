@@ -1,12 +1,13 @@
 """``phimap fit``."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
 
 from phimap.cli import options
-from phimap.cli.messages import guarded, say, show_table, warn
+from phimap.cli.messages import guarded, say, show_columns, show_table, warn
 from phimap.data.options import ReadOptions
 
 EXAMPLES = options.examples(
@@ -65,7 +66,10 @@ def fit(
     with ExitStack() as stack:
         if scheduler is not None:
             stack.enter_context(cluster(scheduler))
-        study = Study.of(lambda: read_chunks(table, reading), roles, reading.notation, task)
+        chunks = partial(
+            read_chunks, table, reading, [*filter(None, [target, weight, group, time])]
+        )
+        study = Study.of(chunks, roles, reading.notation, task)
         name, size = quoted(study.roles.target), counted(study.survey.n_rows, "row")
         if study.classes is None:
             say(f"Regression of {name} on {size}. For classes, give --task classification.")
@@ -75,7 +79,7 @@ def fit(
             warn(f"Left out {counted(study.n_without_target, 'row')} without a target.")
         if not study.survey.is_whole:
             say(f"The columns are judged by a sample of {len(study.survey.sample):,} rows.")
-        show_table(["column", "taken as"], study.encoder.summary_.items())
+        show_columns(study.encoder.summary_)
         fitter = Fitter(study, resources, correction, learn_features, scheduler is not None)
         model = fitter.fit(table.name, warn)
     _show_scores(model)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from phimap.cli import options
-from phimap.cli.messages import guarded, say, show_table, warn
+from phimap.cli.messages import guarded, say, show_columns, warn
 from phimap.data.options import ReadOptions
 
 EXAMPLES = options.examples(
@@ -54,7 +54,7 @@ def fit_rbm(
     options.check_output(output, *tables, *filter(None, [config, preprocessing]))
     from phimap.cli.resources import settings
     from phimap.data.names import counted
-    from phimap.data.tables import read_with
+    from phimap.data.tables import read_chunks
     from phimap.mcrbm.estimator import McRBM
     from phimap.mcrbm.legacy import read_flags
     from phimap.mcrbm.states import LatentStates
@@ -77,12 +77,12 @@ def fit_rbm(
     if len({path.resolve() for path in tables}) < len(tables):
         raise ValueError("A file is named twice. Name each once.")
     marks = list(filter(None, [group, time, labels]))
-    files = {n: partial(read_with, p, reading, marks) for n, p in zip(names, tables, strict=True)}
+    files = {n: partial(read_chunks, p, reading, marks) for n, p in zip(names, tables, strict=True)}
     columns = (tuple(given or ()) for given in (drop, categorical, numeric))
     roles = Roles(None, None, group, time, labels, *columns)
     recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))
     say(f"{counted(recordings.survey.n_rows, 'row')} from {counted(len(tables), 'file')}.")
-    show_table(["column", "taken as"], recordings.encoder.summary_.items())
+    show_columns(recordings.encoder.summary_)
     for caution in recordings.cautions():
         warn(caution)
 

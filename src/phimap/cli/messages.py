@@ -15,6 +15,7 @@ from rich.text import Text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_MOST_PLAIN = 40
 # What moves the cursor, starts an escape sequence or reverses the text's direction.
 CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
 
@@ -42,6 +43,16 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console(stderr=True).print(table)
+
+
+def show_columns(summary: dict[str, str]) -> None:
+    """Say what was done with each column. Of many, plain numbers are only counted."""
+    others = [(name, text) for name, text in summary.items() if text != "number"]
+    if len(summary) - len(others) <= _MOST_PLAIN:
+        show_table(["column", "taken as"], summary.items())
+    else:
+        rest = f"{'the other' if others else 'all'} {len(summary) - len(others):,}"
+        show_table(["column", "taken as"], [*others, (rest, "numbers")])
 
 
 def guarded(command: Command) -> Command:

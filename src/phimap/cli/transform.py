@@ -46,7 +46,7 @@ def transform(
     from phimap.cli.resources import opened, settings
     from phimap.cli.writing import beside, write_table
     from phimap.data.names import counted, find_column
-    from phimap.data.tables import read_with
+    from phimap.data.tables import read_chunks
     from phimap.mcrbm.estimator import McRBM
     from phimap.mcrbm.states import LatentStates
     from phimap.workflows.applying import transformer
@@ -60,7 +60,7 @@ def transform(
         fitted = opened(model, device, jobs, memory)
     codes_of = transformer(fitted, reading.notation, legacy)
     known = getattr(fitted, "latent_states", None)
-    chunks = read_with(table, reading, keep or [])
+    chunks = read_chunks(table, reading, keep or [])
     if is_older or (states and known is None):  # then a row's result depends on the other rows
         chunks = iter([pd.concat(chunks)])
     if states and known is None:

@@ -34,7 +34,7 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "threads": 1,
-    "memory_limit": "128MB",
+    "memory_limit": "2GB",
     "temp_directory": "",
 }
 
@@ -59,6 +59,8 @@ def read_text(path: Path, options: ReadOptions, cells: int) -> Iterator[pd.DataF
             )
             ((separator, width),) = database.execute(query, arguments | given).fetchall()
             check_width(range(width))
+            # DuckDB would fill its memory with the file. It needs some for each column.
+            database.execute(f"SET memory_limit = '{128 + width // 5}MB'")
             layout = {"delim": separator, "columns": {str(j): "VARCHAR" for j in range(width)}}
             start, result = first, database.sql(_READ, params=arguments | layout)
             for batch in result.to_arrow_reader(max(2, cells // width)):
@@ -103,6 +105,8 @@ def _explain(error: str, options: ReadOptions) -> str:
             f"It is not {options.encoding} text. Save it as UTF-8, or give --encoding latin-1 or "
             "--encoding utf-16."
         )
+    if "Out of Memory" in error:
+        return f"Its lines are too long. The limit is {MAX_COLUMNS:,} columns; keep fewer."
     if "Expected Number of Columns" in error:
         return (
             f"{where} has more fields than line {options.header or 1}. Put quotation marks around "
@@ -124,7 +128,7 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
         with pd.ExcelFile(path, engine="calamine") as book:
             names = book.sheet_names
             wanted = names if options.key is None else [find_column(options.key, names, "sheet")]
-            sheets = book.parse(wanted, header=None, dtype=object, na_filter=False)
+            sheets = pd.read_excel(book, wanted, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
         raise ValueError(
             f"It is damaged, locked or no workbook ({error}). Save it again."

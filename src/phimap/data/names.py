@@ -52,7 +52,7 @@ def listed(values: Iterable[Any]) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Give "1 row" or "1,200 rows"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def number(value: float) -> str:

@@ -24,7 +24,7 @@ def settle(frame: pd.DataFrame, notation: Notation) -> Notation:
             column = tidy(column, notation)
         if notation.decimal is None:
             marks |= decimal_marks(column, notation)
-        if notation.day_first is None and plain_numbers(column.head(100).dropna()) is None:
+        if notation.day_first is None and plain_numbers(column[:100]) is None:
             orders |= day_orders(column, notation)
     decimal = "both" if len(marks) > 1 else next(iter(marks), None)
     day_first = orders.pop() if len(orders) == 1 else None

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from phimap.data.columns import Category, Column, Quantity
 from phimap.data.names import listed, quoted
@@ -55,15 +56,17 @@ def give_aways(columns: list[Column], values: np.ndarray, y: np.ndarray) -> list
 
 
 def _tells(column: Column, values: np.ndarray, y: np.ndarray) -> bool:
-    rows = pd.DataFrame({"x": values, "y": y}).dropna()
-    if len(rows) < len(y) / 2 or rows.x.nunique() < 2 or rows.y.nunique() < 2:
+    x, y = values[~np.isnan(values)], y[~np.isnan(values)]
+    n_values, classes = len(np.unique(x)), np.unique(y, return_inverse=True)[1]
+    if len(x) < len(values) / 2 or n_values < 2 or not classes.any():
         return False
     if isinstance(column, Category):
-        return len(rows.drop_duplicates()) == rows.x.nunique() < len(rows) / 3
+        return len(set(zip(x, classes, strict=True))) == n_values < len(x) / 3
     if y.dtype.kind == "f":
-        return abs(rows.x.rank().corr(rows.y.rank())) > 0.9995
-    ranges = rows.groupby("y").x.agg(["min", "max"]).sort_values("min").to_numpy()
-    return bool((ranges[1:, 0] > ranges[:-1, 1]).all())
+        return abs(np.corrcoef(rankdata(x), rankdata(y))[0, 1]) > 0.9995
+    order = np.argsort(x)
+    changes = np.diff(classes[order]) != 0  # along the column, each class must come once
+    return bool(changes.sum() == classes.max() and (np.diff(x[order])[changes] > 0).all())
 
 
 def _terms_of(y: np.ndarray, columns: dict[str, np.ndarray]) -> list[str]:

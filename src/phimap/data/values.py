@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from phimap.data.names import quoted
@@ -72,6 +73,7 @@ def labels(column: pd.Series, notation: Notation) -> pd.Series:
     text = tidy(pd.Series(distinct), notation)
     plain = text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", r"\1", regex=True)
     plain = plain.str.replace(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", regex=True)
+    plain = plain.mask(plain == "-0", "0")
     plain = plain.mask(text.str.fullmatch("true|false", case=False), text.str.lower())
     plain = plain.mask(plain.isin(notation.missing))
     return pd.Series(plain.array.take(codes, allow_fill=True), column.index, name=column.name)
@@ -86,13 +88,13 @@ def readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     point = text.where(text.str.fullmatch(f"(?:{_POINT})"))
     comma = text.where(text.str.fullmatch(f"(?:{_COMMA})"))
     return (
-        _cast(point.str.replace("[, '’]", "", regex=True)),
-        _cast(comma.str.replace("[. '’]", "", regex=True).str.replace(",", ".")),
+        _cast(pa.array(point.str.replace("[, '’]", "", regex=True))),
+        _cast(pa.array(comma.str.replace("[. '’]", "", regex=True).str.replace(",", "."))),
     )
 
 
-def _cast(text: pd.Series) -> np.ndarray:
-    return np.array(pa.array(text).cast(pa.float64()), float)
+def _cast(text: pa.Array) -> np.ndarray:
+    return np.array(pc.cast(text, pa.float64()), float)
 
 
 def plain_numbers(column: pd.Series) -> np.ndarray | None:
@@ -103,9 +105,10 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
         return plain_numbers(column / pd.Timedelta(seconds=1))
     if column.dtype != TEXT:
         return None
-    text = column.mask(column.isin(_GAPS))
+    text = pa.array(column)
+    text = pc.if_else(pc.is_in(text, pa.array(_GAPS, text.type)), None, text)
     try:
-        _cast(text.head(100))  # a cast is slow to fail
+        _cast(text[:100])  # a cast is slow to fail
         return _cast(text)
     except pa.ArrowInvalid:
         return None
@@ -154,8 +157,9 @@ def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
 def decimal_marks(column: pd.Series, notation: Notation) -> set[str]:
     """Give the decimal marks that a column of numbers, written as text, cannot do without."""
     if (values := plain_numbers(column)) is not None:
-        fractions = column[np.abs(values) > np.floor(np.abs(values))]
-        return set() if fractions.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all() else {"."}
+        fractions = pa.array(column).filter(np.abs(values) > np.floor(np.abs(values)))
+        torn = pc.match_substring_regex(fractions, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+        return set() if np.all(torn) else {"."}
     text = tidy(column, notation, dashes=True).dropna()
     if not text.str.contains(r"[.,]\d").any():
         return set()

@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """The negative log likelihood. Derivatives are by the log noise, then the kernel's own."""
+    """The negative log likelihood."""
 
     loss: float
     variances: np.ndarray  # (t,)  each target's best multiple of the covariance
@@ -47,10 +47,15 @@ def score(
     engine: Engine,
     *,
     rescale: bool,
-    derivatives: bool = True,
+    moves: np.ndarray | None = None,
 ) -> Score:
-    """Score a covariance; with `rescale`, each target first gets its best multiple of it."""
-    results = list(engine.map(lambda block: _sums(kernel, noise, block, derivatives), blocks))
+    """Score a covariance; with `rescale`, each target first gets its best multiple of it.
+
+    Derivatives are along each row of `moves`, a direction in the log noise and the kernel's own
+    parameters. Without it there are none.
+    """
+    along = None if moves is None else engine.backend.asarray(moves.T)
+    results = list(engine.map(lambda block: _sums(kernel, noise, block, along), blocks))
     if any(result is None for result in results):
         return FAILED
     log_dets, fits, *rest = zip(*results, strict=True)
@@ -59,7 +64,7 @@ def score(
     best = np.maximum(fit / n, 1e-30)
     variances = best if rescale else np.ones_like(best)
     loss = (log_det + n * np.log(variances) + fit / variances).sum() / 2
-    if not derivatives:
+    if moves is None:
         return Score(loss, best)
 
     traces, pulls, information = map(sum, rest[:3])
@@ -82,11 +87,11 @@ def noisy_factor(K: Array, noise: Array) -> Array | None:
     return lower
 
 
-def _sums(kernel: Any, noise: float, block: Block, derivatives: bool) -> Any:
+def _sums(kernel: Any, noise: float, block: Block, along: Array | None) -> Any:
     """Give log|K| and yᵀα; then tr(K⁻¹∂K), αᵀ∂Kα, (∂Kα)ᵀK⁻¹(∂Kα) and the leave-one-out results."""
     backend = backend_of(block.z)
     xp = backend.xp
-    K, differentiate = kernel.linearise(block.z) if derivatives else (kernel(block.z), None)
+    K, differentiate = (kernel(block.z), None) if along is None else kernel.linearise(block.z)
     own_noise = noise / block.weights
     lower = noisy_factor(K, own_noise)
     if lower is None:
@@ -97,8 +102,8 @@ def _sums(kernel: Any, noise: float, block: Block, derivatives: bool) -> Any:
         alpha = backend.solve_lower(lower, whitened, transposed=True)
         inverse = backend.invert_from_cholesky(lower)
         traces, moved = differentiate(inverse, alpha)
-        traces = xp.concat([(inverse.diagonal() @ own_noise)[None], traces])
-        moved = xp.concat([(alpha.T * own_noise)[:, :, None], moved], axis=2)
+        traces = xp.concat([(inverse.diagonal() @ own_noise)[None], traces]) @ along
+        moved = xp.concat([(alpha.T * own_noise)[:, :, None], moved], axis=2) @ along
         sums += [traces, (alpha.T[:, None] @ moved)[:, 0], moved.mT @ (inverse @ moved)]
         precisions = inverse.diagonal()[: block.n_near] * 1  # a view would keep the matrix alive
         sums += [alpha[: block.n_near] / precisions[:, None], precisions]

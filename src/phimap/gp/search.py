@@ -83,7 +83,7 @@ class Sample:
     def rate(self, candidate: Candidate) -> Score:
         """Give a candidate's score, without derivatives."""
         arguments = candidate.covariance(), candidate.noise, self.blocks(candidate), self.engine
-        return score(*arguments, rescale=self.rescale, derivatives=False)
+        return score(*arguments, rescale=self.rescale)
 
     def likeliest(self, candidates: list[Candidate]) -> Candidate:
         """Give the best of some starts."""
@@ -102,11 +102,8 @@ class Sample:
 
         def objective(x: np.ndarray) -> Score:
             at = moved(x)
-            full = score(at.covariance(), at.noise, blocks, self.engine, rescale=self.rescale)
-            if not np.isfinite(full.loss):
-                return full
-            gradient, curvature = moves @ full.gradient, moves @ full.curvature @ moves.T
-            return replace(full, gradient=gradient, curvature=curvature)
+            arguments = at.covariance(), at.noise, blocks, self.engine
+            return score(*arguments, rescale=self.rescale, moves=moves)
 
         # Where the rows make a sample cheaper than its stage allows for, go further.
         cost = sum(len(block.z) ** 3 for block in blocks)

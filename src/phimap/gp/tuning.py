@@ -29,6 +29,7 @@ _FINAL = Stage(48, 288, 384, whole_up_to=2000, tolerance=1e-3)
 
 # Bounds on the time of tuning.
 _MOST_TARGETS = 12
+_MOST_OWN_SCALES = 2000
 _MOST_COLUMN_TESTS = 64
 _MOST_COLUMNS_TO_COMBINE = 64
 _MOST_PARAMETERS_TO_DOUBLE = 128
@@ -92,9 +93,7 @@ def tune(
 def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample]) -> Candidate:
     """Settle the form of the model, and bring its parameters near their optimum."""
     if is_object(given.kernel) or given.length_scale is not None:
-        sample = draw(rows, candidate, _CHOICES)
-        best = sample.improve(candidate, 20)
-        return (_other_kernels(sample, best) if given.is_auto else best).candidate
+        return _settled(draw(rows, candidate, _CHOICES), candidate, given)
 
     sample = draw(rows, candidate, _ROUGH)
     starts = [candidate]
@@ -102,6 +101,8 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
         starts.append(replace(candidate, inputs=range_scaled(rows.X)))
     starts = [start.shortened(times) for start in starts for times in (1, 4, 16, 64)]
     shared, score = sample.improve(sample.likeliest(starts), 6)
+    if rows.X.shape[1] > _MOST_OWN_SCALES:
+        return _settled(draw(rows, shared, _CHOICES), shared, given)
     # Where one shared scale sees only noise, its optimum is anywhere: it may be so long or so short
     # that no column has a gradient. Look for the few columns that matter from moderate scales too.
     is_blind = score.squared_error > _BLIND * sample.near_variance
@@ -124,6 +125,12 @@ def _choose(rows: Rows, candidate: Candidate, given: Given, draw: partial[Sample
     for attempt in sample.engine.track(attempts, "Tuning", len(attempts)):
         best = attempt(sample, best)
     return best.candidate
+
+
+def _settled(sample: Sample, candidate: Candidate, given: Given) -> Candidate:
+    """Tune a candidate whose form may change in nothing but the kind of kernel."""
+    best = sample.improve(candidate, 20)
+    return (_other_kernels(sample, best) if given.is_auto else best).candidate
 
 
 def _challenge(

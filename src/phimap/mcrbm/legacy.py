@@ -4,20 +4,19 @@ import configparser
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import io
 
 from phimap.archive.atomic import replacing
+from phimap.archive.container import File
+from phimap.data.arrays import load_arrays
 from phimap.mcrbm import energy, lab_preprocessing
 from phimap.mcrbm.energy import Weights
 from phimap.mcrbm.parameters import McRBMParameters
 from phimap.mcrbm.preprocessing import Preprocessing
-
-File: TypeAlias = str | PathLike[str]
 
 # Each is the name of C, -P, W, b_c, b_m and b_v.
 _NAMINGS = (
@@ -137,8 +136,7 @@ def stored_preprocessing(
 
 def _read_statistics(source: File | Mapping[str, Any], D: int) -> dict[str, np.ndarray]:
     if not isinstance(source, Mapping):
-        with Path(source).open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
-            return _read_statistics(file, D)
+        source = load_arrays(Path(source))
     statistics = {}
     for name in lab_preprocessing.STATISTICS:
         size = 1 if name in ("dMin", "dMax") else D
@@ -154,11 +152,7 @@ def _read_statistics(source: File | Mapping[str, Any], D: int) -> dict[str, np.n
 
 def read_weights(path: File) -> tuple[McRBMParameters, int]:
     """Give the weights in a ``.mat`` file, and the number of epochs that made them."""
-    with Path(path).open("rb") as file:
-        try:
-            stored = io.loadmat(file)
-        except (io.matlab.MatReadError, ValueError, OSError, IndexError, TypeError) as error:
-            raise ValueError(f"{path} is not a readable MATLAB 5 file: {error}") from error
+    stored = load_arrays(Path(path), is_matlab=True)
     names = max(_NAMINGS, key=lambda names: sum(name in stored for name in names))
     missing = [name for name in names if name not in stored]
     if missing:
@@ -167,6 +161,9 @@ def read_weights(path: File) -> tuple[McRBMParameters, int]:
             + ", or else ".join(", ".join(names) for names in _NAMINGS)
             + "."
         )
+    n_epochs = np.ravel(stored.get("epoch", -1))
+    if any(a.dtype.kind not in "biuf" for a in [n_epochs, *map(stored.__getitem__, names)]):
+        raise ValueError(f"{path} holds weights that are not real numbers. Save them as matrices.")
     C, FH, W, b_c, b_m, b_v = (np.asarray(stored[name], dtype=float) for name in names)
     if (FH < 0).any():
         raise ValueError(
@@ -174,7 +171,7 @@ def read_weights(path: File) -> tuple[McRBMParameters, int]:
             "stores P itself, build McRBMParameters and use McRBM.from_parameters."
         )
     parameters = McRBMParameters(C, -FH, W, b_c, b_m, b_v, precision=1, normalize=True)
-    return parameters, int(np.ravel(stored.get("epoch", -1))[0]) + 1
+    return parameters, int(np.clip(np.nan_to_num(n_epochs).max(initial=-1), -1, 2**31)) + 1
 
 
 def write_weights(path: File, w: Weights, whitened: bool, n_epochs: int) -> None:

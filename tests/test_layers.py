@@ -1,0 +1,34 @@
+"""Imports point up the list of layers only."""
+
+import ast
+from pathlib import Path
+
+import phimap
+
+LAYERS = [
+    *(["compute"], ["data"], ["archive"], ["kernels"], ["features"]),
+    *(["gp", "mcrbm"], ["workflows"], ["storage"], ["report"], ["cli"]),
+]
+RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+SOURCE = Path(phimap.__file__).parent
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_module_imports_from_a_later_layer_or_from_the_other_half():
+    for path in SOURCE.glob("*/*.py"):
+        own = path.parent.name
+        for used in (n.split(".")[1] for n in imported_by(path) if n.startswith("phimap.")):
+            assert used == own or RANKS[used] < RANKS[own], f"{path} imports phimap.{used}"
+
+
+def test_nothing_comes_from_a_private_module_of_scikit_learn():
+    names = [name for path in SOURCE.glob("*/*.py") for name in imported_by(path)]
+    assert not [name for name in names if name.startswith("sklearn") and "._" in name]
