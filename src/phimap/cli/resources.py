@@ -36,7 +36,7 @@ def cluster(address: str) -> Iterator[None]:
         from distributed import Client
     except ImportError:
         raise ImportError(
-            '--scheduler needs Dask. In phimap\'s folder, run: pip install ".[dask]"'
+            "--scheduler needs the extra phimap[dask]. In phimap's folder: pip install '.[dask]'"
         ) from None
     try:
         client = Client(address, timeout=10)

@@ -152,7 +152,8 @@ def backend_for(device: str) -> Backend:
         cause = "sees no CUDA device" if find_spec("torch") else "is not installed"
         raise ValueError(
             f"device='cuda' needs PyTorch and an NVIDIA GPU, and PyTorch {cause}. With such a GPU, "
-            "run pip install 'phimap[gpu]' (in a clone: '.[gpu]'); without, use device='cpu'."
+            "add the extra phimap[gpu]: in phimap's folder, pip install '.[gpu]'. Without one, use "
+            "device='cpu'."
         )
     import torch
 

@@ -111,7 +111,7 @@ def _read_arrays(path: Path, key: str | None, also: Sequence[str]) -> Iterator[p
     lengths = {len(column): name for name, column in columns.items()}
     if len(lengths) > 1:
         raise ValueError(
-            f"{listed(lengths.values())} differ in their numbers of rows. Name arrays of one length."
+            f"{listed(lengths.values())} differ in their numbers of rows. Name arrays that agree."
         )
     n_rows, step = max(lengths, default=0), max(1, _CHUNK_CELLS // max(len(columns), 1))
     for start in range(0, n_rows, step):

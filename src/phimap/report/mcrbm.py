@@ -162,7 +162,7 @@ def _histogram(data: pd.Series, samples: pd.Series) -> Picture:
     if data.dtype.kind in "iufM":
         both = [column.dropna().to_numpy() for column in (data, samples)]
         ends = tuple(pd.concat([data, samples]).quantile([0.002, 0.998]))
-        _, edges, _ = ax.hist(both[0], 36, ends, color="#c3cad2", density=True)
+        _, edges, _ = ax.hist(both[0], 36, range=ends, color="#c3cad2", density=True)
         ax.hist(both[1], edges, color=BLUE, histtype="step", density=True, lw=1.2)
         ax.set(yticks=[])
         ax.spines["left"].set_visible(False)
