@@ -5,6 +5,7 @@ with the gradients. Each gives a function that runs one epoch on the rows.
 """
 
 from collections.abc import Callable
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -33,7 +34,6 @@ def pytorch(parameters, mask: np.ndarray, rows: np.ndarray, batch_size: int) -> 
     import torch
 
     torch.manual_seed(0)
-    torch.set_flush_denormal(True)
     w = {name: torch.tensor(a, requires_grad=True) for name, a in _start(parameters, mask).items()}
     fixed = {name: tensor.detach() for name, tensor in w.items()}  # views that follow the updates
     adam = torch.optim.Adam(w.values(), lr=0.01, betas=(0.9, 0.99), fused=True)
@@ -44,11 +44,21 @@ def pytorch(parameters, mask: np.ndarray, rows: np.ndarray, batch_size: int) -> 
     def energy(w, v):
         return free_energy(w, v, torch.nn.functional.softplus, torch.exp)
 
+    @contextmanager
+    def flushed():
+        """Spare PyTorch slow subnormals. The switch is the thread's, so it must be put back."""
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+
     def energy_and_gradient(v):
         v = v.detach().requires_grad_()
         energies = energy(fixed, v)
         return energies.detach(), torch.autograd.grad(energies.sum(), v)[0]
 
+    @flushed()
     def epoch() -> float:
         nonlocal chains, step
         for batch in rows[torch.randperm(len(rows))].split(batch_size):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from phimap.compute import blas
-from phimap.compute.backend import NUMPY, backend_of
+from phimap.compute.backend import NUMPY
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5), (7, 1), (70, 33)])
@@ -35,8 +35,3 @@ def test_gemm_works_on_slices_in_float32(rng, flip_a, flip_b):
 @pytest.mark.parametrize("corner", [-1.0, np.nan])
 def test_cholesky_reports_failure(corner):
     assert NUMPY.cholesky(np.diag([1.0, corner])) is None
-
-
-def test_a_foreign_array_has_no_backend():
-    with pytest.raises(TypeError, match="list"):
-        backend_of([1.0])

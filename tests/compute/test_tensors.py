@@ -137,5 +137,5 @@ def test_a_replayed_trajectory_never_reads_a_value():
 
 def test_a_missing_gpu_names_the_install_command(monkeypatch):
     monkeypatch.setattr(backend, "has_gpu", lambda: False)
-    with pytest.raises(ValueError, match=r"pip install 'phimap\[gpu\]'"):
+    with pytest.raises(ValueError, match=r"pip install '\.\[gpu\]'"):
         phimap.GPRegressor(device="cuda").fit([[0.0]], [0.0])

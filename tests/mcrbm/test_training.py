@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.mixture import GaussianMixture
 
 from phimap import McRBM
-from phimap.compute.backend import NumpyBackend
+from phimap.compute.backend import Backend
 from phimap.mcrbm import recipes, settings, training
 from phimap.mcrbm.energy import Weights, weight_force
 from phimap.mcrbm.parameters import weights_of
@@ -91,7 +91,7 @@ def test_threads_and_memory_change_no_draw(rng, sampler):
 def test_training_by_the_plain_formulas_gives_the_same_weights(rng, monkeypatch, recipe):
     X, rbm = two_regimes(rng), McRBM(recipe=recipe, max_iter=1, random_state=0)
     fused = clone(rbm).fit(X)
-    monkeypatch.setattr(NumpyBackend, "has_fused_kernels", False)
+    monkeypatch.setattr(Backend, "has_fused_kernels", False)
     assert_same_weights(clone(rbm).fit(X), fused, atol=1e-4)
 
 

@@ -157,7 +157,7 @@ def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
 def decimal_marks(column: pd.Series, notation: Notation) -> set[str]:
     """Give the decimal marks that a column of numbers, written as text, cannot do without."""
     if (values := plain_numbers(column)) is not None:
-        fractions = pa.array(column).filter(np.abs(values) > np.floor(np.abs(values)))
+        fractions = pa.array(column).filter(pa.array(np.abs(values) > np.floor(np.abs(values))))
         torn = pc.match_substring_regex(fractions, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
         return set() if np.all(torn) else {"."}
     text = tidy(column, notation, dashes=True).dropna()
