@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scipy import io, sparse
 
 import phimap
@@ -66,7 +67,9 @@ def main(reader, rounds, seed="0"):
     with tempfile.TemporaryDirectory() as folder:
         wholes, damage, read = originals(Path(folder))[reader]
         read(wholes[0])
-        resource.setrlimit(resource.RLIMIT_DATA, (3 * 10**9, 3 * 10**9))
+        # Allocators reserve address space that they never use, so the cap is on growth.
+        cap = psutil.Process().memory_info().vms + 2 * 10**9
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
         for _ in range(int(rounds)):
             whole = wholes[rng.integers(len(wholes))]
             damage(whole, path := Path(folder, "damaged" + whole.suffix), rng)

@@ -71,7 +71,7 @@ def test_a_worker_killed_during_the_fit_changes_nothing(
     client.wait_for_workers(2, timeout=60)
 
 
-def test_data_frames_keep_their_names_and_answers_are_lazy(client, data):
+def test_data_frames_keep_their_names_and_answers_are_lazy(client, data, monkeypatch):
     table = pd.DataFrame(data[0][:300], columns=["a", "b"]).assign(y=data[1][:300])
     table["label"] = np.where(table.y > 0, "up", "down")
     table["late"] = table.index > 80  # leaves a partition empty
@@ -79,9 +79,12 @@ def test_data_frames_keep_their_names_and_answers_are_lazy(client, data):
     X, local = frame[["a", "b"]], table[["a", "b"]]
     gp = GPRegressor("rbf", random_state=0).fit(X, frame.y)
     expected = clone(gp).fit(local, table.y).predict(local, return_std=True)
-    with distributed.get_task_stream() as stream:
+    with monkeypatch.context() as patch:
+        patch.setattr(distributed.Client, "get", lambda *_, **__: pytest.fail("computed"))
         lazy = gp.predict(X, return_std=True)
-    assert not stream.data and list(gp.feature_names_in_) == ["a", "b"]
+        with pytest.raises(pytest.fail.Exception):
+            lazy[0].compute()
+    assert list(gp.feature_names_in_) == ["a", "b"]
     gp.fit(local, -table.y)  # too late to change the lazy answer
     np.testing.assert_allclose(da.compute(*lazy), expected, atol=1e-9)
     with pytest.raises(ValueError, match="feature names"):

@@ -179,3 +179,9 @@ def test_a_full_disk_or_a_kill_during_a_save_leaves_the_earlier_file(fate, saved
     assert "too large" in run.stderr if fate == "full" else run.returncode == -9
     assert path.read_bytes() == saved.read_bytes()
     assert fate == "killed" or list(tmp_path.iterdir()) == [path]
+
+
+def test_a_whole_file_too_large_for_the_memory_is_not_called_damaged(saved, monkeypatch):
+    monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(2**58))
+    with pytest.raises(ValueError, match="asks for more memory than is free"):
+        phimap.load(saved)

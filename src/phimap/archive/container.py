@@ -23,7 +23,7 @@ _MOST_INFLATION = 20
 _DOCUMENT = "model.json"
 # What zipfile, json and NumPy raise for bytes that are not what they should be.
 _UNREADABLE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ValueError, TypeError, LookupError, OverflowError, SyntaxError, TokenError),
 )
 
@@ -59,6 +59,12 @@ def read(path: File) -> tuple[Any, list[np.ndarray]]:
             return _read(file, path)
         except ModelFileError:
             raise
+        except MemoryError as error:
+            raise ModelFileError(
+                f"{path} asks for more memory than is free, and holds "
+                f"{os.fstat(file.fileno()).st_size / 1e6:,.0f} MB. Open it where that much is "
+                "free. If it is free here, the file is damaged: copy it again."
+            ) from error
         except _UNREADABLE as error:
             raise damaged(path, error) from error
 

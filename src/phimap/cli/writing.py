@@ -91,12 +91,13 @@ def _typed(column: pd.Series) -> pa.Array:
 
 
 def _as_text(chunks: Iterator[pd.DataFrame], separator: str) -> Iterator[str]:
+    between = pa.scalar(separator, pa.large_string())
     for number, chunk in enumerate(chunks):
         if number == 0:
             yield separator.join(_fields(pd.Series(chunk.columns, dtype=object))) + "\n"
         if len(chunk):
-            fields = [pa.array(_fields(column), pa.string()) for _, column in chunk.items()]
-            yield "\n".join(pc.binary_join_element_wise(*fields, separator).to_pylist())
+            fields = [pa.array(_fields(column), pa.large_string()) for _, column in chunk.items()]
+            yield "\n".join(pc.binary_join_element_wise(*fields, between).to_pylist())
             yield "\n"  # an unbuffered stream reports a full disk only at the next write
 
 
