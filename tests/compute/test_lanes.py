@@ -33,3 +33,10 @@ def test_a_product_by_panels_equals_the_dense_one(n_panels, density, seed):
     tile = rng.normal(size=(2 * size, LANES)).astype(np.float32)
     lanes.multiply(panels.starts, panels.columns, entries, tile, size, 2 * size)
     np.testing.assert_allclose(tile[size:], matrix @ tile[:size], atol=1e-4)
+
+
+@given(st.integers(1, 3000))
+def test_a_tile_starts_at_a_cache_line(n_rows):
+    tile = lanes.empty_tile(n_rows)
+    assert tile.shape == (n_rows, LANES)
+    assert tile.ctypes.data % 64 == 0

@@ -146,6 +146,14 @@ class Panels(NamedTuple):
 
 
 @fused
+def empty_tile(n_rows: int) -> Any:
+    """Give a tile whose rows each lie in one cache line; Numba alone aligns to half of one."""
+    room = np.empty((n_rows + 1) * LANES, np.float32)
+    start = -np.int64(room.ctypes.data // 4) % LANES
+    return room[start : start + n_rows * LANES].reshape(n_rows, LANES)
+
+
+@fused
 def fill(slots: Any, values: Any, out: Any) -> None:
     """Look up the entries of `Panels`, with both `slots` and `out` flattened."""
     for i in range(len(slots)):

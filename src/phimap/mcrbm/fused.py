@@ -18,6 +18,7 @@ from phimap.compute.lanes import (
     LANES,
     PANEL,
     Panels,
+    empty_tile,
     larger,
     load,
     log,
@@ -193,7 +194,7 @@ def trajectories(
     strength, precision, b_v = target
     momenta, steps, chance = draws
     moved, accepted, units = out
-    tile = np.empty((at.end, LANES), np.float32)
+    tile = empty_tile(at.end)
     before = np.empty(LANES, np.float32)
     for first in range(0, len(v), LANES):
         count = _place(v, first, tile, at.v)
@@ -254,9 +255,12 @@ def contrast(
     starts, columns, entries = matrix
     strength, precision, b_v = target
     n_tiles = -(-len(phases[0]) // LANES) - (-len(phases[1]) // LANES)
-    tile = np.zeros((at.end, LANES), np.float32)
-    # The tiles side by side: row i of tile j is row i·n_tiles + j here.
-    tiles = np.empty((at.force_c * n_tiles, LANES), np.float32)
+    tile = empty_tile(at.end)
+    tile[:] = 0
+    # The tiles side by side: row i of tile j is row i·stride + j here. An even stride would
+    # put a tile's rows in the same few sets of the cache.
+    stride = n_tiles | 1
+    tiles = empty_tile(at.force_c * stride)
     energies = np.zeros(2)
     square, j = spread(0), 0
     for phase in range(2):
@@ -270,21 +274,22 @@ def contrast(
                 energies[phase] += tile[HAMILTONIAN, lane]
             share = load(tile, SHARE)
             square += share * _dot(tile, at.v, at.v, at.D)
-            store(tiles, ONE * n_tiles + j, spread(1))
+            store(tiles, ONE * stride + j, spread(1))
             for i in range(at.v, at.responses):
-                store(tiles, i * n_tiles + j, load(tile, i))
+                store(tiles, i * stride + j, load(tile, i))
             # Weigh the second row of every product. For b_v that is a copy of v, in idle rows.
             for i in range(at.h_m, at.force_c):
-                store(tiles, i * n_tiles + j, share * load(tile, i))
+                store(tiles, i * stride + j, share * load(tile, i))
             for i in range(at.D):
-                store(tiles, (at.momentum + i) * n_tiles + j, share * load(tile, at.v + i))
+                store(tiles, (at.momentum + i) * stride + j, share * load(tile, at.v + i))
             j += 1
 
-    wide, end = tiles.reshape(at.force_c, n_tiles * LANES), at.D * (at.F + at.M)
+    wide = tiles.reshape(at.force_c, stride * LANES)[:, : n_tiles * LANES]
+    end = at.D * (at.F + at.M)
     C, W = out[: at.D * at.F].reshape(at.D, at.F), out[at.D * at.F : end].reshape(at.D, at.M)
     gemm(1.0, wide[at.u : at.u + at.D], False, wide[at.pooled :][: at.F], True, 0.0, C)
     gemm(1.0, wide[at.v : at.v + at.D], False, wide[at.h_m :][: at.M], True, 0.0, W)
     for i in range(len(pairs)):
-        out[end + i] = total(_dot(tiles, pairs[i, 0] * n_tiles, pairs[i, 1] * n_tiles, n_tiles))
+        out[end + i] = total(_dot(tiles, pairs[i, 0] * stride, pairs[i, 1] * stride, n_tiles))
     out[-1] = -0.5 * total(square)
     return energies[0], energies[1]
