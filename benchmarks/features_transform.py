@@ -27,12 +27,15 @@ def main(argv: list[str] | None = None) -> None:
     shared = {"n_components": options.components, "random_state": 0}
 
     for dtype in (np.float64, np.float32):
-        seconds, errors = [], []
+        transforms, errors = [], []
         for features in (NystroemFeatures(length_scale=scale, **shared), Nystroem(**shared)):
             transform = partial(features.fit(train.astype(dtype)).transform, test.astype(dtype))
             F = np.float64(transform()[:2000])
             errors.append(np.linalg.norm(truth - F @ F.T) / np.linalg.norm(truth))
-            seconds.append(np.median(timeit.repeat(transform, number=1, repeat=7)))
+            transforms.append(transform)
+        # In turns, so that a machine's changes of pace fall on both.
+        rounds = [[timeit.timeit(each, number=1) for each in transforms] for _ in range(9)]
+        seconds = np.median(rounds, axis=0)
         print(
             f"{dtype.__name__}: phimap {seconds[0]:.3f} s, kernel error {errors[0]:.4f}; "
             f"scikit-learn {seconds[1]:.3f} s, kernel error {errors[1]:.4f}; "

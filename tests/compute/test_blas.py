@@ -17,6 +17,7 @@ def test_backend_agrees_with_numpy(rng, shape):
     assert_allclose(lower @ NUMPY.solve_lower(lower, a), a, atol=1e-12)
     assert_allclose(lower.T @ NUMPY.solve_lower(lower, a, transposed=True), a, atol=1e-12)
     assert_allclose(NUMPY.solve_rows(lower, a.T.copy()) @ lower.T, a.T, atol=1e-12)
+    assert_allclose(NUMPY.multiply_rows(lower, a.T.copy()), a.T @ lower.T, atol=1e-12)
     assert_allclose(NUMPY.invert_lower(lower), np.linalg.inv(lower), atol=1e-12)
     assert_allclose(NUMPY.invert_from_cholesky(lower), np.linalg.inv(symmetric), atol=1e-12)
 

@@ -107,10 +107,10 @@ def answers(model, queries):
     return {name: np.asarray(getattr(model, name)(queries[:5])) for name in names}
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, tolerance=1e-8):
     assert found.keys() == expected.keys() and found
     for name, values in found.items():
         if values.dtype.kind == "f":
-            np.testing.assert_allclose(values, expected[name], rtol=1e-6, atol=1e-8)
+            np.testing.assert_allclose(values, expected[name], rtol=1e-6, atol=tolerance)
         else:
             assert values.tolist() == np.asarray(expected[name]).tolist()

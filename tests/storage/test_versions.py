@@ -21,7 +21,8 @@ HERE = Path(__file__).parent
 def test_a_stored_file_opens_and_answers_as_it_did(version, name):
     folder = HERE / f"version-{version}"
     expected = json.loads((folder / "answers.json").read_text("utf-8"))[name]
-    assert_same(answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1]), expected)
+    found = answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1])
+    assert_same(found, expected, tolerance=1e-5)  # another processor rounds in another order
 
 
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])

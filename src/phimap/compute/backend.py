@@ -112,6 +112,12 @@ class Backend:
         blas.trsm(np.ascontiguousarray(lower, dtype=out.dtype), True, True, out)
         return out
 
+    def multiply_rows(self, lower: Array, rows: Array) -> Array:
+        """Give ``rows Lᵀ``, which is L applied to each row; `rows` may be overwritten."""
+        out = np.ascontiguousarray(rows)
+        blas.trmm(np.ascontiguousarray(lower, dtype=out.dtype), out)
+        return out
+
     def searcher(self, indexes: Sequence[neighbours.Index]) -> Searcher:
         """Prepare indexed rows, numbered in turn, for nearest-neighbour queries."""
         return partial(neighbours.nearest, indexes)

@@ -95,6 +95,12 @@ def trsm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
 
 
 @fused
+def trmm(lower: Any, b: Any) -> None:
+    """Multiply b in place by ``lowerᵀ``, from the right."""
+    _fortran("trmm", (_L, _U, _T, _N, b.shape[1], b.shape[0], 1.0, lower, b))
+
+
+@fused
 def potrf(a: Any) -> bool:
     """Replace a by its Cholesky factor, and say whether it was positive definite."""
     return _fortran("potrf", (_U, len(a), a)) == 0

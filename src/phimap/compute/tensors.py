@@ -71,6 +71,9 @@ class TorchBackend(Backend):
     def solve_rows(self, lower: Array, rows: Array) -> Array:
         return torch.linalg.solve_triangular(lower.mT.to(rows.dtype), rows, upper=True, left=False)
 
+    def multiply_rows(self, lower: Array, rows: Array) -> Array:
+        return rows @ lower.mT.to(rows.dtype)
+
     def searcher(self, indexes: Sequence[Index]) -> Searcher:
         """Scan every row, with the tree's rule for ties: float32 distances, then row numbers."""
         rows = torch.concat([self.asarray(index.rows) for index in indexes])

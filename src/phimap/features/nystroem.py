@@ -38,13 +38,18 @@ class LandmarkBasis:
         landmarks = backend.asarray(self.landmarks)
         if z.dtype != landmarks.dtype:
             z = backend.xp.astype(backend.xp.clip(z, -1e15, 1e15), landmarks.dtype)
-        return backend.solve_rows(backend.asarray(self.lower), self.kernel(z, landmarks))
+        return backend.multiply_rows(backend.asarray(self._inverse), self.kernel(z, landmarks))
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        # On some processors BLAS multiplies by a triangle several times as fast as it solves.
+        return NUMPY.invert_lower(self.lower.astype(np.float64)).astype(self.lower.dtype)
 
     @cached_property
     def in_float32(self) -> "LandmarkBasis":
         """A float32 copy if its features keep about four decimals, or else this basis."""
-        magnified = np.linalg.norm(NUMPY.invert_lower(self.lower), axis=1).max()
-        if max(magnified, np.abs(self.landmarks).max()) > 300:
+        magnified = np.linalg.norm(self._inverse, axis=1).max()
+        if magnified > 80 or np.abs(self.landmarks).max() > 300:
             return self
         return LandmarkBasis(self.kernel, np.float32(self.landmarks), np.float32(self.lower))  # type: ignore[arg-type]
 
@@ -52,8 +57,9 @@ class LandmarkBasis:
 class NystroemFeatures(KernelFeatures):
     """Kernel features built on landmarks, chosen among the training rows.
 
-    Each landmark is drawn where the earlier ones explain the least (randomly pivoted Cholesky),
-    which leaves a smaller error than drawing them uniformly.
+    Rows are drawn where the landmarks so far explain the least (randomly pivoted Cholesky), and
+    those that explain the most of other rows are kept. That leaves a smaller error than uniform
+    draws.
 
     Parameters
     ----------
