@@ -1,8 +1,11 @@
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from phimap.compute import neighbours
 from phimap.compute.neighbours import Index, nearest, split_rows
 
 
@@ -14,6 +17,15 @@ def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k,
     k = min(k, n)
     expected = np.argsort(np.float32(cdist(queries, rows, "sqeuclidean")), kind="stable")[:, :k]
     np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
+    with patch.object(neighbours, "MOST_VALUES_COPIED", 0):
+        np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
+
+
+def test_a_large_tree_holds_no_copy_of_its_rows(rng):
+    rows = rng.normal(size=(20_000, 16))
+    with patch.object(neighbours, "MOST_VALUES_COPIED", rows.size - 1):
+        own = [array for array in vars(Index.of(rows)).values() if array is not rows]
+    assert sum(array.nbytes for array in own) < rows.nbytes / 10
 
 
 def test_a_query_beyond_float32_still_has_real_neighbours(rng):

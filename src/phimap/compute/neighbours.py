@@ -11,6 +11,8 @@ from phimap.compute.jit import fused
 _LEAF = 192
 MOST_ROWS_SEARCHED = 65_536
 """For one query in one tree. In many columns an exact search would read nearly every row."""
+MOST_VALUES_COPIED = 2**25
+"""Into a tree's leaves. The copy speeds the search, but doubles the memory that the rows take."""
 
 
 def split_rows(rows: np.ndarray, most: int) -> list[np.ndarray]:
@@ -48,8 +50,9 @@ def _along_main_axis(rows: np.ndarray) -> np.ndarray:
 
 
 class Index:
-    """A k-d tree with wide leaves, each stored by column so that it is scanned with SIMD.
+    """A k-d tree with wide leaves, each laid out by column so that it is scanned with SIMD.
 
+    A small tree stores its leaves so; a large one gathers a leaf from the rows at each visit.
     Distances are compared as float32 and ties go to the lower row number, so that on a grid the
     neighbours depend neither on rounding nor on the shape of the tree.
     """
@@ -60,11 +63,17 @@ class Index:
         if n_leaves.bit_count() != 1 or members.dtype != np.int64 or members.min() < 0:
             raise ValueError("the neighbour index is not a tree")
         self.rows, self.members = rows, members
-        self.leaves = np.empty((n_leaves, rows.shape[1], width))
-        step = max(1, 2**20 // self.leaves[0].size)
+        d, is_copied = rows.shape[1], rows.size <= MOST_VALUES_COPIED
+        # One of these two is empty.
+        self.leaves = np.empty((n_leaves * is_copied, d, width))
+        self.uncopied = np.empty((0, d)) if is_copied else np.ascontiguousarray(rows, float)
+        low, high = [np.empty((n_leaves, d))], [np.empty((n_leaves, d))]
+        step = max(1, 2**20 // (d * width))
         for part in (slice(start, start + step) for start in range(0, n_leaves, step)):
-            self.leaves[part] = rows[members[part] % len(rows)].transpose(0, 2, 1)
-        low, high = [self.leaves.min(axis=2)], [self.leaves.max(axis=2)]
+            leaves = rows[members[part] % len(rows)].transpose(0, 2, 1).copy()
+            low[0][part], high[0][part] = leaves.min(axis=2), leaves.max(axis=2)
+            if is_copied:
+                self.leaves[part] = leaves
         while len(low[0]) > 1:
             low.insert(0, np.minimum(low[0][::2], low[0][1::2]))
             high.insert(0, np.maximum(high[0][::2], high[0][1::2]))
@@ -104,7 +113,7 @@ def nearest(
     for index in indexes:
         if queries.shape[1:] != index.rows.shape[1:]:
             raise ValueError("The queries and the indexed rows have different columns.")
-        tree = index.leaves, index.members, index.low, index.high
+        tree = index.leaves, index.uncopied, index.members, index.low, index.high
         numbers, budget = (first, len(index.rows)), max(most_rows, 8 * k)
         _search(*tree, *numbers, budget, np.array(queries, order="C"), keys)
         first += len(index.rows)
@@ -158,8 +167,18 @@ def _replace_largest(heap: Any, key: int) -> None:
 
 
 @fused
+def _gathered(rows: Any, members: Any, out: Any) -> Any:
+    for j in range(len(members)):
+        i = members[j] if members[j] < len(rows) else 0  # the search passes over the filling
+        for c in range(len(out)):
+            out[c, j] = rows[i, c]
+    return out
+
+
+@fused
 def _search(
     leaves: Any,
+    uncopied: Any,
     members: Any,
     low: Any,
     high: Any,
@@ -170,8 +189,8 @@ def _search(
     keys: Any,
 ) -> None:
     """Keep, for each query, a max-heap of keys: the distance's float32 bits, then the row."""
-    first_leaf, width = len(leaves) - 1, members.shape[1]
-    distances = np.empty(width)
+    first_leaf, width = len(members) - 1, members.shape[1]
+    distances, spare = np.empty(width), np.empty(leaves.shape[1:])
     for q in range(len(queries)):
         query, heap = queries[q], keys[q]
         waiting, reach, left = [(0.0, 0)], _reach(heap), most_rows
@@ -190,7 +209,8 @@ def _search(
             if gap > reach:
                 continue
             leaf = node - first_leaf
-            squared_distances(query, leaves[leaf], width, distances)
+            columns = leaves[leaf] if len(leaves) else _gathered(uncopied, members[leaf], spare)
+            squared_distances(query, columns, width, distances)
             for j in range(width):
                 if distances[j] <= reach and members[leaf, j] < n_rows:
                     key = np.int64(np.float32(distances[j]).view(np.int32)) << 32

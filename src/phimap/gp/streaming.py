@@ -63,7 +63,7 @@ class _Total:
 
 def check_room(n_rows: int, width: int, n_targets: int, budget: int | None) -> None:
     """Refuse a full correction whose rows would not fit in the budget, or in this machine."""
-    each, free = bytes_a_row(width, n_targets), psutil.virtual_memory().available
+    each, free = bytes_a_row(n_rows, width, n_targets), psutil.virtual_memory().available
     if n_rows * each > min(budget or free, free):
         limit = f"the memory budget is {budget / 1e9:.3g}" if budget and budget < free else None
         raise ValueError(
