@@ -11,7 +11,7 @@ from phimap.compute.jit import fused
 _LEAF = 192
 MOST_ROWS_SEARCHED = 65_536
 """For one query in one tree. In many columns an exact search would read nearly every row."""
-MOST_VALUES_COPIED = 2**25
+MOST_VALUES_COPIED = 10**8
 """Into a tree's leaves. The copy speeds the search, but doubles the memory that the rows take."""
 
 
@@ -168,10 +168,10 @@ def _replace_largest(heap: Any, key: int) -> None:
 
 @fused
 def _gathered(rows: Any, members: Any, out: Any) -> Any:
-    for j in range(len(members)):
-        i = members[j] if members[j] < len(rows) else 0  # the search passes over the filling
-        for c in range(len(out)):
-            out[c, j] = rows[i, c]
+    # With the rows in the inner loop, their cache misses overlap. The filling repeats the last.
+    for c in range(len(out)):
+        for j in range(len(members)):
+            out[c, j] = rows[np.uint64(min(members[j], len(rows) - 1)), c]
     return out
 
 
