@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each worker of the tests has one core.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint docs bench-setup
+.PHONY: demo test test-all lint docs bench-setup
 
 demo: .venv/.phimap
 	$(BIN)/phimap demo
 
-# Each worker of the tests has one core.
 test: .venv/.phimap-test
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/.phimap-test
+	$(PYTEST)
 
 lint: .venv/.phimap-lint
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ from tests.reference import coverage, noisy_waves, rmse, waves
 
 
 @pytest.mark.parametrize(("reader", "rounds"), [("mat", 8), ("settings", 500), ("model", 300)])
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_result_or_a_clear_error(reader, rounds):
     command = [sys.executable, "-m", "tests.fuzz", reader, str(rounds)]
     run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, timeout=240)
@@ -69,6 +70,7 @@ def test_intervals_hold_under_heavy_tails(rng):
     assert rmse(gp.predict(X[1500:]), waves(X[1500:])) < 0.15
 
 
+@pytest.mark.slow
 def test_a_thousand_columns_of_few_causes_are_learned(rng):
     causes = rng.uniform(-2, 2, (260, 2))
     X = causes @ rng.normal(size=(2, 1000)) + 0.1 * rng.normal(size=(260, 1000))

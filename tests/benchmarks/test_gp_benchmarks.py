@@ -52,6 +52,7 @@ def test_regression_gives_a_ratio_to_the_peer(folder, capsys):
     assert scores("RMSE", out)[0] < 0.3 and "times phimap's time" in out
 
 
+@pytest.mark.slow
 def test_classification_scores_every_method(folder, capsys):
     gp_classification.main(f"--data {folder} --sets magic --splits 1".split())
     assert [accuracy > 0.8 for accuracy in scores("accuracy", capsys.readouterr().out)] == [
@@ -66,6 +67,7 @@ def test_the_phases_are_all_found(folder, monkeypatch, capsys):
     assert all(f"kin40k {phase}:" in out for *_, phase in gp_phases._PHASES)
 
 
+@pytest.mark.slow
 def test_scaling_and_transform_report_their_errors(capsys):
     gp_scaling.main(["--rows", "200"])
     features_transform.main(["--rows", "300", "--columns", "2", "--components", "40"])

@@ -14,6 +14,7 @@ def figures(pattern, capsys):
     return [float(value) for value in re.findall(pattern, capsys.readouterr().out)]
 
 
+@pytest.mark.slow
 def test_the_command_is_set_beside_python(tmp_path, rng, capsys):
     (tmp_path / "tables").mkdir()
     table = pd.DataFrame(rng.normal(size=(30, 2)), columns=["x", "median_house_value"])
@@ -32,11 +33,13 @@ def test_a_small_search_is_exact(capsys):
     assert figures(r"recall ([\d.]+)", capsys) == [1]
 
 
+@pytest.mark.slow
 def test_an_epoch_is_measured(capsys):
     scale_mcrbm.main(["--rows", "1024"])
     assert 0 < figures(r"([\d.]+) GB", capsys)[0] < 2
 
 
+@pytest.mark.slow
 def test_the_cluster_gives_the_same_result_after_a_kill(capsys):
     pytest.importorskip("distributed")
     from benchmarks import scale_cluster

@@ -70,6 +70,7 @@ app(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_the_earlier_model_and_resumes_to_the_same_end(run, recording):
     run(FIT)
     whole = Path("m.phimap").read_bytes()

@@ -59,6 +59,7 @@ class Fatal(sampling.Reader):
         return super().__call__(chunk)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_during_the_fit_changes_nothing(
     client, data, small_chunks, monkeypatch, tmp_path
 ):

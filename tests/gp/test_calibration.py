@@ -7,6 +7,7 @@ from tests.reference import coverage, nll, noisy_waves, waves
 
 
 @pytest.mark.parametrize("n", [600, 5000])
+@pytest.mark.slow
 def test_error_bars_follow_the_local_noise(rng, n):
     X = rng.uniform(-2, 2, (n + 3000, 2))
     loud = X[:, 0] > 0

@@ -24,6 +24,7 @@ def draw(rng, n, n_classes):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(("n", "excess"), [(500, 0.06), (5000, 0.015)])
+@pytest.mark.slow
 def test_probabilities_approach_the_true_ones(rng, n_classes, n, excess):
     (X, y, _), (Q, labels, truth) = draw(rng, n, n_classes), draw(rng, 3000, n_classes)
     model = GPClassifier(random_state=0).fit(X, y)

@@ -163,6 +163,7 @@ def test_the_corrections_know_about_a_gap(rng, path):
     ("n_rows", "arguments"),
     [(60, {}), (4000, {"n_neighbors": 4}), (4000, {"correction": "variance"})],
 )
+@pytest.mark.slow
 def test_a_million_queries_stay_within_the_budget(rng, n_rows, arguments):
     gp = GPRegressor(**UNIT, noise_variance=0.01, n_components=16, memory="32MB", **arguments)
     Q = rng.normal(size=(1_000_000, 2))

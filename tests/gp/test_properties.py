@@ -65,6 +65,7 @@ def test_the_likelihood_counts_repeated_rows(rng):
     assert_allclose(ours.log_marginal_likelihood_value_, theirs.log_marginal_likelihood_value_)
 
 
+@pytest.mark.slow
 def test_on_large_data_units_order_threads_and_memory_change_nothing(rng):
     X, y = noisy_waves(rng, 3500, d=3)
     X[:, 1], Q, order = X[:, 1].round(), X[:40] + 0.1, rng.permutation(3500)

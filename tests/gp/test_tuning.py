@@ -94,6 +94,7 @@ def test_a_noiseless_function_is_interpolated_with_honest_intervals(seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_a_fast_wiggle_on_a_slow_trend_is_not_taken_for_noise(seed):
     rng = np.random.default_rng(seed)
     X = rng.uniform(0, 100, (51_000, 1))
@@ -179,6 +180,7 @@ def test_robust_sets_gross_outliers_aside_and_reports_them(rng, n):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_pure_interaction_is_found_among_useless_columns(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(2000, 30))
