@@ -49,6 +49,11 @@ def _along_main_axis(rows: np.ndarray) -> np.ndarray:
     return rows @ (axis / (np.abs(axis).max() or 1.0))
 
 
+def copies_rows(n_rows: int, width: int) -> bool:
+    """Say whether the index of so many rows stores a copy of them."""
+    return n_rows * width <= MOST_VALUES_COPIED
+
+
 class Index:
     """A k-d tree with wide leaves, each laid out by column so that it is scanned with SIMD.
 
@@ -63,7 +68,7 @@ class Index:
         if n_leaves.bit_count() != 1 or members.dtype != np.int64 or members.min() < 0:
             raise ValueError("the neighbour index is not a tree")
         self.rows, self.members = rows, members
-        d, is_copied = rows.shape[1], rows.size <= MOST_VALUES_COPIED
+        d, is_copied = rows.shape[1], copies_rows(*rows.shape)
         # One of these two is empty.
         self.leaves = np.empty((n_leaves * is_copied, d, width))
         self.uncopied = np.empty((0, d)) if is_copied else np.ascontiguousarray(rows, float)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phimap.compute.neighbours import MOST_VALUES_COPIED, Index
+from phimap.compute.neighbours import Index, copies_rows
 from phimap.gp.posterior import Observed
 
 
 def bytes_a_row(n_rows: int, width: int, n_targets: int) -> int:
     """Give what a kept row costs: its columns, targets, noise, and its part of the index."""
-    n_copies = 2 if n_rows * width <= MOST_VALUES_COPIED else 1
+    n_copies = 2 if copies_rows(n_rows, width) else 1
     return 8 * (n_copies * width + n_targets + 2)
 
 
