@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each worker of the tests has one core.
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all lint docs bench-setup
+.PHONY: demo test test-slow lint docs bench-setup
 
 demo: .venv/.phimap
 	$(BIN)/phimap demo
@@ -11,8 +11,8 @@ demo: .venv/.phimap
 test: .venv/.phimap-test
 	$(PYTEST) -m "not slow"
 
-test-all: .venv/.phimap-test
-	$(PYTEST)
+test-slow: .venv/.phimap-test
+	$(PYTEST) -m slow
 
 lint: .venv/.phimap-lint
 	$(BIN)/ruff check .

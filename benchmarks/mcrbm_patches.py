@@ -14,7 +14,7 @@ from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.mixture import GaussianMixture
 
 from phimap import McRBM
-from phimap.cli.demo_patches import SIDE, dequantised, filter_pictures, mosaic
+from phimap.cli.demo.patches import SIDE, dequantised, filter_pictures, mosaic
 
 METHODS = {"phimap": None, "gaussian": 1, "mixture": 10}
 

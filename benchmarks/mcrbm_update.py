@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import mcrbm_peers
 from phimap import McRBM
-from phimap.mcrbm.pooling import POOLINGS, pooling_of
+from phimap.mcrbm.model.pooling import POOLINGS, pooling_of
 
 # D, F = N, M, the batch, and the updates in one timed epoch.
 SIZES = {"2010": (105, 256, 100, 128, 40), "sleep": (11, 11, 10, 256, 140), "tiny": (3, 4, 2, 8, 2)}

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import mcrbm_peers
 from benchmarks.gp_regression import isolated, peak_gigabytes
 from phimap import McRBM
-from phimap.mcrbm.pooling import pooling_of
+from phimap.mcrbm.model.pooling import pooling_of
 
 COLUMNS, BATCH = 14, 256
 

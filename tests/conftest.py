@@ -29,4 +29,4 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr("phimap.data.sources._CHUNK_VALUES", 1)
     monkeypatch.setattr("phimap.data.rowwise._VALUES_AT_ONCE", 5000)
     monkeypatch.setattr("phimap.gp.sampling.sample_size", lambda n_columns: 3000)
-    monkeypatch.setattr("phimap.mcrbm.batches.rows_at_once", lambda n_columns: 2048)
+    monkeypatch.setattr("phimap.mcrbm.training.batches.rows_at_once", lambda n_columns: 2048)

@@ -14,7 +14,7 @@ import psutil
 from scipy import io, sparse
 
 import phimap
-from phimap.archive import container
+from phimap.storage import container
 from tests.mcrbm.test_legacy import SETTINGS
 
 _ODD = [None, -1, 0, 10**30, 0.5, "", "rbf", [], {}, {"array": 0}, {"array": 99}, {"tuple": []}]

@@ -6,7 +6,7 @@ from pathlib import Path
 import phimap
 
 LAYERS = [
-    *(["compute"], ["data"], ["archive"], ["kernels"], ["features"]),
+    *(["compute"], ["data"], ["tables"], ["kernels"], ["features"]),
     *(["gp", "mcrbm"], ["workflows"], ["storage"], ["report"], ["cli"]),
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
@@ -23,12 +23,12 @@ def imported_by(path):
 
 
 def test_no_module_imports_from_a_later_layer_or_from_the_other_half():
-    for path in SOURCE.glob("*/*.py"):
-        own = path.parent.name
+    for path in SOURCE.glob("*/**/*.py"):
+        own = path.relative_to(SOURCE).parts[0]
         for used in (n.split(".")[1] for n in imported_by(path) if n.startswith("phimap.")):
             assert used == own or RANKS[used] < RANKS[own], f"{path} imports phimap.{used}"
 
 
 def test_nothing_comes_from_a_private_module_of_scikit_learn():
-    names = [name for path in SOURCE.glob("*/*.py") for name in imported_by(path)]
+    names = [name for path in SOURCE.glob("*/**/*.py") for name in imported_by(path)]
     assert not [name for name in names if name.startswith("sklearn") and "._" in name]

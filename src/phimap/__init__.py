@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from phimap.data.encoder import TableEncoder as TableEncoder
     from phimap.features.eigen import EigenFeatures as EigenFeatures
     from phimap.features.nystroem import NystroemFeatures as NystroemFeatures
     from phimap.features.patches import PatchFeatures as PatchFeatures
@@ -16,21 +15,22 @@ if TYPE_CHECKING:
     from phimap.gp.classifier import GPClassifier as GPClassifier
     from phimap.gp.regressor import GPRegressor as GPRegressor
     from phimap.mcrbm.estimator import McRBM as McRBM
-    from phimap.mcrbm.parameters import McRBMParameters as McRBMParameters
-    from phimap.mcrbm.states import LatentStates as LatentStates
+    from phimap.mcrbm.model.parameters import McRBMParameters as McRBMParameters
+    from phimap.mcrbm.states.latent import LatentStates as LatentStates
     from phimap.storage import load as load
     from phimap.storage import save as save
+    from phimap.tables.encoder import TableEncoder as TableEncoder
 
 _HOMES = {
     "EigenFeatures": "features.eigen",
     "GPClassifier": "gp.classifier",
     "GPRegressor": "gp.regressor",
-    "LatentStates": "mcrbm.states",
+    "LatentStates": "mcrbm.states.latent",
     "McRBM": "mcrbm.estimator",
-    "McRBMParameters": "mcrbm.parameters",
+    "McRBMParameters": "mcrbm.model.parameters",
     "NystroemFeatures": "features.nystroem",
     "PatchFeatures": "features.patches",
-    "TableEncoder": "data.encoder",
+    "TableEncoder": "tables.encoder",
     "TaylorFeatures": "features.taylor",
     "load": "storage",
     "save": "storage",

@@ -60,7 +60,7 @@ def test_samples_of_a_table_are_in_its_own_words(run, table):
 KILLED = """
 import os, signal, sys
 from phimap.cli import app
-from phimap.mcrbm import training
+from phimap.mcrbm.training import epochs as training
 
 run_epoch = training.run_epoch
 training.run_epoch = lambda state, *rest: (

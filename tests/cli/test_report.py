@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import phimap
-from phimap.workflows.probing import Probe
+from phimap.workflows.supervised.probing import Probe
 
 HOSTILE = "<script>alert(1)</script> $\\oops{$ {{7*7}}"
 

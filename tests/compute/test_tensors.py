@@ -109,7 +109,7 @@ def test_mcrbm_training_agrees(arguments, device, rng):
 
 
 def test_mcrbm_densities_samples_and_imputation_agree(device, rng, monkeypatch):
-    monkeypatch.setattr("phimap.mcrbm.annealing._PILOT_STEPS", 30)
+    monkeypatch.setattr("phimap.mcrbm.sampling.annealing._PILOT_STEPS", 30)
     monkeypatch.setattr("phimap.mcrbm.fitted._N_STARTS", 128)
     X = rng.laplace(size=(200, 2))
     expected = phimap.McRBM(3, n_mean_units=2, max_iter=5, random_state=0).fit(X)
@@ -124,7 +124,7 @@ def test_mcrbm_densities_samples_and_imputation_agree(device, rng, monkeypatch):
 
 def test_a_replayed_trajectory_never_reads_a_value():
     """CUDA graphs need that, and tensors on the meta device have no values to read."""
-    from phimap.mcrbm.dynamics import _contrast, _trajectory
+    from phimap.mcrbm.sampling.dynamics import _contrast, _trajectory
 
     def empty(*shapes):
         return [torch.empty(shape, device="meta") for shape in shapes]

@@ -3,7 +3,7 @@ import re
 from PIL import Image
 from rich.console import Console
 
-from phimap.cli import demo_patches
+from phimap.cli.demo import patches as demo_patches
 
 
 def test_the_demo_draws_a_figure_and_its_model_beats_a_gaussian(tmp_path):

@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from phimap import McRBM, McRBMParameters
-from phimap.mcrbm import annealing
+from phimap.mcrbm.sampling import annealing
 from tests.mcrbm.models import (
     assert_follows,
     exact_draws,

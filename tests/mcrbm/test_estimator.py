@@ -11,7 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from phimap import LatentStates, McRBM
-from phimap.mcrbm import estimator, parameters, states
+from phimap.mcrbm import estimator
+from phimap.mcrbm.model import parameters
+from phimap.mcrbm.states import latent as states
 from tests.mcrbm.models import two_regimes
 
 

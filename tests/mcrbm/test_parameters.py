@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from phimap import McRBMParameters
-from phimap.mcrbm.energy import Weights, free_energy, weight_force
-from phimap.mcrbm.parameters import weights_of
+from phimap.mcrbm.model.energy import Weights, free_energy, weight_force
+from phimap.mcrbm.model.parameters import weights_of
 from tests.mcrbm.models import gradient_of, grid, hidden_states, random_model
 
 

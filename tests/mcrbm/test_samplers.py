@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phimap import McRBMParameters
-from phimap.mcrbm import gibbs, hmc, scouting
-from phimap.mcrbm.dynamics import FusedDynamics, PlainDynamics, dynamics_of
-from phimap.mcrbm.layout import Layout
-from phimap.mcrbm.parameters import weights_of
+from phimap.mcrbm.model.layout import Layout
+from phimap.mcrbm.model.parameters import weights_of
+from phimap.mcrbm.sampling import gibbs, hmc
+from phimap.mcrbm.sampling.dynamics import FusedDynamics, PlainDynamics, dynamics_of
+from phimap.mcrbm.training import scouting
 from tests.mcrbm.models import assert_follows, random_model
 
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.base import clone
 
 from phimap import McRBM, load, save
-from phimap.mcrbm.batches import Deck, sample_of
+from phimap.mcrbm.training.batches import Deck, sample_of
 
 
 def test_a_deck_on_disk_deals_every_row_once_from_all_over_the_file(rng, mapped, small_chunks):

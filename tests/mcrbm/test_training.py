@@ -8,9 +8,10 @@ from sklearn.mixture import GaussianMixture
 
 from phimap import McRBM
 from phimap.compute.backend import Backend
-from phimap.mcrbm import recipes, settings, training
-from phimap.mcrbm.energy import Weights, weight_force
-from phimap.mcrbm.parameters import weights_of
+from phimap.mcrbm.model.energy import Weights, weight_force
+from phimap.mcrbm.model.parameters import weights_of
+from phimap.mcrbm.training import epochs as training
+from phimap.mcrbm.training import recipes, settings
 from tests.mcrbm.models import two_regimes
 
 

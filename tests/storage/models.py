@@ -6,10 +6,10 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, ExpSineSquared
 from sklearn.pipeline import make_pipeline
 
 import phimap
-from phimap.data.options import Notation
-from phimap.workflows.recording import Recordings
+from phimap.tables.options import Notation
+from phimap.workflows.recordings.fitting import Recordings
 from phimap.workflows.roles import Roles
-from phimap.workflows.supervised import Fitter, Study
+from phimap.workflows.supervised.fitting import Fitter, Study
 
 _rng = np.random.default_rng(0)
 X = np.column_stack([_rng.normal(size=60), _rng.lognormal(size=60)])

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import phimap
-from phimap.archive import container, values
-from phimap.storage.catalogue import KINDS
+from phimap.storage import container
 from tests.storage.models import MODELS, X, answers, assert_same, y
 
 
@@ -84,7 +84,7 @@ def test_what_is_not_phimaps_is_refused_and_the_earlier_file_stays(tmp_path):
 
 
 def test_a_gpu_model_moves_to_the_cpu_where_there_is_none(tmp_path, monkeypatch):
-    monkeypatch.setattr("phimap.storage.kinds.has_gpu", lambda: False)
+    monkeypatch.setattr("phimap.storage.schema.has_gpu", lambda: False)
     model = MODELS["exact"][0]()
     expected = model.predict(X)
     model.device = model.features_.device = "cuda"
@@ -107,8 +107,8 @@ def test_cut_off_foreign_and_newer_files_are_told_apart(saved, tmp_path):
     def edit(old, new):
         return lambda files: files.update({"model.json": files["model.json"].replace(old, new)})
 
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        phimap.load(rezipped(saved, edit(b'"version": 1', b'"version": 2')))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        phimap.load(rezipped(saved, edit(b'"version": %d' % container.VERSION, b'"version": 99')))
     with pytest.raises(ValueError, match="damaged or was edited"):
         phimap.load(rezipped(saved, edit(b'"rbf"', b'"matern12"')))
 
@@ -143,14 +143,15 @@ def test_changed_bytes_give_the_same_model_or_a_clear_error(saved, changes):
         np.testing.assert_array_equal(loaded.coef_, phimap.load(saved).coef_)
 
 
-def test_no_array_of_the_wrong_shape_reaches_compiled_code(saved):
-    tree, arrays = container.read(saved)
+def test_no_array_of_the_wrong_shape_reaches_compiled_code(saved, tmp_path):
+    tree, arrays, _ = container.read(saved)
     expected, n_refused = phimap.load(saved).predict([[1.0]], return_std=True), 0
     for i, array in enumerate(arrays):
         if array.ndim:
             wrong = [*arrays[:i], np.concatenate([array, array], axis=-1), *arrays[i + 1 :]]
+            container.write(tmp_path / "wrong", tree, wrong)
             try:
-                found = values.decode(tree, wrong, KINDS).predict([[1.0]], return_std=True)
+                found = phimap.load(tmp_path / "wrong").predict([[1.0]], return_std=True)
             except ValueError:
                 n_refused += 1
             else:
@@ -161,7 +162,7 @@ def test_no_array_of_the_wrong_shape_reaches_compiled_code(saved):
 SAVE = """
 import os, resource, signal, sys
 import numpy as np
-from phimap.archive import container
+from phimap.storage import container
 
 if sys.argv[2] == "full":
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
@@ -185,3 +186,30 @@ def test_a_whole_file_too_large_for_the_memory_is_not_called_damaged(saved, monk
     monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(2**58))
     with pytest.raises(ValueError, match="asks for more memory than is free"):
         phimap.load(saved)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_attribute_of_phimaps_own_has_a_name_in_a_schema(name, tmp_path):
+    phimap.save(MODELS[name][0](), tmp_path / "m")
+    document = zipfile.ZipFile(tmp_path / "m").read("model.json").decode()
+    assert document.count('"user_attributes": {"dict": []}') == document.count('"arguments"') > 0
+
+
+def test_metadata_requests_and_a_users_own_attributes_are_kept(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        gp = phimap.GPRegressor().set_fit_request(sample_weight="w", groups=True).fit(X, y)
+    gp.note = "batch 7"
+    loaded = again(gp, tmp_path)
+    requests = loaded.get_metadata_routing().fit.requests
+    assert (requests["sample_weight"], requests["groups"], loaded.note) == ("w", True, "batch 7")
+
+
+def test_no_flipped_bit_of_an_arrays_header_goes_unnoticed(saved, tmp_path):
+    contents = saved.read_bytes()
+    shape = contents.index(b"(3100, 1)")
+    for place in range(shape - 50, shape + 9):
+        (tmp_path / "m").write_bytes(
+            contents[:place] + bytes([contents[place] ^ 1]) + contents[place + 1 :]
+        )
+        with pytest.raises(ValueError, match="damaged"):
+            phimap.load(tmp_path / "m")

@@ -1,25 +1,28 @@
 """Files that earlier releases wrote. They are never made again: they are the promise.
 
-For a new format version, ``python -m tests.storage.test_versions`` adds its folder.
+When a format version is released, ``python -m tests.storage.test_versions`` adds its folder.
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import phimap
-from phimap.archive.container import VERSION
+from phimap.cli import app
 from phimap.report import page_for
+from phimap.storage.container import VERSION
+from tests.storage.continued import CONTINUED, FIT_RBM, RECORDING
 from tests.storage.models import MODELS, answers, assert_same
 
 HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_a_stored_file_opens_and_answers_as_it_did(version, name):
-    folder = HERE / f"version-{version}"
+@pytest.mark.parametrize("folder", sorted(HERE.glob("version-*")), ids=lambda path: path.name)
+def test_a_stored_file_opens_and_answers_as_it_did(folder, name):
     expected = json.loads((folder / "answers.json").read_text("utf-8"))[name]
     found = answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1])
     assert_same(found, expected, tolerance=1e-5)  # another processor rounds in another order
@@ -28,6 +31,26 @@ def test_a_stored_file_opens_and_answers_as_it_did(version, name):
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])
 def test_a_stored_file_still_gives_its_report(name):
     assert "t.csv" in page_for(phimap.load(HERE / f"version-1/{name}.phimap")).lead
+
+
+@pytest.mark.parametrize("name", CONTINUED)
+def test_a_stored_model_goes_on_learning_as_it_did(name):
+    _, queries, go_on = CONTINUED[name]
+    expected = json.loads((HERE / "version-1/continued.json").read_text("utf-8"))[name]
+    model = phimap.load(HERE / f"version-1/{name}.phimap")
+    assert_same(answers(model, queries), expected["before"], tolerance=1e-5)
+    assert_same(answers(go_on(model), queries), expected["after"], tolerance=1e-4)
+
+
+def test_a_stored_checkpoint_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    RECORDING.to_csv("t.csv", index=False)
+    shutil.copy(HERE / "version-1/checkpoint.phimap", "m.phimap.checkpoint")
+    before = phimap.load("m.phimap.checkpoint").rbm.history_["free_energy"]
+    result = CliRunner().invoke(app, [*FIT_RBM.split(), "--resume"], catch_exceptions=False)
+    assert "Resuming after epoch 2" in result.stderr
+    after = phimap.load("m.phimap").rbm.history_["free_energy"]
+    assert len(after) == 4 and after[:2].tolist() == before.tolist()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say, show_columns, show_table, warn
-from phimap.data.options import ReadOptions
+from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
     "phimap fit housing.csv --target median_house_value -o housing.phimap",
@@ -54,11 +54,11 @@ def fit(
     """Fit a Gaussian process to a table, and say how well it predicts rows it has not seen."""
     options.check_output(output, table)
     from phimap.cli.resources import cluster, settings
-    from phimap.data.names import counted, quoted
-    from phimap.data.tables import read_chunks
     from phimap.storage import save
+    from phimap.tables.names import counted, quoted
+    from phimap.tables.readers.files import read_chunks
     from phimap.workflows.roles import Roles
-    from phimap.workflows.supervised import Fitter, Study
+    from phimap.workflows.supervised.fitting import Fitter, Study
 
     resources = settings(device, jobs, memory) | {"random_state": seed}
     names = (tuple(given or ()) for given in (drop, categorical, numeric))

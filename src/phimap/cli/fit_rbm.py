@@ -8,7 +8,7 @@ import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say, show_columns, warn
-from phimap.data.options import ReadOptions
+from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
     "phimap fit-rbm mouse1.mat mouse2.mat --key d -o sleep.phimap",
@@ -53,13 +53,13 @@ def fit_rbm(
     """Learn features and states from recordings, without labels, with an mcRBM."""
     options.check_output(output, *tables, *filter(None, [config, preprocessing]))
     from phimap.cli.resources import settings
-    from phimap.data.names import counted
-    from phimap.data.tables import read_chunks
     from phimap.mcrbm.estimator import McRBM
-    from phimap.mcrbm.legacy import read_flags
-    from phimap.mcrbm.states import LatentStates
+    from phimap.mcrbm.legacy.files import read_flags
+    from phimap.mcrbm.states.latent import LatentStates
     from phimap.storage import save
-    from phimap.workflows.recording import Recordings
+    from phimap.tables.names import counted
+    from phimap.tables.readers.files import read_chunks
+    from phimap.workflows.recordings.fitting import Recordings
     from phimap.workflows.roles import Roles
 
     given: dict[str, Any] = dict.fromkeys(
@@ -102,7 +102,7 @@ def fit_rbm(
 
 def _earlier(path: Path) -> Any:
     from phimap.storage import load
-    from phimap.workflows.recording import Checkpoint
+    from phimap.workflows.recordings.fitting import Checkpoint
 
     if not path.exists():
         warn(f"There is no checkpoint {path}, so training starts from the beginning.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from phimap.data.options import Notation, ReadOptions
+from phimap.tables.options import Notation, ReadOptions
 
 
 def _reading(*names: str, **settings: Any) -> Any:

@@ -6,7 +6,7 @@ import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say
-from phimap.data.options import ReadOptions
+from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
     "phimap predict housing.phimap new.csv > predictions.csv",
@@ -34,8 +34,8 @@ def predict(
         raise ValueError(f"--level {level} is no probability. Give one such as 0.95.")
     from phimap.cli.resources import opened
     from phimap.cli.writing import beside, write_table
-    from phimap.data.names import counted
-    from phimap.data.tables import read_chunks
+    from phimap.tables.names import counted
+    from phimap.tables.readers.files import read_chunks
     from phimap.workflows.applying import predictor
 
     answer = predictor(opened(model, device, jobs, memory), reading.notation, level)

@@ -22,7 +22,7 @@ def report(
 ) -> None:
     """Write one HTML page, with figures, on what a model has learned and how far to trust it."""
     options.check_output(output, model)
-    from phimap.archive.atomic import replacing
+    from phimap.data.atomic import replacing
     from phimap.report import page_for
     from phimap.storage import load
 

@@ -28,7 +28,7 @@ def sample(
 
     from phimap.cli.resources import opened
     from phimap.cli.writing import write_table
-    from phimap.data.names import counted
+    from phimap.tables.names import counted
 
     fitted, rng = opened(model, device, jobs, "auto"), np.random.default_rng(seed)
     if not hasattr(fitted, "sample"):

@@ -8,7 +8,7 @@ import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say
-from phimap.data.options import ReadOptions
+from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
     "phimap transform sleep.phimap mouse1.mat --key d > codes.csv",
@@ -45,10 +45,10 @@ def transform(
 
     from phimap.cli.resources import opened, settings
     from phimap.cli.writing import beside, write_table
-    from phimap.data.names import counted, find_column
-    from phimap.data.tables import read_chunks
     from phimap.mcrbm.estimator import McRBM
-    from phimap.mcrbm.states import LatentStates
+    from phimap.mcrbm.states.latent import LatentStates
+    from phimap.tables.names import counted, find_column
+    from phimap.tables.readers.files import read_chunks
     from phimap.workflows.applying import transformer
 
     if is_older := model.suffix.lower() == ".mat":

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from phimap.archive.atomic import replacing
 from phimap.cli.messages import printable
-from phimap.data.names import distinct, listed
-from phimap.data.tables import BINARY_SUFFIXES
-from phimap.data.values import TEXT, is_typed_number
+from phimap.data.atomic import replacing
+from phimap.tables.names import distinct, listed
+from phimap.tables.parsing.values import TEXT, is_typed_number
+from phimap.tables.readers.files import BINARY_SUFFIXES
 
 _FORMULA = r"\s*[-+=@]|[\t\r]"
 _HARMLESS = r"\s*(?:[-+]?[0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?|--|[-+]inf)\s*"

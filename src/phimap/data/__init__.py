@@ -1,1 +1,1 @@
-"""Rows from arrays, files and clusters, and tables as numbers."""
+"""Chunks of numbers from arrays, memory maps and Dask, and files that are written whole."""

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from copy import copy, deepcopy
-from typing import Any, Self
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 from joblib import hash as fingerprint
@@ -27,7 +27,7 @@ from phimap.gp.arguments import (
 )
 from phimap.gp.exact import ExactPosterior
 from phimap.gp.fitting import Fit, Plan
-from phimap.gp.model import Mark, Model
+from phimap.gp.model import Model
 from phimap.gp.rows import Rows, merge
 from phimap.gp.sampling import Reader
 from phimap.gp.settings import Given
@@ -176,16 +176,6 @@ class GPEstimator(BaseEstimator):
         rows, _ = merge(X, Y.reshape(len(Y), -1), weights)
         with single_threaded_blas():
             self._store_model(self._model.updated(rows, Engine.of(self)))
-
-    def _mark(self) -> Mark:
-        """Give a small value with which `_rewound` undoes later calls of ``partial_fit``."""
-        return self._model.mark()
-
-    def _rewound(self, mark: Mark) -> Self:
-        """Give a copy as it stood at a mark."""
-        earlier = copy(self)
-        earlier._store_model(self._model.rewound(mark, Engine.of(self)))
-        return earlier
 
     def _per_target(self, values: np.ndarray, axis: int = -1) -> Any:
         """Drop the targets' axis if y had none."""

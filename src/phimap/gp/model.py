@@ -39,7 +39,7 @@ def is_exact(correction: str, n_rows: int, n_neighbors: int) -> bool:
     return correction == "full" and n_rows <= max(EXACT_UP_TO, n_neighbors)
 
 
-class Mark(NamedTuple):
+class Snapshot(NamedTuple):
     """A point in a model's updates, far smaller than the model itself."""
 
     n_rows: int  # that were kept
@@ -88,15 +88,15 @@ class Model:
             posterior = LinearPosterior(self.basis, weights, self.correction == "variance")
         return replace(self, posterior=posterior)
 
-    def mark(self) -> Mark:
-        """Give what `rewound` needs to undo later updates."""
+    def snapshot(self) -> Snapshot:
+        """Give what `restored` needs to undo later updates."""
         now = self.fitted
         if isinstance(now, ExactPosterior):
-            return Mark(len(now.rows.z), None, self.log_offset)
+            return Snapshot(len(now.rows.z), None, self.log_offset)
         n_rows = len(now.rows) if isinstance(now, LocalPosterior) else 0
-        return Mark(n_rows, now.weights.evidence, self.log_offset)
+        return Snapshot(n_rows, now.weights.evidence, self.log_offset)
 
-    def rewound(self, mark: Mark, engine: Engine) -> "Model":
+    def restored(self, mark: Snapshot, engine: Engine) -> "Model":
         """Give the model as it stood at a mark."""
         now = self.fitted
         if mark.evidence is None:

@@ -11,17 +11,24 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from phimap.archive.container import File
 from phimap.compute.arguments import generator
 from phimap.compute.crew import crew
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
+from phimap.data.atomic import File
 from phimap.data.sources import check_columns, is_dask, is_mapped
-from phimap.mcrbm import batches, legacy, settings, training
-from phimap.mcrbm.batches import Deck
 from phimap.mcrbm.fitted import FLOATS, FittedMcRBM
-from phimap.mcrbm.parameters import McRBMParameters, checked_result, require_density, weights_of
-from phimap.mcrbm.preprocessing import Preprocessing
-from phimap.mcrbm.training import Record
+from phimap.mcrbm.legacy import files as legacy
+from phimap.mcrbm.model.parameters import (
+    McRBMParameters,
+    checked_result,
+    require_density,
+    weights_of,
+)
+from phimap.mcrbm.model.preprocessing import Preprocessing
+from phimap.mcrbm.training import batches, settings
+from phimap.mcrbm.training import epochs as training
+from phimap.mcrbm.training.batches import Deck
+from phimap.mcrbm.training.epochs import Record
 
 
 class McRBM(FittedMcRBM):

@@ -14,14 +14,20 @@ from phimap.compute.arguments import check_count, generator
 from phimap.compute.backend import Array
 from phimap.compute.engine import Engine
 from phimap.data.rowwise import rowwise
-from phimap.mcrbm import annealing, energy, imputation
-from phimap.mcrbm.annealing import LogPartition
-from phimap.mcrbm.dynamics import dynamics_of
-from phimap.mcrbm.energy import Weights
-from phimap.mcrbm.layout import Layout
-from phimap.mcrbm.parameters import McRBMParameters, checked_result, require_density, weights_of
-from phimap.mcrbm.preprocessing import Preprocessing, warn_of_strays
-from phimap.mcrbm.training import State
+from phimap.mcrbm.model import energy
+from phimap.mcrbm.model.energy import Weights
+from phimap.mcrbm.model.layout import Layout
+from phimap.mcrbm.model.parameters import (
+    McRBMParameters,
+    checked_result,
+    require_density,
+    weights_of,
+)
+from phimap.mcrbm.model.preprocessing import Preprocessing, warn_of_strays
+from phimap.mcrbm.sampling import annealing, imputation
+from phimap.mcrbm.sampling.annealing import LogPartition
+from phimap.mcrbm.sampling.dynamics import dynamics_of
+from phimap.mcrbm.training.epochs import State
 
 FLOATS = [np.float64, np.float32]
 _THREADED_SIZE = 1500  # with fewer weights, sampling threads mostly wait for the GIL

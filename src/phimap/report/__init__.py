@@ -6,8 +6,8 @@ from phimap.mcrbm.estimator import McRBM
 from phimap.report import gp, mcrbm
 from phimap.report.drawing import house_style
 from phimap.report.page import Page
-from phimap.workflows.recording import RecordingModel
-from phimap.workflows.table_model import TableModel
+from phimap.workflows.recordings.fitting import RecordingModel
+from phimap.workflows.supervised.model import TableModel
 
 
 def page_for(model: Any) -> Page:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.dates import AutoDateLocator
 
-from phimap.data.columns import Category
-from phimap.data.names import counted, number, quoted
 from phimap.gp.classifier import GPClassifier
 from phimap.report import drawing, held_out
 from phimap.report.drawing import BLUE, GREY, label, picture
 from phimap.report.page import Page, Picture, Section, Table
-from phimap.workflows.probing import Probe
-from phimap.workflows.table_model import TableModel
+from phimap.tables.columns import Category
+from phimap.tables.names import counted, number, quoted
+from phimap.workflows.supervised.model import TableModel
+from phimap.workflows.supervised.probing import Probe
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES = 20, 6, 6
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from phimap.data.names import number
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
-from phimap.workflows.probing import Probe
-from phimap.workflows.scores import LEVEL
+from phimap.tables.names import number
+from phimap.workflows.supervised.probing import Probe
+from phimap.workflows.supervised.scores import LEVEL
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_CLASSES = 20

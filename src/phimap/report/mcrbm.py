@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from phimap.data.names import counted, listed
 from phimap.mcrbm.estimator import McRBM
 from phimap.report import drawing, states
 from phimap.report.drawing import BLUE, ORANGE, label, picture
 from phimap.report.page import Page, Picture, Section
-from phimap.workflows.recording import RecordingModel
+from phimap.tables.names import counted, listed
+from phimap.workflows.recordings.fitting import RecordingModel
 
 _MOST_FILTERS = 40
 _MOST_HISTOGRAMS = 12

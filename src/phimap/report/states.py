@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from phimap.report import drawing
 from phimap.report.drawing import label, picture, row_shares
 from phimap.report.page import Picture, Section
-from phimap.workflows.recording_summary import StateSummary, Timeline
+from phimap.workflows.recordings.summary import StateSummary, Timeline
 
 _MOST_COLUMNS = 40
 _REST = "#d5dae0"

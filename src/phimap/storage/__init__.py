@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from phimap.archive import container, values
-from phimap.archive.container import File
-from phimap.storage.catalogue import KINDS
+from phimap.data.atomic import File
+from phimap.storage import container, schema, tree
+from phimap.storage.migrations import migrate
+from phimap.storage.schemas import SCHEMAS, as_record
 
 
 def save(model: Any, path: File) -> None:
@@ -24,12 +25,12 @@ def save(model: Any, path: File) -> None:
     TypeError
         If the model holds something that is not phimap's, such as a step from another library.
     """
-    if not any(type(model) is kind.cls for kind in KINDS.values()):
+    if as_record(model) is None:
         raise TypeError(
             f"save takes a phimap estimator or a Pipeline of them, then a path, and was given a "
             f"{type(model).__name__}."
         )
-    container.write(path, *values.encode(model, KINDS))
+    container.write(path, *tree.encode(model, as_record))
 
 
 def load(path: File) -> Any:
@@ -49,8 +50,8 @@ def load(path: File) -> Any:
     ValueError
         If the file is cut off, damaged, not a model, or from a newer version.
     """
-    tree, arrays = container.read(path)
+    root, arrays, version = container.read(path)
     try:
-        return values.decode(tree, arrays, KINDS)
+        return schema.build(migrate(tree.decode(root, arrays), version), SCHEMAS, {})
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise container.damaged(path, error) from error

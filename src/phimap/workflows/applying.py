@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from phimap.data.encoder import TableEncoder
-from phimap.data.names import counted, find_column
-from phimap.data.notation import as_numbers
-from phimap.data.options import Notation
-from phimap.data.values import refuse
 from phimap.gp.estimator import GPEstimator
 from phimap.mcrbm.estimator import McRBM
-from phimap.workflows.recording import RecordingModel
-from phimap.workflows.table_model import TableModel, with_codes
+from phimap.tables.encoder import TableEncoder
+from phimap.tables.names import counted, find_column
+from phimap.tables.options import Notation
+from phimap.tables.parsing.notation import as_numbers
+from phimap.tables.parsing.values import refuse
+from phimap.workflows.recordings.fitting import RecordingModel
+from phimap.workflows.supervised.model import TableModel, with_codes
 
 Encode = Callable[[pd.DataFrame], Any]
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 import pandas as pd
 
-from phimap.data.dates import as_dates, days
-from phimap.data.encoder import TableEncoder
-from phimap.data.names import counted, find_column, quoted
-from phimap.data.options import Notation
-from phimap.data.sorting import kind_of
-from phimap.data.values import labels, numbers, refuse, tidy
 from phimap.gp.classifier import MAX_CLASSES
+from phimap.tables.encoder import TableEncoder
+from phimap.tables.names import counted, find_column, quoted
+from phimap.tables.options import Notation
+from phimap.tables.parsing.dates import as_dates, days
+from phimap.tables.parsing.values import labels, numbers, refuse, tidy
+from phimap.tables.sorting import kind_of
 
 
 @dataclass(frozen=True)

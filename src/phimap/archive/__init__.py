@@ -1,1 +1,0 @@
-"""A versioned file of arrays and JSON."""

@@ -1,0 +1,34 @@
+"""Files that are written whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_hex
+from typing import TypeAlias
+
+File: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: File) -> Iterator[Path]:
+    """Yield a draft beside `path`, with its suffix, that takes its place if no error is raised."""
+    if Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/null: never replaced
+        yield Path(path)
+        return
+    final = Path(path).resolve()  # a link goes on pointing at the new contents
+    if final.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
+    if not final.parent.is_dir():
+        raise FileNotFoundError(f"The folder of {path} does not exist. Make it first.")
+    draft = final.with_name(f".draft-{token_hex(4)}-{final.name[-100:]}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if final.exists():
+            shutil.copymode(final, draft)
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,31 @@
+"""What the commands and the reports ask of a fitted GP, beyond its public methods."""
+
+from copy import copy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from phimap.compute.engine import Engine
+from phimap.gp.estimator import GPEstimator
+from phimap.gp.model import Snapshot
+
+GP = TypeVar("GP", bound=GPEstimator)
+
+__all__ = ["Snapshot", "answers", "restored", "snapshot"]
+
+
+def answers(gp: GPEstimator, X: Any, level: float) -> dict[str, np.ndarray]:
+    """Give all that is said of each query, by name, for the price of one prediction."""
+    return gp._answers(X, level)
+
+
+def snapshot(gp: GPEstimator) -> Snapshot:
+    """Give a small value with which `restored` undoes later calls of ``partial_fit``."""
+    return gp._model.snapshot()
+
+
+def restored(gp: GP, earlier: Snapshot) -> GP:
+    """Give a copy of a GP as it stood at a snapshot."""
+    copied = copy(gp)
+    copied._store_model(gp._model.restored(earlier, Engine.of(gp)))
+    return copied

@@ -1,0 +1,1 @@
+"""The weights, their formulas, and the map from rows to visible values."""

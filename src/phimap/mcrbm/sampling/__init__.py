@@ -1,0 +1,1 @@
+"""Markov chains on the model, and what is estimated from them."""

@@ -1,0 +1,145 @@
+"""From the estimator's arguments, checked and with every "auto" settled, to a start of training."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from phimap.compute.arguments import check_choice, check_count, check_number
+from phimap.mcrbm.legacy import preprocessing as lab_preprocessing
+from phimap.mcrbm.model.energy import Weights
+from phimap.mcrbm.model.layout import Layout
+from phimap.mcrbm.model.pooling import pooling_of
+from phimap.mcrbm.model.preprocessing import Preprocessing, whitening
+from phimap.mcrbm.training.epochs import Sampler, State
+from phimap.mcrbm.training.recipes import RECIPES, Recipe
+
+_AUTO = ("auto",)
+
+
+def check(rbm: Any) -> None:
+    """Refuse arguments that are wrong whatever the data."""
+    for name in ("n_factors", "n_covariance_units", "n_mean_units", "max_iter"):
+        check_count(name, getattr(rbm, name), 0, _AUTO)
+    check_count("n_components", rbm.n_components, 1, _AUTO)
+    for name, least in dict(batch_size=1, n_leapfrog_steps=1, l1_start=0, pooling_start=0).items():
+        check_count(name, getattr(rbm, name), least)
+    for name in ("whiten", "persistent", "warm_start"):
+        check_choice(name, getattr(rbm, name), (True, False))
+    check_choice("normalize", rbm.normalize, ("auto", True, False))
+    check_choice("recipe", rbm.recipe, RECIPES)
+    check_choice("sampler", rbm.sampler, ("hmc", "gibbs"))
+    check_number("target_rejection", rbm.target_rejection, 0, 1)
+    check_number("l1_penalty", rbm.l1_penalty, 0, closed=True)
+    if not _is_auto(rbm.learning_rate):
+        check_number("learning_rate", rbm.learning_rate, 0)
+    if rbm.preprocessing is not None:
+        lab_preprocessing.check_flags(rbm.preprocessing)
+    if not rbm.whiten and not _is_auto(rbm.n_components):
+        raise ValueError("n_components chooses among whitened directions, so it needs whiten=True.")
+    if rbm.sampler == "gibbs" and _normalizes(rbm):
+        raise ValueError(
+            "sampler='gibbs' needs normalize=False: with normalisation p(v | h) is not Gaussian. "
+            "Turn it off, or use sampler='hmc'."
+        )
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _or(value: Any, automatic: Any) -> Any:
+    return automatic if _is_auto(value) else value
+
+
+def _normalizes(rbm: Any) -> bool:
+    return bool(_or(rbm.normalize, rbm.recipe == "2010"))
+
+
+def preprocessing_for(rbm: Any, X: np.ndarray) -> Preprocessing:
+    """Fit the older codes' preprocessing, then the whitening, as far as they are asked for."""
+    if not rbm.preprocessing:
+        return whitening(X, rbm.n_components) if rbm.whiten else Preprocessing.identity(X.shape[1])
+    first = lab_preprocessing.fit(rbm.preprocessing, X)
+    return first.then(whitening(first.apply(X), rbm.n_components)) if rbm.whiten else first
+
+
+def _sizes(rbm: Any, n_rows: int, D: int) -> tuple[int, int, int]:
+    """Give F, N and M: more with more directions to describe, as far as the rows support them."""
+    most = max(n_rows // 4, 2)
+    F, N = rbm.n_factors, rbm.n_covariance_units
+    usual = min(max(2 * D, 10), 512, most)
+    if np.ndim(rbm.pooling) == 2:
+        F, N = _or(F, np.shape(rbm.pooling)[0]), _or(N, np.shape(rbm.pooling)[1])
+    elif isinstance(rbm.pooling, str) and rbm.pooling == "topographic":
+        N = _or(N, math.ceil(math.sqrt(usual) / 2) ** 2 if _is_auto(F) else F // 4)
+        F = _or(F, 4 * N)
+    else:
+        N = _or(N, _or(F, usual))
+        F = _or(F, N)
+    M = _or(rbm.n_mean_units, min(max(D * D // 4, 7), 64, most))
+    if N + M == 0 or (N and not F):
+        raise ValueError(
+            f"A model needs at least one hidden unit, and covariance units need factors, but "
+            f"n_factors={F}, n_covariance_units={N} and n_mean_units={M}. Raise one of them."
+        )
+    return int(F), int(N), int(M)
+
+
+def count_epochs(rbm: Any, n_rows: int) -> int:
+    """Give `max_iter`. By default the number of updates grows with the root of the rows."""
+    n_updates = min(50 * math.sqrt(n_rows), 30_000)
+    return int(_or(rbm.max_iter, math.ceil(n_updates / math.ceil(n_rows / rbm.batch_size))))
+
+
+def sampler_for(rbm: Any) -> Sampler:
+    """Gather the sampler's settings."""
+    return Sampler(rbm.sampler, rbm.persistent, rbm.n_leapfrog_steps, rbm.target_rejection)
+
+
+def _recipe(rbm: Any, sizes: tuple[int, ...], kept: Any = False) -> tuple[Recipe, np.ndarray]:
+    D, F, N, M = sizes
+    kind = RECIPES[rbm.recipe]
+    P, mask = pooling_of(_or(rbm.pooling, kind.default_pooling), F, N)
+    rate = float(_or(rbm.learning_rate, kind.default_rate))
+    schedule = rbm.batch_size, float(rbm.l1_penalty), rbm.l1_start, rbm.pooling_start
+    return kind(Layout(D, M, mask | kept, _normalizes(rbm)), rate, *schedule), P
+
+
+def begin(rbm: Any, rows: np.ndarray, n_rows: int, seed: int) -> tuple[Recipe, State]:
+    """Draw the first weights, and start one chain at a random row for each row of a batch."""
+    rng = np.random.default_rng(seed)
+    recipe, P = _recipe(rbm, (rows.shape[1], *_sizes(rbm, n_rows, rows.shape[1])))
+    w, memory = recipe.start(P, rng)
+    chains = rows[rng.integers(len(rows), size=rbm.batch_size)]
+    vector = recipe.layout.pack(w)
+    return recipe, State(vector, memory, chains, recipe.first_step, rbm.target_rejection)
+
+
+def resume(
+    rbm: Any, w: Weights, state: State | None, rows: np.ndarray, seed: int
+) -> tuple[Recipe, State]:
+    """Go on from fitted weights. Imported ones have no state yet."""
+    fitted = {
+        "n_factors": len(w.P),
+        "n_covariance_units": len(w.b_c),
+        "n_mean_units": len(w.b_m),
+        "normalize": w.normalize,
+    }
+    for name, value in fitted.items():
+        asked = _normalizes(rbm) if name == "normalize" else _or(getattr(rbm, name), value)
+        if asked != value:
+            raise ValueError(
+                f"Training cannot go on with {name}={asked!r} from a model that has {value!r}. "
+                "Set it back, or start anew with fit and warm_start=False."
+            )
+    recipe, _ = _recipe(rbm, (len(w.C), *w.P.shape, len(w.b_m)), kept=w.P != 0)
+    vector, memory = recipe.layout.pack(w), recipe.recall(w)
+    if state is None:
+        chains = rows[np.random.default_rng(seed).integers(len(rows), size=rbm.batch_size)]
+        step = recipe.first_step
+        return recipe, State(vector, memory, chains, step, rbm.target_rejection, rbm.n_iter_)
+    if state.memory.shape != memory.shape:  # another recipe or pooling
+        state = replace(state, memory=memory, n_updates=0)
+    return recipe, replace(state, vector=vector)

@@ -1,0 +1,22 @@
+"""What the migrations of several kinds share."""
+
+from phimap.storage.tree import Record
+
+_FITTED_BY_SKLEARN = ("n_features_in_", "feature_names_in_", "_sklearn_output_config")
+
+
+def estimator_from_1(old: Record, attributes: str) -> Record:
+    """Version 1 stored an estimator's attributes as it found them, and these were phimap's."""
+    own, state = {*attributes.split(), *_FITTED_BY_SKLEARN}, old.parts["state"]
+    parts = {
+        "arguments": old.parts["arguments"],
+        "learned": {name.strip("_"): part for name, part in state.items() if name in own},
+        "requests": {},
+        "user_attributes": {name: part for name, part in state.items() if name not in own},
+    }
+    return Record(old.kind, parts)
+
+
+def without_underscores(old: Record) -> Record:
+    """Version 1 named some parts after private attributes."""
+    return Record(old.kind, {name.lstrip("_"): part for name, part in old.parts.items()})

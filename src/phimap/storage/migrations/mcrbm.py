@@ -1,0 +1,18 @@
+"""Migrations of the mcRBM, its states and its recordings."""
+
+from collections.abc import Callable
+from functools import partial
+
+from phimap.storage.migrations.common import estimator_from_1, without_underscores
+from phimap.storage.tree import Record
+
+_MCRBM = """parameters_ _preprocessing _state _seed _log_partition _whitened _schedule history_
+    n_components_ n_iter_"""
+_STATES = """codes_ counts_ n_states_ classes_ table_ state_labels_ mutual_information_
+    normalized_mutual_information_"""
+
+FROM_1: dict[str, Callable[[Record], Record]] = {
+    "McRBM": partial(estimator_from_1, attributes=_MCRBM),
+    "LatentStates": partial(estimator_from_1, attributes=_STATES),
+    "recording_model": without_underscores,
+}

@@ -1,0 +1,33 @@
+"""Kernels and feature maps.
+
+D is the number of columns, W the width of the kernel's space, and M the number of features.
+"""
+
+from phimap.features.eigen import EigenBasis, EigenFeatures
+from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
+from phimap.features.patches import PatchFeatures
+from phimap.features.taylor import TaylorBasis, TaylorFeatures
+from phimap.kernels.base import Scaling
+from phimap.kernels.objects import ObjectKernel
+from phimap.kernels.stationary import Stationary
+from phimap.storage.schema import estimator, record
+
+_MAP = {"basis": "_basis", "inputs": "_inputs", "n_features_out": "_n_features_out"}
+
+SCHEMAS = {
+    "EigenFeatures": estimator(EigenFeatures, **_MAP, eigenvalues="eigenvalues_"),
+    "NystroemFeatures": estimator(NystroemFeatures, **_MAP, landmarks="landmarks_"),
+    "TaylorFeatures": estimator(TaylorFeatures, **_MAP, powers="powers_", kernel="kernel"),
+    "PatchFeatures": estimator(
+        PatchFeatures,
+        transformer="transformer_",
+        image_shape="image_shape_",
+        n_features_out="_n_features_out",
+    ),
+    "scaling": record(Scaling, center="D", scale="D"),
+    "stationary": record(Stationary, "name", weights="k", stretch="kW"),
+    "object_kernel": record(ObjectKernel, "kernel", "variance", scale="W"),
+    "landmark_basis": record(LandmarkBasis, "kernel", landmarks="MW", lower="MM"),
+    "eigen_basis": record(EigenBasis, "kernel", rows="nW", projection="nM"),
+    "taylor_basis": record(TaylorBasis, "kernel", center="W", powers="MW", log_norms="M"),
+}

@@ -1,0 +1,61 @@
+"""The mcRBM and its states, and the models and checkpoints of ``phimap fit-rbm``."""
+
+from phimap.mcrbm.estimator import McRBM
+from phimap.mcrbm.model.parameters import McRBMParameters
+from phimap.mcrbm.model.preprocessing import Preprocessing
+from phimap.mcrbm.sampling.annealing import LogPartition
+from phimap.mcrbm.states.latent import LatentStates
+from phimap.mcrbm.training.epochs import State
+from phimap.storage.schema import estimator, record
+from phimap.workflows.recordings.fitting import Checkpoint, RecordingModel
+from phimap.workflows.recordings.summary import StateSummary, Timeline
+
+SCHEMAS = {
+    "McRBM": estimator(
+        McRBM,
+        parameters="parameters_",
+        preprocessing="_preprocessing",
+        state="_state",
+        seed="_seed",
+        log_partition="_log_partition",
+        whitened="_whitened",
+        schedule="_schedule",
+        history="history_",
+        n_components="n_components_",
+        n_iter="n_iter_",
+    ),
+    "LatentStates": estimator(
+        LatentStates,
+        codes="codes_",
+        counts="counts_",
+        n_states="n_states_",
+        classes="classes_",
+        table="table_",
+        state_labels="state_labels_",
+        mutual_information="mutual_information_",
+        normalized_mutual_information="normalized_mutual_information_",
+    ),
+    "McRBMParameters": record(
+        McRBMParameters, "C", "P", "W", "b_c", "b_m", "b_v", "precision", "normalize"
+    ),
+    "preprocessing": record(
+        Preprocessing, "logged", "center", "forward", "backward", "slack", "undecided"
+    ),
+    "training_state": record(
+        State, "vector", "memory", "chains", "step_size", "rejection", "epoch", "n_updates"
+    ),
+    "log_partition": record(LogPartition, "estimate", "error", "reverse"),
+    "timeline": record(Timeline, "group", "starts", "states", "labels"),
+    "state_summary": record(
+        StateSummary,
+        *("counts", "has_rest", "profiles", "transitions", "n_stays", "n_groups", "group_names"),
+        *("by_group", "timed", "timelines", "close_up", "label_names", "by_label"),
+        *("information", "agreement"),
+    ),
+    "recording_model": record(
+        RecordingModel,
+        *("encoder", "rbm", "latent_states"),
+        attributes={"sources": "_sources", "summary": "_summary", "examples": "_examples"},
+    ),
+    "checkpoint": record(Checkpoint, "rbm", "digest"),
+}

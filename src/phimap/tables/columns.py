@@ -1,0 +1,186 @@
+"""What becomes of one column of a table.
+
+Cells are first parsed to one float each: a number, a day, an hour or a category's place, with NaN
+for a gap. These *values* are then expanded to the finite *features* that a model sees.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from phimap.tables.names import counted, quoted
+from phimap.tables.options import Notation
+from phimap.tables.parsing.dates import as_dates, days, hours
+from phimap.tables.parsing.values import labels, numbers
+
+FOLDS = 5
+_PARSERS = {"number": numbers, "date": days, "time of day": hours}
+_PERIODS = {"day": 1.0, "week": 7.0, "year": 365.2425, "clock": 24.0}
+_ALL_INDICATED, _SOME_INDICATED = 32, 16
+_UNSEEN = -1
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A number, a date or a time of day: itself, its cycles, and a mark for gaps."""
+
+    name: str
+    kind: str
+    median: float
+    n_gaps: int
+    cycles: tuple[str, ...]
+
+    @classmethod
+    def of(cls, name: str, kind: str, values: np.ndarray) -> "Quantity":
+        """Learn from values, of which at least one is no gap."""
+        known = values[~np.isnan(values)]
+        cycles = ["clock"] * (kind == "time of day")
+        if kind == "date":
+            # A cycle must come round, and be seen at more than one point.
+            for cycle, least_span in [("day", 1), ("week", 14), ("year", 300)]:
+                spacing = np.median(np.diff(np.unique(known))) if np.ptp(known) else np.inf
+                phases = np.unique(np.round(known % _PERIODS[cycle], 4))
+                if np.ptp(known) >= least_span and len(phases) > 1:
+                    cycles += [cycle] * bool(spacing < 0.9 * _PERIODS[cycle])
+        return cls(name, kind, float(np.median(known)), len(values) - len(known), tuple(cycles))
+
+    def parse(self, cells: pd.Series, notation: Notation) -> np.ndarray:
+        """Give the values of new cells."""
+        values = _PARSERS[self.kind](cells, notation)
+        if not self.n_gaps and (gaps := np.isnan(values)).any():
+            warnings.warn(
+                f"Column {quoted(self.name)} had no gaps in training, so the median stands in for "
+                f"them and the error bars do not widen, as in row {cells.index[gaps.argmax()]}.",
+                stacklevel=2,
+            )
+        return values
+
+    def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
+        """Give the features."""
+        gaps = np.isnan(values)
+        filled = np.where(gaps, self.median, values)
+        angles = [2 * np.pi * (filled / _PERIODS[cycle] % 1) for cycle in self.cycles]
+        waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
+        return [filled, *waves, *[gaps] * bool(self.n_gaps)]
+
+    @property
+    def features(self) -> list[str]:
+        """The features' names."""
+        waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
+        return [self.name, *waves, *[f"{self.name}_missing"] * bool(self.n_gaps)]
+
+    def collapse(self, features: np.ndarray) -> np.ndarray:
+        """Give the values nearest to made-up features."""
+        return np.where(bool(self.n_gaps) & (features[:, -1] > 0.5), np.nan, features[:, 0])
+
+    def spell(self, values: np.ndarray) -> np.ndarray:
+        """Give values as a user would see them. A time of day stays a number of hours."""
+        return as_dates(values) if self.kind == "date" else values
+
+    def __str__(self) -> str:
+        text = self.kind
+        if self.cycles:
+            text += f", with its {' and '.join(self.cycles)} cycle{'s' * (len(self.cycles) > 1)}"
+        if self.n_gaps:
+            text += f"; {counted(self.n_gaps, 'gap')}, marked and filled with the median"
+        return text
+
+
+@dataclass(frozen=True)
+class Category:
+    """Labels. The common ones get an indicator each, and many are also told by their targets."""
+
+    name: str
+    levels: list[str]  # the commonest first
+    counts: np.ndarray  # (levels,)
+    n_gaps: int
+    # Each level's mean target: without the rows of each fold in turn, and then with all of them.
+    means: np.ndarray | None = None  # (FOLDS + 1, levels + 2, targets); gaps and unseen come last
+
+    @classmethod
+    def of(cls, name: str, text: pd.Series) -> "Category":
+        """Learn from labels."""
+        counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        return cls(name, list(counts.index), counts.to_numpy(int), int(text.isna().sum()))
+
+    @property
+    def is_many(self) -> bool:
+        """Whether the levels are too many for an indicator each."""
+        return len(self.levels) > _ALL_INDICATED
+
+    @property
+    def _is_pair(self) -> bool:
+        return len(self.levels) == 2 and not self.n_gaps
+
+    @property
+    def _n_indicated(self) -> int:
+        return _SOME_INDICATED if self.is_many else len(self.levels) - self._is_pair
+
+    def parse(self, cells: pd.Series, notation: Notation) -> np.ndarray:
+        """Give the values of new cells."""
+        text = labels(cells, notation)
+        places, gaps = pd.Index(self.levels).get_indexer(text), text.isna().to_numpy()
+        if (unseen := (places == _UNSEEN) & ~(gaps & bool(self.n_gaps))).any():
+            warnings.warn(
+                f"Column {quoted(self.name)} has values that training never saw. They count as "
+                f"none of the known categories, as in row {cells.index[unseen.argmax()]}: "
+                f"{quoted(text.fillna('').iloc[unseen.argmax()])}.",
+                stacklevel=2,
+            )
+        return np.where(gaps & ~unseen, np.nan, places)
+
+    def _places(self, values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(values, nan=len(self.levels)).astype(int)
+
+    def with_means(self, values: np.ndarray, Y: np.ndarray, folds: np.ndarray) -> "Category":
+        """Learn each level's mean target, shrunk to the overall mean as far as its rows are few."""
+        places, size = self._places(values), len(self.levels) + 2
+        sums, counts = np.zeros((FOLDS + 1, size, Y.shape[1])), np.zeros((FOLDS + 1, size, 1))
+        np.add.at(sums, (folds, places), Y - Y.mean(axis=0))
+        np.add.at(counts, (folds, places), 1)
+        sums, counts = sums.sum(axis=0) - sums, counts.sum(axis=0) - counts
+        return replace(self, means=sums / (counts + 3))
+
+    def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
+        """Give the features. A training row's `folds` keep its own target out of them."""
+        if self._is_pair:
+            return [np.where(values == _UNSEEN, 0.5, values == 0)]
+        out = [values == place for place in range(self._n_indicated)]
+        out += [np.isnan(values)] * bool(self.n_gaps)
+        if self.is_many:
+            out.append(np.log1p(np.r_[self.counts, self.n_gaps, 0])[self._places(values)])
+        if self.means is not None:
+            out += list(self.means[FOLDS if folds is None else folds, self._places(values)].T)
+        return out
+
+    @property
+    def features(self) -> list[str]:
+        """The features' names."""
+        names = [f"{self.name}={level}" for level in self.levels[: self._n_indicated]]
+        names += [f"{self.name}_missing"] * bool(self.n_gaps)
+        names += [f"{self.name}_frequency"] * self.is_many
+        n_means = 0 if self.means is None else self.means.shape[2]
+        return names + [f"{self.name}_mean_{j + 1}" for j in range(n_means)]
+
+    def collapse(self, features: np.ndarray) -> np.ndarray:
+        """Give the values nearest to made-up features."""
+        places = np.r_[np.arange(len(self.levels)), [np.nan] * bool(self.n_gaps)]
+        known = np.column_stack(self.expand(places, None)).astype(float)
+        return places[np.argmin((known**2).sum(axis=1) - 2 * features @ known.T, axis=1)]
+
+    def spell(self, values: np.ndarray) -> np.ndarray:
+        """Give values as a user would see them."""
+        return np.array([*self.levels, None, None], object)[self._places(values)]
+
+    def __str__(self) -> str:
+        text = f"category of {counted(len(self.levels), 'value')}"
+        if self.is_many:
+            told = "frequency" if self.means is None else "frequency and mean target"
+            text += f": the {_SOME_INDICATED} commonest by name, and each by its {told}"
+        return text + f"; {counted(self.n_gaps, 'gap')}, marked" * bool(self.n_gaps)
+
+
+Column: TypeAlias = Quantity | Category

@@ -1,0 +1,133 @@
+"""Dates and times of day, from text or typed values."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from phimap.tables.options import Notation
+from phimap.tables.parsing.values import is_typed_number, numbers, refuse, tidy
+
+# Day and month in either order, then the year. With points the year 24 needs 01.02.24, since
+# 1.2.24 is as likely a version.
+_LOCAL = r"^([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{2})((?:,? |T).*)?$"
+_VERSION = r"(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}"
+_YEAR_FIRST = r"[0-9]{4}(?:[-/.][0-9]{1,2}[-/.][0-9]{1,2}(?:[ T].*)?|-[0-9]{2})"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_WORDED = (
+    f"(?:[a-z]+,? )?(?:[0-9]{{1,2}}\\.?[- ]?{_MONTH}[-, ]*[0-9]{{2,4}}"
+    f"|{_MONTH}[- ](?:[0-9]{{1,2}},? )?[0-9]{{4}})(?:,? [0-9]+:.*)?"
+)
+_CLOCK = r"(?i)^([01]?[0-9]|2[0-4])(?::([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?) ?([ap]m)?$"
+_DOTTED_CLOCK = r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
+_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("us")
+
+
+def is_typed_date(column: pd.Series) -> bool:
+    """Say whether the column holds points in time, and not their spelling."""
+    return types.is_datetime64_any_dtype(column)
+
+
+def days(column: pd.Series, notation: Notation) -> np.ndarray:
+    """Give dates as days since 1970 (in UTC, if they name a zone), with NaN for gaps."""
+    if is_typed_date(column):
+        return _to_days(column)
+    text = tidy(column, notation, dashes=True)
+    codes, distinct = pd.factorize(text)
+    day_first, month_first = (
+        np.append(values, np.nan)[codes] for values in date_readings(pd.Series(distinct))
+    )
+    refuse(
+        column,
+        np.isnan(day_first) & np.isnan(month_first) & (codes >= 0),
+        "which is not a date. Write it as 2024-12-31, or declare it a gap with --missing.",
+    )
+    if notation.day_first is None:
+        refuse(
+            column,
+            np.abs(day_first - month_first) > 0,
+            "where the day or the month may come first. Give --day-first or --month-first.",
+        )
+        return np.where(np.isnan(day_first), month_first, day_first)
+    values, order = (day_first, "day") if notation.day_first else (month_first, "month")
+    refuse(
+        column,
+        np.isnan(values) & (codes >= 0),
+        f"but the {order} is taken to come first. Write all dates in one order, and name it with "
+        "--day-first or --month-first.",
+    )
+    return values
+
+
+def date_readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Read tidy text with the day first, and with the month first. NaN where it cannot be."""
+    clear = text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(f"(?i)(?:{_WORDED})")
+    day_first = _parse(text.where(clear))
+    month_first = day_first.copy()
+    local = (text.str.fullmatch(_LOCAL) & ~text.str.fullmatch(_VERSION)).to_numpy(bool)
+    if local.any():
+        a, b, year, rest = (part for _, part in text[local].str.extract(_LOCAL).items())
+        year = year.mask(year.str.len() == 2, ("20" + year).where(year < "69", "19" + year))
+        for values, day, month in [(day_first, a, b), (month_first, b, a)]:
+            date = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2)
+            valid = pd.to_datetime(date, format="%Y-%m-%d", errors="coerce").notna()
+            values[local] = _parse((date + rest.fillna("").str.lstrip(",")).where(valid))
+    return day_first, month_first
+
+
+def _parse(text: pd.Series) -> np.ndarray:
+    values = _to_days(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
+    rest = np.isnan(values) & text.notna().to_numpy()
+    # The lenient parser would swap month and day to make sense of 2024-13-01.
+    rest &= ~text.str.match(r"[0-9]{4}[-/.](?:1[3-9]|[2-9][0-9])").to_numpy(bool)
+    if rest.any():
+        with warnings.catch_warnings(action="ignore"):
+            worded = pd.to_datetime(text[rest], format="mixed", errors="coerce", utc=True)
+        values[rest] = _to_days(worded)
+    return values
+
+
+def _to_days(column: pd.Series) -> np.ndarray:
+    since = pd.to_datetime(column, utc=True).dt.as_unit("us") - _EPOCH
+    return (since / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan, copy=True)
+
+
+def as_dates(values: np.ndarray) -> np.ndarray:
+    """Turn days since 1970 back into dates, to the millisecond."""
+    return np.round(values * 86_400_000).astype("datetime64[ms]")
+
+
+def hours(column: pd.Series, notation: Notation) -> np.ndarray:
+    """Give times of day as hours since midnight, with NaN for gaps. Numbers are hours already."""
+    if is_typed_number(column):
+        return numbers(column, notation)
+    codes, distinct = pd.factorize(tidy(column, notation, dashes=True))
+    values = np.append(clock_reading(pd.Series(distinct)), np.nan)[codes]
+    refuse(
+        column,
+        np.isnan(values) & (codes >= 0),
+        "which is not a time of day. Write it as 23:59, or declare it a gap with --missing.",
+    )
+    return values
+
+
+def clock_reading(text: pd.Series) -> np.ndarray:
+    """Read tidy text as a time of day, in hours. NaN where it cannot be."""
+    text = text.str.replace(_DOTTED_CLOCK, r"\1:\2:\3", regex=True)
+    parts = text.where(text.str.contains(":", regex=False)).str.extract(_CLOCK)
+    hour, minute, second = parts[[0, 1, 2]].astype(float).to_numpy().T
+    half = parts[3].fillna("").str.lower().to_numpy()
+    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "pm"))
+    return hour + minute / 60 + np.nan_to_num(second) / 3600
+
+
+def day_orders(column: pd.Series, notation: Notation) -> set[bool]:
+    """Give the answers to "is the day first?" that a column of dates cannot do without."""
+    text = pd.Series(tidy(column, notation, dashes=True).dropna().unique())
+    if 2 * text.str.fullmatch(_LOCAL).sum() <= len(text):
+        return set()
+    day, month = (~np.isnan(values) for values in date_readings(text))
+    if 2 * (day | month).sum() <= len(text):
+        return set()
+    return {first for first, only in [(True, day & ~month), (False, month & ~day)] if only.any()}

@@ -1,0 +1,169 @@
+"""What cells mean: text or typed values to labels and numbers, with no guess left unspoken.
+
+A cell that can be read in one way only is read so, whatever its neighbours are. `Notation`
+decides the others, such as 1,234; where it does not, the error names the cell and the option.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api import types
+
+from phimap.tables.names import quoted
+from phimap.tables.options import Notation
+
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+LARGEST = 1e150  # a GP squares its inputs
+
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "<NA>", r"\N"]
+# These could be categories, but never numbers or dates.
+_DASHES = ["-", "--", "–", "—", ".", "?", "na", "NAN", "None", "none"]
+_PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_POINT = _PLAIN + r"|[-+]?[1-9][0-9]{0,2}(?:[, '’][0-9]{2,3})*[, '’][0-9]{3}(?:\.[0-9]*)?"
+_COMMA = (
+    r"[-+]?(?:[0-9]+(?:,[0-9]+)?|,[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    r"|[-+]?[1-9][0-9]{0,2}(?:[. '’][0-9]{3})+(?:,[0-9]+)?"
+)
+
+
+def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
+    """Raise an error that points to the first bad cell, if there is one."""
+    if bad.any():
+        first, others = int(bad.argmax()), int(bad.sum()) - 1
+        more = f" (and the like in {others:,} more)" if others else ""
+        raise ValueError(
+            f"Column {quoted(column.name)} has {quoted(column.iloc[first])} in row "
+            f"{column.index[first]}{more}, {problem}"
+        )
+
+
+def is_typed_number(column: pd.Series) -> bool:
+    """Say whether the column holds real numbers or truth values, and not their spelling."""
+    return types.is_numeric_dtype(column) and not types.is_complex_dtype(column)
+
+
+def tidy(column: pd.Series, notation: Notation, dashes: bool = False) -> pd.Series:
+    """Give cells as text in one Unicode form, single-spaced, with NaN for gaps."""
+    text = column if column.dtype == TEXT else column.astype(object).map(_spell, "ignore")
+    text = text.astype(TEXT)
+    if text.str.contains(r"[^ -~]|  ").any():
+        text = text.str.normalize("NFKC").str.replace("[\\s\0\u200b\ufeff]+", " ", regex=True)
+    text = text.str.strip()
+    return text.mask(text.isin([*_GAPS, *notation.missing, *_DASHES * dashes]))
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        # A fourth decimal keeps a true number from being taken for thousands.
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.encode(errors="replace").decode()
+
+
+def labels(column: pd.Series, notation: Notation) -> pd.Series:
+    """Give cells as the names of categories. 1.0 is 1, and TRUE is true, in any format."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except (TypeError, pa.ArrowException):  # lists and the like
+        codes, distinct = pd.factorize(tidy(column, notation))
+    text = tidy(pd.Series(distinct), notation)
+    plain = text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", r"\1", regex=True)
+    plain = plain.str.replace(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", regex=True)
+    plain = plain.mask(plain == "-0", "0")
+    plain = plain.mask(text.str.fullmatch("true|false", case=False), text.str.lower())
+    plain = plain.mask(plain.isin(notation.missing))
+    return pd.Series(plain.array.take(codes, allow_fill=True), column.index, name=column.name)
+
+
+def readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Read tidy text with a decimal point, and with a decimal comma. NaN where it cannot be."""
+    text = text.str.replace("−", "-").str.replace(r" ?[$€£¥₹] ?", "", regex=True)
+    text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    text = text.str.replace(r"^([^-]+)-$", r"-\1", regex=True)
+    text = text.str.replace(r"^([^eE]*[0-9]) ?%$", r"\1e-2", regex=True)
+    point = text.where(text.str.fullmatch(f"(?:{_POINT})"))
+    comma = text.where(text.str.fullmatch(f"(?:{_COMMA})"))
+    return (
+        _cast(pa.array(point.str.replace("[, '’]", "", regex=True))),
+        _cast(pa.array(comma.str.replace("[. '’]", "", regex=True).str.replace(",", "."))),
+    )
+
+
+def _cast(text: pa.Array) -> np.ndarray:
+    return np.array(pc.cast(text, pa.float64()), float)
+
+
+def plain_numbers(column: pd.Series) -> np.ndarray | None:
+    """Read a column of typed numbers, or of text that a program wrote, quickly; else None."""
+    if is_typed_number(column):
+        return column.to_numpy(float, na_value=np.nan, copy=True)
+    if types.is_timedelta64_dtype(column):
+        return plain_numbers(column / pd.Timedelta(seconds=1))
+    if column.dtype != TEXT:
+        return None
+    text = pa.array(column)
+    text = pc.if_else(pc.is_in(text, pa.array(_GAPS, text.type)), None, text)
+    try:
+        _cast(text[:100])  # a cast is slow to fail
+        return _cast(text)
+    except pa.ArrowInvalid:
+        return None
+
+
+def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
+    """Give a column as float64, with NaN for gaps, or an error that names the cell in the way."""
+    is_plain = notation.decimal in (None, ".") or column.dtype != TEXT
+    values = plain_numbers(column) if is_plain else None
+    if values is None:
+        text = tidy(column, notation, dashes=True)
+        point, comma = readings(text)
+        if notation.decimal in (None, "both"):
+            torn = np.abs(point - comma) > 0
+            if notation.decimal is None:
+                torn &= text.str.contains(",", regex=False).to_numpy(bool)
+            refuse(
+                column,
+                torn,
+                "where the mark may set off decimals or thousands. Give the decimal mark, as "
+                "--decimal . or --decimal ,",
+            )
+        first, second = (comma, point) if notation.decimal == "," else (point, comma)
+        values = np.where(np.isnan(first), second, first)
+        truth = text.str.lower()
+        values[truth.eq("true").to_numpy()], values[truth.eq("false").to_numpy()] = 1, 0
+        refuse(
+            column,
+            np.isnan(values) & text.notna().to_numpy(),
+            "which is not a number. Correct it, or declare it a gap with --missing. A column of "
+            "names or codes needs --categorical.",
+        )
+    if notation.missing:
+        codes = tidy(pd.Series(notation.missing, dtype=TEXT), Notation())
+        point, comma = readings(codes)
+        infinite = [float(c) for c in notation.missing if re.fullmatch("[-+]?inf", c.lower())]
+        values[np.isin(values, [*np.where(np.isnan(point), comma, point), *infinite])] = np.nan
+    refuse(
+        column,
+        np.abs(values) > LARGEST,
+        f"which is past the limit of {LARGEST:g}. Correct it, or declare it a gap with --missing.",
+    )
+    return values
+
+
+def decimal_marks(column: pd.Series, notation: Notation) -> set[str]:
+    """Give the decimal marks that a column of numbers, written as text, cannot do without."""
+    if (values := plain_numbers(column)) is not None:
+        fractions = pa.array(column).filter(pa.array(np.abs(values) > np.floor(np.abs(values))))
+        torn = pc.match_substring_regex(fractions, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+        return set() if np.all(torn) else {"."}
+    text = tidy(column, notation, dashes=True).dropna()
+    if not text.str.contains(r"[.,]\d").any():
+        return set()
+    point, comma = (~np.isnan(values) for values in readings(text))
+    if 2 * (point | comma).sum() < len(text):
+        return set()
+    return {mark for mark, only in [(".", point & ~comma), (",", comma & ~point)] if only.any()}

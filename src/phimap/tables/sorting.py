@@ -1,0 +1,89 @@
+"""Telling what kind of column some cells are. A column of mostly numbers is one of numbers."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from phimap.tables.columns import Category, Column, Quantity
+from phimap.tables.names import quoted
+from phimap.tables.options import Notation
+from phimap.tables.parsing.dates import clock_reading, date_readings, days, hours, is_typed_date
+from phimap.tables.parsing.values import labels, numbers, plain_numbers, readings, refuse, tidy
+
+MAX_CATEGORIES = 100_000
+_LOOKED_AT = 1000  # distinct values
+_ENOUGH_TO_TELL = 20  # rows or distinct values, below which no column passes for an identifier
+_NAMES_A_ROW = r"(?i:(.*[\W_])?(id|index|idx|key|uuid)|unnamed: 0)|.*[a-z]I[dD]"
+_COUNTS_TIME = r"(?i)[tx]|.*(time|step|epoch|frame|second|minute|hour|day|week|month|year).*"
+_WITH_UNIT = r"[-+]?[0-9][0-9.,' ]*?[^0-9.,' ][^0-9]{0,7}[23]?"
+
+
+def kind_of(cells: pd.Series, notation: Notation) -> str:
+    """Give "number", "date", "time of day" or "text"."""
+    if is_typed_date(cells):
+        return "date"
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return "text"
+    if types.is_complex_dtype(cells):
+        raise ValueError(f"Complex data not supported: split column {quoted(cells.name)} in two.")
+    if plain_numbers(cells) is not None:
+        return "number"
+    text = tidy(cells, notation, dashes=True).dropna().drop_duplicates()
+    text = text.iloc[:: max(1, len(text) // _LOOKED_AT)].reset_index(drop=True)
+    if not len(text):
+        return "number"
+    read = {"number": readings, "date": date_readings, "time of day": lambda t: [clock_reading(t)]}
+    shares = {kind: np.isfinite(read[kind](text)).any(axis=0).mean() for kind in read}
+    # 18.00.00 is a time, and 1.234.567 a number; of a tie the later reading is the narrower.
+    kind = max(reversed(shares), key=shares.__getitem__)
+    if shares[kind] > 0.5:
+        return kind
+    units = text[text.str.fullmatch(_WITH_UNIT)].str.replace(r"^[-+0-9.,' ]+", "", regex=True)
+    if len(text) >= _ENOUGH_TO_TELL and units.nunique() <= 3 and len(units) > 0.4 * len(text):
+        refuse(
+            cells,
+            tidy(cells, notation).str.fullmatch(_WITH_UNIT).to_numpy(bool),
+            "which looks like a number with a unit. Remove the units, or if these are names, give "
+            "--categorical.",
+        )
+    return "text"
+
+
+def learn(cells: pd.Series, notation: Notation, kind: str | None, is_alone: bool) -> Column | str:
+    """Give what to make of a column, or the reason to leave it out. A given `kind` is kept."""
+    name, found = str(cells.name), kind or kind_of(cells, notation)
+    if found == "text":
+        column = Category.of(name, labels(cells, notation))
+        n_levels, n_filled = len(column.levels), column.counts.sum()
+        if n_levels + bool(column.n_gaps) < 2:
+            return "constant" if n_levels else "empty"
+        if not kind and n_levels > n_filled / 2 and n_levels >= min(_ENOUGH_TO_TELL, n_filled):
+            return "an identifier or free text, as most of its values differ"
+        if n_levels > MAX_CATEGORIES:
+            raise ValueError(
+                f"Column {quoted(name)} has {n_levels:,} categories; the limit is "
+                f"{MAX_CATEGORIES:,}. Merge the rare ones, or leave it out with --drop."
+            )
+        return column
+    values = {"number": numbers, "date": days, "time of day": hours}[found](cells, notation)
+    if np.isnan(values).all():
+        return "empty"
+    if not kind and (values == values[0]).all():
+        return "constant"
+    if not kind and not is_alone and found == "number" and _numbers_rows(values, cells):
+        return "an identifier, as it only numbers the rows"
+    return Quantity.of(name, found, values)
+
+
+def _numbers_rows(values: np.ndarray, cells: pd.Series) -> bool:
+    n, name = len(values), str(cells.name)
+    if n < _ENOUGH_TO_TELL or (values % 1 != 0).any() or len(np.unique(values)) < n:
+        return False
+    if re.fullmatch(_NAMES_A_ROW, name):
+        return True
+    # Of a sample from a large file, only the rows' own numbers show a count.
+    follows = types.is_integer_dtype(cells.index) and np.abs(values - cells.index).max() <= 2
+    counts = follows or 0 <= values.min() < values.max() <= 1.3 * n
+    return bool(counts) and not re.fullmatch(_COUNTS_TIME, name)

@@ -1,0 +1,1 @@
+"""From recordings to an mcRBM and its states."""

@@ -1,0 +1,1 @@
+"""From a table with a target to a scored GP."""
