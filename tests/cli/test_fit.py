@@ -112,7 +112,7 @@ def test_a_few_rows_give_a_model_and_no_score(run, table, n_rows):
 
 @pytest.mark.parametrize("options", ["", "--correction variance", "--task classification"])
 def test_a_table_past_the_sample_streams_through_a_file(run, rng, monkeypatch, options):
-    monkeypatch.setattr("phimap.tables.passes._SAMPLED_CELLS", 1)
+    monkeypatch.setattr("phimap.tables.scan._SAMPLED_CELLS", 1)
     monkeypatch.setattr("phimap.tables.readers.files._CHUNK_CELLS", 3000)
     x = rng.uniform(-2, 2, 5000)
     price = np.sin(2 * x) + 0.1 * rng.normal(size=5000)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import phimap
-from phimap.workflows.supervised.probing import Probe
+from phimap.workflows.supervised.inspection import Inspection
+from phimap.workflows.supervised.model import summary_of
 
 HOSTILE = "<script>alert(1)</script> $\\oops{$ {{7*7}}"
 
@@ -47,16 +48,16 @@ def test_an_mcrbms_page_has_its_figures(run, table):
     assert len(pictures(page)) > 12
 
 
-def test_the_probe_finds_what_the_columns_truly_do(run, table, rng):
+def test_the_inspection_finds_what_the_columns_truly_do(run, table, rng):
     table.assign(useless=rng.normal(size=300)).to_csv("t.csv", index=False)
     run("fit t.csv --target price -o m --seed 0")
     model = phimap.load("m")
-    probe = Probe.of(model, model._held_out)
-    x, kind, useless = probe.importances()
+    inspection = Inspection.of(model, summary_of(model).held_out)
+    x, kind, useless = inspection.importances()
     assert x > kind > 0.3 > 0.02 > useless
-    effect = probe.effect(0)
+    effect = inspection.effect(0)
     assert np.std(effect.mean[:, 0] - np.sin(2 * effect.grid)) < 0.04
     assert ((effect.low < effect.mean) & (effect.high - effect.mean < 0.15)).all()
-    # The probe's model has not seen the held-out rows, and gives the scores that the fit printed.
-    errors = probe.gp.predict(probe.features(probe.held.values)) - probe.held.y
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(probe.held.scores.measures["RMSE"][0])
+    # This model has not seen the held-out rows, and gives the scores that the fit printed.
+    errors = inspection.gp.predict(inspection.features(inspection.held.values)) - inspection.held.y
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(inspection.held.scores.measures["RMSE"][0])

@@ -7,9 +7,10 @@ from sklearn.pipeline import make_pipeline
 
 import phimap
 from phimap.tables.options import Notation
+from phimap.tables.roles import Roles
 from phimap.workflows.recordings.fitting import Recordings
-from phimap.workflows.roles import Roles
-from phimap.workflows.supervised.fitting import Fitter, Study
+from phimap.workflows.supervised.fitting import FitOptions, fit
+from phimap.workflows.supervised.table import TrainingTable
 
 _rng = np.random.default_rng(0)
 X = np.column_stack([_rng.normal(size=60), _rng.lognormal(size=60)])
@@ -56,8 +57,8 @@ _ROLES = {"categorical": ("town",), "time": "day"}
 
 
 def _table_model(target):
-    study = Study.of(lambda: [TABLE], Roles(target, **_ROLES), Notation(), "auto")
-    return Fitter(study, {"random_state": 0}).fit("t.csv", print)
+    table = TrainingTable.of(lambda: [TABLE], Roles(target, **_ROLES), Notation(), "auto")
+    return fit(table, FitOptions({"random_state": 0}), "t.csv")
 
 
 def _recording_model():

@@ -127,7 +127,7 @@ def test_many_categories_are_told_by_their_targets_without_a_leak(rng):
 
 
 def test_too_many_categories_are_refused(monkeypatch):
-    monkeypatch.setattr("phimap.tables.sorting.MAX_CATEGORIES", 3)
+    monkeypatch.setattr("phimap.tables.inference.MAX_CATEGORIES", 3)
     with pytest.raises(ValueError, match="4 categories; the limit is 3"):
         encode(list("abcd") * 3)
 

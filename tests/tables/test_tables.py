@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import io
 
+from phimap.data.spill import stacked
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.notation import as_numbers
-from phimap.tables.passes import Survey, gathered
 from phimap.tables.readers.files import read_chunks
+from phimap.tables.scan import Scan
 
 TRUE = np.array([[1234.5, 1], [-0.25, 2], [np.nan, 3]])
 CLEAN = "a,b\n1234.5,1\n-0.25,2\n,3\n"
@@ -115,11 +116,11 @@ def test_a_mat_file_that_crashes_scipys_reader_is_an_error(tmp_path):
         read(path)
 
 
-def test_a_survey_does_not_depend_on_the_chunks(monkeypatch):
-    monkeypatch.setattr("phimap.tables.passes._SAMPLED_CELLS", 1)
+def test_a_scan_does_not_depend_on_the_chunks(monkeypatch):
+    monkeypatch.setattr("phimap.tables.scan._SAMPLED_CELLS", 1)
     frame = pd.DataFrame({"a": np.arange(20_000)})
     one, many = (
-        Survey.of(lambda n=n: (frame[i : i + n] for i in range(0, len(frame), n)))
+        Scan.of(lambda n=n: (frame[i : i + n] for i in range(0, len(frame), n)))
         for n in (20_000, 700)
     )
     assert one.n_rows == many.n_rows == 20_000 and not one.is_whole
@@ -127,7 +128,9 @@ def test_a_survey_does_not_depend_on_the_chunks(monkeypatch):
 
 
 def test_rows_come_back_from_the_disk_as_they_went():
-    with gathered([TRUE[:1], TRUE[1:]], on_disk=True) as table:
+    names = np.array(["a", "bb", "c"])
+    with stacked([(TRUE[:1], names[:1]), (TRUE[1:], names[1:])], True) as (table, found):
+        assert found.tolist() == names.tolist()
         np.testing.assert_array_equal(table, TRUE)
         assert isinstance(table, np.memmap)
 

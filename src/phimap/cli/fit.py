@@ -57,8 +57,10 @@ def fit(
     from phimap.storage import save
     from phimap.tables.names import counted, quoted
     from phimap.tables.readers.files import read_chunks
-    from phimap.workflows.roles import Roles
-    from phimap.workflows.supervised.fitting import Fitter, Study
+    from phimap.tables.roles import Roles
+    from phimap.workflows.supervised import fitting
+    from phimap.workflows.supervised.model import summary_of
+    from phimap.workflows.supervised.table import TrainingTable
 
     resources = settings(device, jobs, memory) | {"random_state": seed}
     names = (tuple(given or ()) for given in (drop, categorical, numeric))
@@ -69,26 +71,26 @@ def fit(
         chunks = partial(
             read_chunks, table, reading, [*filter(None, [target, weight, group, time])]
         )
-        study = Study.of(chunks, roles, reading.notation, task)
-        name, size = quoted(study.roles.target), counted(study.survey.n_rows, "row")
-        if study.classes is None:
+        training = TrainingTable.of(chunks, roles, reading.notation, task)
+        name, size = quoted(training.roles.target), counted(training.scan.n_rows, "row")
+        if training.classes is None:
             say(f"Regression of {name} on {size}. For classes, give --task classification.")
         else:
-            say(f"Classification of {name} into {len(study.classes):,} classes, on {size}.")
-        if study.n_without_target:
-            warn(f"Left out {counted(study.n_without_target, 'row')} without a target.")
-        if not study.survey.is_whole:
-            say(f"The columns are judged by a sample of {len(study.survey.sample):,} rows.")
-        show_columns(study.encoder.summary_)
-        fitter = Fitter(study, resources, correction, learn_features, scheduler is not None)
-        model = fitter.fit(table.name, warn)
-    _show_scores(model)
+            say(f"Classification of {name} into {len(training.classes):,} classes, on {size}.")
+        if training.n_without_target:
+            warn(f"Left out {counted(training.n_without_target, 'row')} without a target.")
+        if not training.scan.is_whole:
+            say(f"The columns are judged by a sample of {len(training.scan.sample):,} rows.")
+        show_columns(training.encoder.summary_)
+        how = fitting.FitOptions(resources, correction, learn_features, scheduler is not None)
+        model = fitting.fit(training, how, table.name)
+    _show_scores(summary_of(model))
     save(model, output)
     say(f"Saved a model of all the rows as {output}.")
 
 
-def _show_scores(model: Any) -> None:
-    held, latest = model._held_out, model._latest
+def _show_scores(summary: Any) -> None:
+    held, latest = summary.held_out, summary.latest
     if held is None:
         warn("There are too few rows or groups to hold some out, so the model has not been scored.")
     else:

@@ -59,8 +59,8 @@ def fit_rbm(
     from phimap.storage import save
     from phimap.tables.names import counted
     from phimap.tables.readers.files import read_chunks
+    from phimap.tables.roles import Roles
     from phimap.workflows.recordings.fitting import Recordings
-    from phimap.workflows.roles import Roles
 
     given: dict[str, Any] = dict.fromkeys(
         ["n_factors", "n_covariance_units", "n_mean_units"], units
@@ -81,10 +81,10 @@ def fit_rbm(
     columns = (tuple(given or ()) for given in (drop, categorical, numeric))
     roles = Roles(None, None, group, time, labels, *columns)
     recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))
-    say(f"{counted(recordings.survey.n_rows, 'row')} from {counted(len(tables), 'file')}.")
+    say(f"{counted(recordings.scan.n_rows, 'row')} from {counted(len(tables), 'file')}.")
     show_columns(recordings.encoder.summary_)
-    for caution in recordings.cautions():
-        warn(caution)
+    for warning in recordings.warnings():
+        warn(warning)
 
     checkpoint = output.with_name(output.name + ".checkpoint")
     earlier = _earlier(checkpoint) if resume else None

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from phimap.cli.messages import printable
 from phimap.data.atomic import replacing
 from phimap.tables.names import distinct, listed
-from phimap.tables.parsing.values import TEXT, is_typed_number
+from phimap.tables.parsing.cells import TEXT
+from phimap.tables.parsing.numbers import is_typed_number
 from phimap.tables.readers.files import BINARY_SUFFIXES
 
 _FORMULA = r"\s*[-+=@]|[\t\r]"

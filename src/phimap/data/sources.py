@@ -19,7 +19,7 @@ _CHUNK_VALUES = 2**19
 _WORKING_COPIES = 12  # of a chunk, at the most, while it is in use
 
 
-class Shipped(np.memmap):
+class ClusterArray(np.memmap):
     """A mapped array whose chunks are read here, and sent to Dask's workers."""
 
 
@@ -93,7 +93,7 @@ class Source:
     ) -> Iterator[R]:
         """Yield the function's result on each chunk, in order. For Dask it must pickle."""
         starts = range(0, self.n_rows, self.chunk_rows)
-        if any(is_dask(a) or isinstance(a, Shipped) for a in self.arrays):
+        if any(is_dask(a) or isinstance(a, ClusterArray) for a in self.arrays):
             from phimap.data import cluster
 
             task = partial(_apply, function, replace(engine, n_threads=1, verbose=False))

@@ -1,7 +1,6 @@
 """A random sample of the distinct rows of a source, in one pass.
 
-Each row gets a key by hashing, and the sample is the rows with the lowest keys. Copies of a row
-therefore come together, wherever they lie, and a chunk needs to know nothing of the others.
+A row's key is a hash of its values, so its copies come together wherever they lie.
 """
 
 from collections.abc import Callable
@@ -13,11 +12,10 @@ import numpy as np
 from pandas.util import hash_array
 
 from phimap.compute.engine import Engine
+from phimap.data.sampling import bottom_k, lowest
 from phimap.data.sources import Chunk, Source
 from phimap.gp.arguments import check_range, read_labels, read_weights
 from phimap.gp.rows import Rows
-
-_ALL = np.iinfo(np.uint64).max
 
 
 class Keyed(NamedTuple):
@@ -30,6 +28,19 @@ class Keyed(NamedTuple):
     def take(self, which: np.ndarray) -> "Keyed":
         """Give some of the rows."""
         return Keyed(self.rows[which], self.keys[which], self.units[which])
+
+    @classmethod
+    def joined(cls, parts: list["Keyed"]) -> "Keyed":
+        """Give each distinct row once, in the order of the keys, with its copies' weights."""
+        keys, first = np.unique(np.concatenate([part.keys for part in parts])), parts[0].rows
+        X, Y = (np.empty((len(keys), table.shape[1])) for table in (first.X, first.Y))
+        weights, units = np.zeros(len(keys)), np.full(len(keys), np.iinfo(np.uint64).max, np.uint64)
+        for part in parts:
+            places = np.searchsorted(keys, part.keys)
+            X[places], Y[places] = part.rows.X, part.rows.Y
+            np.add.at(weights, places, part.rows.weights)
+            np.minimum.at(units, places, part.units)
+        return cls(Rows(X, Y, weights), keys, units)
 
 
 @dataclass(frozen=True)
@@ -60,35 +71,12 @@ def draw(source: Source, reader: Reader, engine: Engine) -> tuple[Keyed, bool]:
     """Give the sample, with each row's copies added to its weight, and whether it is every row."""
     size = sample_size(source.n_columns)
     offers = source.map(partial(_offer, reader, size / source.n_rows), engine, "Sampling")
-    pending, bar = [], _ALL
-    for offer, own_bar in offers:
-        pending.append(offer)
-        bar = min(bar, own_bar)
-        if sum(len(each.keys) for each in pending) > 2 * size:
-            *pending, bar = _lowest(pending, size, bar)
-    sample, bar = _lowest(pending, size, bar)
-    return sample, bar == _ALL
+    return bottom_k(offers, size)
 
 
 def _offer(reader: Reader, share: float, chunk: Chunk, engine: Engine) -> tuple[Keyed, int]:
+    """Give a little more than the chunk's share of the sample, so that few rows travel."""
     keyed, n = reader(chunk), len(chunk.X)
     keyed = keyed.take(np.flatnonzero(keyed.rows.weights))
     repetitive = len(np.unique(keyed.keys)) <= n / 16
-    return _lowest([keyed], n if repetitive else int(1.25 * share * n) + 64, _ALL)
-
-
-def _lowest(parts: list[Keyed], most: int, bar: int) -> tuple[Keyed, int]:
-    """Merge the rows with keys below the bar, and lower it if they are too many."""
-    keys = np.concatenate([part.keys for part in parts])
-    distinct = np.unique(keys[keys < bar])
-    if len(distinct) > most:
-        distinct, bar = distinct[:most], int(distinct[most])
-    first = parts[0].rows
-    X, Y = (np.empty((len(distinct), table.shape[1])) for table in (first.X, first.Y))
-    weights, units = np.zeros(len(distinct)), np.full(len(distinct), _ALL, np.uint64)
-    for part in (part.take(np.flatnonzero(part.keys < bar)) for part in parts):
-        places = np.searchsorted(distinct, part.keys)
-        X[places], Y[places] = part.rows.X, part.rows.Y
-        np.add.at(weights, places, part.rows.weights)
-        np.minimum.at(units, places, part.units)
-    return Keyed(Rows(X, Y, weights), distinct, units), bar
+    return lowest([keyed], n if repetitive else int(1.25 * share * n) + 64)

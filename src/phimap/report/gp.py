@@ -11,20 +11,22 @@ from phimap.report.drawing import BLUE, GREY, label, picture
 from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
 from phimap.tables.names import counted, number, quoted
-from phimap.workflows.supervised.model import TableModel
-from phimap.workflows.supervised.probing import Probe
+from phimap.workflows.supervised.inspection import Inspection
+from phimap.workflows.supervised.model import TableModel, summary_of
+from phimap.workflows.supervised.scores import Scores
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES = 20, 6, 6
 
 
 def of_table(model: TableModel) -> Page:
     """Report on a model that ``phimap fit`` made."""
-    title, held = f"Predicting {model.target}", model._held_out
-    lead = f"A Gaussian process, fitted to {counted(model._n_rows, 'row')} of {model._source}."
+    summary = summary_of(model)
+    title, held = f"Predicting {model.target}", summary.held_out
+    lead = f"A Gaussian process, fitted to {counted(summary.n_rows, 'row')} of {summary.source}."
     if held is None:
-        caution = "There were too few rows or groups to hold some out, so nothing here scores it."
-        return Page(title, lead, [], [_columns(model)], [caution, *model._cautions])
-    probe = Probe.of(model, held)
+        warning = "There were too few rows or groups to hold some out, so nothing here scores it."
+        return Page(title, lead, [], [_columns(model)], [warning, *summary.warnings])
+    inspection = Inspection.of(model, held)
     checks = held_out.of_classes if isinstance(model.gp, GPClassifier) else held_out.of_numbers
     groups = f", in whole groups of {quoted(held.group)}," * (held.group is not None)
     return Page(
@@ -32,30 +34,34 @@ def of_table(model: TableModel) -> Page:
         f"{lead} Every figure is of {counted(len(held.y), 'row')} that were held out{groups} and "
         "predicted before the model saw them.",
         [(own, f"{name}; baseline {plain}") for name, own, plain in held.scores.lines()],
-        [_scores(model), *checks(probe), *_reliance(probe), _columns(model)],
-        model._cautions,
+        [
+            _scores(held.scores, summary.latest),
+            *checks(inspection),
+            *_reliance(inspection),
+            _columns(model),
+        ],
+        summary.warnings,
     )
 
 
-def _scores(model: TableModel) -> Section:
-    assert model._held_out is not None
-    headings, rows = ["", "model", "baseline"], model._held_out.scores.lines()
+def _scores(scores: Scores, latest: Scores | None) -> Section:
+    headings, rows = ["", "model", "baseline"], scores.lines()
     reading = "The baseline ignores the columns, and knows only the training targets."
-    if model._latest is not None:
+    if latest is not None:
         headings += ["model, latest rows", "baseline, latest rows"]
-        rows = [row + late[1:] for row, late in zip(rows, model._latest.lines(), strict=True)]
+        rows = [row + late[1:] for row, late in zip(rows, latest.lines(), strict=True)]
         reading += (
-            f" The latest {model._latest.n_rows:,} rows were predicted by a model of the earlier "
+            f" The latest {latest.n_rows:,} rows were predicted by a model of the earlier "
             "ones alone. For a forecast, those are the figures to expect."
         )
     return Section("Scores", reading, table=Table(headings, rows))
 
 
-def _reliance(probe: Probe) -> list[Section]:
-    rises, columns = probe.importances(), probe.model.encoder._columns
+def _reliance(inspection: Inspection) -> list[Section]:
+    rises, columns = inspection.importances(), inspection.columns
     rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
     order = np.argsort(-rises, kind="stable")[:_MOST_RANKED]
-    is_classes = isinstance(probe.gp, GPClassifier)
+    is_classes = isinstance(inspection.gp, GPClassifier)
     measure = "log loss" if is_classes else "RMSE"
     ax = drawing.small(0.8 + 0.24 * len(order), 5.2)
     bars = ax.barh(range(len(order)), rises[order], color=BLUE)
@@ -82,17 +88,17 @@ def _reliance(probe: Probe) -> list[Section]:
             "Each figure sets one column to each value in turn, in up to 20 rows, and gives the "
             f"mean prediction. {band} This describes the model, and does not show a cause.",
             [
-                _effect(probe, j)
+                _effect(inspection, j)
                 for j in order[: np.clip(np.count_nonzero(rises), 1, _MOST_EFFECTS)]
             ],
         ),
     ]
 
 
-def _effect(probe: Probe, j: int) -> Picture:
-    column, effect = probe.model.encoder._columns[j], probe.effect(j)
+def _effect(inspection: Inspection, j: int) -> Picture:
+    column, effect = inspection.columns[j], inspection.effect(j)
     ax, x = drawing.small(2.5, 3.1), column.spell(effect.grid)
-    names: Any = getattr(probe.gp, "classes_", [None])
+    names: Any = getattr(inspection.gp, "classes_", [None])
     shown = np.sort(np.argsort(-np.ptp(effect.mean, axis=0), kind="stable")[:_MOST_CURVES])
     for i, curve in enumerate([1] if len(names) == 2 else shown):
         mean, low, high = (part[:, curve] for part in effect[1:])

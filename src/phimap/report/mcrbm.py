@@ -10,6 +10,7 @@ from phimap.mcrbm.estimator import McRBM
 from phimap.report import drawing, states
 from phimap.report.drawing import BLUE, ORANGE, label, picture
 from phimap.report.page import Page, Picture, Section
+from phimap.tables.encoder import encoding_of
 from phimap.tables.names import counted, listed
 from phimap.workflows.recordings.fitting import RecordingModel
 
@@ -49,7 +50,8 @@ def of_recording(model: RecordingModel) -> Page:
         [
             *states.sections(summary, features),
             *_samples(
-                model.encoder._decode(model._examples), model.sample(_N_SAMPLES, random_state=0)
+                encoding_of(model.encoder).decode(model._examples),
+                model.sample(_N_SAMPLES, random_state=0),
             ),
             _filters(rbm, features),
             *_training(rbm),

@@ -43,7 +43,7 @@ class Page:
     lead: str
     figures: Sequence[tuple[str, str]]  # headline values, each with its meaning
     sections: Sequence[Section]
-    cautions: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def html(self) -> str:
         """Give the page, which needs no other file and no network."""

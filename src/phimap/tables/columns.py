@@ -13,8 +13,9 @@ import pandas as pd
 
 from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
+from phimap.tables.parsing.cells import labels
 from phimap.tables.parsing.dates import as_dates, days, hours
-from phimap.tables.parsing.values import labels, numbers
+from phimap.tables.parsing.numbers import numbers
 
 FOLDS = 5
 _PARSERS = {"number": numbers, "date": days, "time of day": hours}

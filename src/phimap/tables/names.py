@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from typing import Any
 
+MAX_COLUMNS = 10_000
 _LISTED = 12
 
 
@@ -35,6 +37,19 @@ def match_column(name: str, names: list[str]) -> str | None:
     folded = _fold(name)
     alike = [other for other in names if _fold(other) == folded]
     return alike[0] if len(alike) == 1 else None
+
+
+def check_width(names: Collection[Any]) -> None:
+    """Refuse too many columns, and two of one name."""
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(
+            f"The table has {len(names):,} columns; the limit is {MAX_COLUMNS:,}. Keep those that "
+            "matter, or transpose it if each column is one case."
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(
+            f"More than one column is named {quoted(repeated[0])}. Give each its own name."
+        )
 
 
 def quoted(value: Any) -> str:

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from phimap.gp import reporting
 from phimap.gp.estimator import GPEstimator
 from phimap.mcrbm.estimator import McRBM
-from phimap.tables.encoder import TableEncoder
+from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.names import counted, find_column
 from phimap.tables.options import Notation
+from phimap.tables.parsing.cells import refuse
 from phimap.tables.parsing.notation import as_numbers
-from phimap.tables.parsing.values import refuse
 from phimap.workflows.recordings.fitting import RecordingModel
-from phimap.workflows.supervised.model import TableModel, with_codes
+from phimap.workflows.supervised.model import TableModel, features_of
 
 Encode = Callable[[pd.DataFrame], Any]
 
@@ -30,7 +31,7 @@ def predictor(model: Any, notation: Notation, level: float) -> Callable[[pd.Data
     target = model.target if isinstance(model, TableModel) else "y"
 
     def predict(frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        answers, columns = gp._answers(encode(frame), level), {}
+        answers, columns = reporting.answers(gp, encode(frame), level), {}
         novelty = answers.pop("novelty")
         for name, values in answers.items():
             if values.ndim == 1:
@@ -79,14 +80,14 @@ def _split(model: Any, notation: Notation) -> tuple[Encode, Any]:
     def encode(frame: pd.DataFrame) -> Any:
         if first is last and isinstance(first, TableEncoder):
             return frame
+        if isinstance(model, TableModel):
+            return features_of(model)(parse(first, frame, notation))
         if isinstance(first, TableEncoder):
-            X, middle = first._expand(first._parse(frame, notation)), steps[1:-1]
+            X, middle = encoding_of(first).expand(parse(first, frame, notation)), steps[1:-1]
             if hasattr(steps[1], "feature_names_in_"):
                 X = pd.DataFrame(X, columns=steps[1].feature_names_in_)
         else:
             X, middle = _plain(frame, first, notation), steps[:-1]
-        if isinstance(model, TableModel):
-            return with_codes(X, model.rbm)
         for step in middle:
             X = step.transform(X)
         return X

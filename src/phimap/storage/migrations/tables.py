@@ -1,12 +1,34 @@
 """Migrations of the encoder and the models of tables."""
 
 from collections.abc import Callable
-from functools import partial
 
-from phimap.storage.migrations.common import estimator_from_1, without_underscores
+from phimap.storage.migrations.common import estimator_from_1
 from phimap.storage.tree import Record
 
+
+def _encoder(old: Record) -> Record:
+    new = estimator_from_1(old, "_columns _notation summary_")
+    if "columns" in (learned := new.parts["learned"]):
+        parts = {name: learned.pop(name) for name in ("columns", "notation", "summary")}
+        learned["encoding"] = Record("encoding", parts)
+    return new
+
+
+def _held_out(old: Record) -> Record:
+    parts = dict(old.parts)
+    parts["snapshot"] = parts.pop("mark")
+    return Record(old.kind, parts)
+
+
+def _table_model(old: Record) -> Record:
+    parts = dict(old.parts)
+    summary = {name: parts.pop(f"_{name}") for name in ("source", "n_rows", "held_out", "latest")}
+    summary["warnings"] = parts.pop("_cautions")
+    return Record(old.kind, parts | {"summary": Record("fit_summary", summary)})
+
+
 FROM_1: dict[str, Callable[[Record], Record]] = {
-    "TableEncoder": partial(estimator_from_1, attributes="_columns _notation summary_"),
-    "table_model": without_underscores,
+    "TableEncoder": _encoder,
+    "held_out": _held_out,
+    "table_model": _table_model,
 }

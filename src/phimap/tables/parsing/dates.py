@@ -7,7 +7,8 @@ import pandas as pd
 from pandas.api import types
 
 from phimap.tables.options import Notation
-from phimap.tables.parsing.values import is_typed_number, numbers, refuse, tidy
+from phimap.tables.parsing.cells import refuse, tidy
+from phimap.tables.parsing.numbers import is_typed_number, numbers
 
 # Day and month in either order, then the year. With points the year 24 needs 01.02.24, since
 # 1.2.24 is as likely a version.

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from phimap.tables.options import Notation
+from phimap.tables.parsing.cells import TEXT, tidy
 from phimap.tables.parsing.dates import day_orders
-from phimap.tables.parsing.values import TEXT, decimal_marks, numbers, plain_numbers, tidy
+from phimap.tables.parsing.numbers import decimal_marks, numbers, plain_numbers
 
 
 def settle(frame: pd.DataFrame, notation: Notation) -> Notation:

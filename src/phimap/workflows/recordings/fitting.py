@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from phimap.data.sources import read
+from phimap.data.spill import stacked
 from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.states.latent import LatentStates
-from phimap.tables import suspicions
-from phimap.tables.encoder import TableEncoder
+from phimap.tables import diagnostics
+from phimap.tables.encoder import TableEncoder, encoding_of
 from phimap.tables.names import quoted
 from phimap.tables.options import Notation
+from phimap.tables.parsing.cells import labels
 from phimap.tables.parsing.notation import settle
-from phimap.tables.parsing.values import labels
-from phimap.tables.passes import Survey, gathered
+from phimap.tables.roles import Roles, groups_of, times_of
+from phimap.tables.scan import Scan
 from phimap.workflows.recordings.summary import MOST_LABELS, Marks, StateSummary, summarise
-from phimap.workflows.roles import Roles, groups_of, times_of
 
 Files = Mapping[str, Callable[[], Iterable[pd.DataFrame]]]  # each name with its chunks
 
@@ -66,7 +67,9 @@ class RecordingModel:
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> pd.DataFrame:
         """Draw rows from the model, in the table's columns and units."""
-        return self.encoder._decode(self.rbm.sample(n_samples, random_state=random_state))
+        return encoding_of(self.encoder).decode(
+            self.rbm.sample(n_samples, random_state=random_state)
+        )
 
 
 class Checkpoint(NamedTuple):
@@ -81,7 +84,7 @@ class Recordings:
     """Files that have been read once and understood."""
 
     files: Files
-    survey: Survey
+    scan: Scan
     roles: Roles
     notation: Notation
     encoder: TableEncoder
@@ -95,25 +98,26 @@ class Recordings:
         as_they_are: bool,
     ) -> "Recordings":
         """Pass over the files. The older codes take every column, `as_they_are`."""
-        survey = Survey.of(lambda: (chunk for _, chunk in _chunks(files)))
-        roles = roles.found_in(survey.sample)
-        notation = settle(survey.sample, given)
+        scan = Scan.of(lambda: (chunk for _, chunk in _chunks(files)))
+        roles = roles.found_in(scan.sample)
+        notation = settle(scan.sample, given)
         apart = {roles.group, roles.time, roles.labels, *roles.drop}
-        inputs = [name for name in survey.sample if name not in apart]
+        inputs = [name for name in scan.sample if name not in apart]
         if as_they_are:
             roles = replace(roles, numeric=tuple(inputs))
-        encoder = roles.encoder(inputs, notation).fit(survey.sample[inputs])
+        encoder = roles.encoder(inputs, notation).fit(scan.sample[inputs])
         if as_they_are and list(encoder.get_feature_names_out()) != inputs:
             raise ValueError(
                 "The older codes' settings take plain numbers with no gaps. Fill or remove the "
                 "gaps, or leave out --config and --preprocessing."
             )
-        return cls(files, survey, roles, notation, encoder)
+        return cls(files, scan, roles, notation, encoder)
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Give what the user should know about the columns."""
-        values = self.encoder._values(self.survey.sample, self.notation)
-        return suspicions.missing_codes(suspicions.numbers_by_name(self.encoder._columns, values))
+        encoding = encoding_of(self.encoder)
+        values = encoding.values(self.scan.sample, self.notation)
+        return diagnostics.missing_codes(diagnostics.numbers_by_name(encoding.columns, values))
 
     def fit(
         self,
@@ -127,14 +131,15 @@ class Recordings:
         resources = {name: arguments.pop(name) for name in _RESOURCES}
         digest, marks = hashlib.sha256(repr(arguments).encode()), _Marking(self)
 
-        def blocks() -> Iterator[np.ndarray]:
+        def blocks() -> Iterator[tuple[np.ndarray]]:
+            encoding = encoding_of(self.encoder)
             for name, chunk in _chunks(self.files):
                 marks.add(name, chunk)
-                X = self.encoder._expand(self.encoder._values(chunk, self.notation))
+                X = encoding.expand(encoding.values(chunk, self.notation))
                 digest.update(X.tobytes())
-                yield X
+                yield (X,)
 
-        with gathered(blocks(), not self.survey.is_whole) as X:
+        with stacked(blocks(), not self.scan.is_whole) as (X,):
             known = marks.finished()
             if earlier is not None:
                 if earlier.digest != digest.hexdigest():

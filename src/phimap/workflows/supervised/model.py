@@ -10,7 +10,9 @@ from phimap.gp.classifier import GPClassifier
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.reporting import Snapshot
 from phimap.mcrbm.estimator import McRBM
-from phimap.tables.encoder import TableEncoder
+from phimap.tables.encoder import TableEncoder, encoding_of, parse
+from phimap.tables.encoding import Encoding
+from phimap.tables.options import Notation
 from phimap.workflows.supervised.scores import Scores
 
 
@@ -21,9 +23,33 @@ class HeldOut:
     values: np.ndarray  # (n, columns)  as the encoder parses them
     y: np.ndarray  # (n,)
     weights: np.ndarray  # (n,)
-    mark: Snapshot  # the GP before it saw them
+    snapshot: Snapshot  # the GP before it saw them
     scores: Scores
     group: str | None  # the column whose groups were held out whole
+
+
+@dataclass(frozen=True)
+class FitSummary:
+    """What was found while a model was fitted."""
+
+    source: str
+    n_rows: int
+    held_out: HeldOut | None
+    latest: Scores | None  # of the latest rows, by another model of the earlier ones
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the GP sees of parsed rows: their encoding, and an mcRBM's codes of that."""
+
+    encoding: Encoding
+    rbm: McRBM | None
+
+    def __call__(self, values: np.ndarray, row_numbers: np.ndarray | None = None) -> np.ndarray:
+        """Give the features; of training rows, given their numbers."""
+        X = self.encoding.expand(values, row_numbers)
+        return X if self.rbm is None else np.hstack([X, self.rbm.transform(X)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,14 +71,10 @@ class TableModel:
     encoder: TableEncoder
     rbm: McRBM | None
     gp: GPRegressor | GPClassifier
-    _source: str
-    _n_rows: int
-    _held_out: HeldOut | None
-    _latest: Scores | None
-    _cautions: list[str]
+    _summary: FitSummary
 
     def __repr__(self) -> str:
-        return f"<{type(self.gp).__name__} of {self.target!r}, from {self._n_rows:,} rows>"
+        return f"<{type(self.gp).__name__} of {self.target!r}, from {self._summary.n_rows:,} rows>"
 
     @property
     def classes_(self) -> np.ndarray:
@@ -88,9 +110,14 @@ class TableModel:
         return getattr(self.gp, name)
 
     def _features(self, X: pd.DataFrame) -> np.ndarray:
-        return with_codes(self.encoder.transform(X), self.rbm)
+        return features_of(self)(parse(self.encoder, X, Notation()))
 
 
-def with_codes(X: np.ndarray, rbm: McRBM | None) -> np.ndarray:
-    """Give what the GP sees of encoded rows."""
-    return X if rbm is None else np.hstack([X, rbm.transform(X)])
+def features_of(model: TableModel) -> Features:
+    """Give what lies between a model's parsed rows and its GP."""
+    return Features(encoding_of(model.encoder), model.rbm)
+
+
+def summary_of(model: TableModel) -> FitSummary:
+    """Give what was found while a model was fitted."""
+    return model._summary

@@ -9,8 +9,9 @@ from pandas.api import types
 from phimap.tables.columns import Category, Column, Quantity
 from phimap.tables.names import quoted
 from phimap.tables.options import Notation
+from phimap.tables.parsing.cells import labels, refuse, tidy
 from phimap.tables.parsing.dates import clock_reading, date_readings, days, hours, is_typed_date
-from phimap.tables.parsing.values import labels, numbers, plain_numbers, readings, refuse, tidy
+from phimap.tables.parsing.numbers import numbers, plain_numbers, readings
 
 MAX_CATEGORIES = 100_000
 _LOOKED_AT = 1000  # distinct values
@@ -51,7 +52,9 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
     return "text"
 
 
-def learn(cells: pd.Series, notation: Notation, kind: str | None, is_alone: bool) -> Column | str:
+def infer_column(
+    cells: pd.Series, notation: Notation, kind: str | None, is_alone: bool
+) -> Column | str:
     """Give what to make of a column, or the reason to leave it out. A given `kind` is kept."""
     name, found = str(cells.name), kind or kind_of(cells, notation)
     if found == "text":

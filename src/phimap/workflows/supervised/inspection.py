@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import norm
+from sklearn.inspection import permutation_importance
 
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
-from phimap.tables.columns import Category
-from phimap.workflows.supervised.model import HeldOut, TableModel, with_codes
-from phimap.workflows.supervised.scores import LEVEL
+from phimap.tables.columns import Category, Column
+from phimap.workflows.supervised.model import Features, HeldOut, TableModel, features_of
+from phimap.workflows.supervised.scores import LEVEL, loss
 
 _MOST_QUERIES = 20_000  # for all permutations together
 _BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS = 20, 15, 10
@@ -26,40 +27,39 @@ class Effect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Probe:
-    """A model as it stood before it saw its held-out rows."""
+class Inspection:
+    """A model as it stood before it saw its held-out rows, with those rows."""
 
-    model: TableModel
+    target: str
+    features: Features
     gp: Any
     held: HeldOut
 
     @classmethod
-    def of(cls, model: TableModel, held: HeldOut) -> "Probe":
+    def of(cls, model: TableModel, held: HeldOut) -> "Inspection":
         """Rewind the model."""
-        return cls(model, reporting.restored(model.gp, held.mark), held)
+        gp = reporting.restored(model.gp, held.snapshot)
+        return cls(model.target, features_of(model), gp, held)
 
-    def features(self, values: np.ndarray) -> np.ndarray:
-        """Give what the GP sees of parsed rows."""
-        return with_codes(self.model.encoder._expand(values), self.model.rbm)
+    @property
+    def columns(self) -> list[Column]:
+        """The table's columns that the model uses."""
+        return self.features.encoding.columns
 
     def importances(self) -> np.ndarray:
         """Give the rise in RMSE or log loss when each column is shuffled among the rows."""
-        rng, (n, d) = np.random.default_rng(0), self.held.values.shape
-        some = rng.permutation(n)[: max(_MOST_QUERIES // d, 50)]
-        rows = np.tile(some, int(np.clip(_MOST_QUERIES // (d * len(some)), 1, 5)))
-        values, y, weights = self.held.values[rows], self.held.y[rows], self.held.weights[rows]
+        n, d = self.held.values.shape
+        some = np.random.default_rng(0).permutation(n)[: max(_MOST_QUERIES // d, 50)]
 
-        def loss(j: int | None) -> float:
-            shuffled = values.copy()
-            if j is not None:
-                shuffled[:, j] = rng.permutation(values[:, j])
-            X = self.features(shuffled)
-            if not isinstance(self.gp, GPClassifier):
-                return np.average((self.gp.predict(X) - y) ** 2, weights=weights) ** 0.5
-            p = self.gp.predict_proba(X)[np.arange(len(y)), np.searchsorted(self.gp.classes_, y)]
-            return -np.average(np.log(np.maximum(p, 1e-15)), weights=weights)
+        def gain(gp: Any, values: np.ndarray, y: np.ndarray) -> float:
+            return -loss(gp, self.features(values), y, self.held.weights[some])
 
-        return np.array([loss(j) for j in range(d)]) - loss(None)
+        rows = self.held.values[some], self.held.y[some]
+        n_repeats = int(np.clip(_MOST_QUERIES // (d * len(some)), 1, 5))
+        found = permutation_importance(
+            self.gp, *rows, scoring=gain, n_repeats=n_repeats, random_state=0
+        )
+        return found.importances_mean
 
     def effect(self, j: int) -> Effect:
         """Give a column's partial dependence.
@@ -67,7 +67,7 @@ class Probe:
         A regression's band is the GP's interval for that mean. That of classes spans the middle
         half of the rows.
         """
-        column, own = self.model.encoder._columns[j], self.held.values[:, j]
+        column, own = self.columns[j], self.held.values[:, j]
         if isinstance(column, Category):
             grid = np.arange(min(len(column.levels), _MOST_LEVELS), dtype=float)
         else:

@@ -37,7 +37,7 @@ def numbers_by_name(columns: list[Column], values: np.ndarray) -> dict[str, np.n
     return {c.name: own for c, own in pairs if isinstance(c, Quantity) and c.kind == "number"}
 
 
-def give_aways(columns: list[Column], values: np.ndarray, y: np.ndarray) -> list[str]:
+def target_leaks(columns: list[Column], values: np.ndarray, y: np.ndarray) -> list[str]:
     """Warn of a column that fixes the target, or of a few whose weighted sum does."""
     thin = slice(None, None, -(-len(y) // _MOST_ROWS))
     values, y = values[thin], y[thin]

@@ -1,11 +1,10 @@
-"""What cells mean: text or typed values to labels and numbers, with no guess left unspoken.
+"""Numbers, from text or typed values, with no guess left unspoken.
 
 A cell that can be read in one way only is read so, whatever its neighbours are. `Notation`
 decides the others, such as 1,234; where it does not, the error names the cell and the option.
 """
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from phimap.tables.names import quoted
 from phimap.tables.options import Notation
+from phimap.tables.parsing.cells import GAPS, TEXT, refuse, tidy
 
-TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 LARGEST = 1e150  # a GP squares its inputs
 
-_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "<NA>", r"\N"]
-# These could be categories, but never numbers or dates.
-_DASHES = ["-", "--", "–", "—", ".", "?", "na", "NAN", "None", "none"]
 _PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _POINT = _PLAIN + r"|[-+]?[1-9][0-9]{0,2}(?:[, '’][0-9]{2,3})*[, '’][0-9]{3}(?:\.[0-9]*)?"
 _COMMA = (
@@ -30,53 +25,9 @@ _COMMA = (
 )
 
 
-def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
-    """Raise an error that points to the first bad cell, if there is one."""
-    if bad.any():
-        first, others = int(bad.argmax()), int(bad.sum()) - 1
-        more = f" (and the like in {others:,} more)" if others else ""
-        raise ValueError(
-            f"Column {quoted(column.name)} has {quoted(column.iloc[first])} in row "
-            f"{column.index[first]}{more}, {problem}"
-        )
-
-
 def is_typed_number(column: pd.Series) -> bool:
     """Say whether the column holds real numbers or truth values, and not their spelling."""
     return types.is_numeric_dtype(column) and not types.is_complex_dtype(column)
-
-
-def tidy(column: pd.Series, notation: Notation, dashes: bool = False) -> pd.Series:
-    """Give cells as text in one Unicode form, single-spaced, with NaN for gaps."""
-    text = column if column.dtype == TEXT else column.astype(object).map(_spell, "ignore")
-    text = text.astype(TEXT)
-    if text.str.contains(r"[^ -~]|  ").any():
-        text = text.str.normalize("NFKC").str.replace("[\\s\0\u200b\ufeff]+", " ", regex=True)
-    text = text.str.strip()
-    return text.mask(text.isin([*_GAPS, *notation.missing, *_DASHES * dashes]))
-
-
-def _spell(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        # A fourth decimal keeps a true number from being taken for thousands.
-        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return text.encode(errors="replace").decode()
-
-
-def labels(column: pd.Series, notation: Notation) -> pd.Series:
-    """Give cells as the names of categories. 1.0 is 1, and TRUE is true, in any format."""
-    try:
-        codes, distinct = pd.factorize(column)
-    except (TypeError, pa.ArrowException):  # lists and the like
-        codes, distinct = pd.factorize(tidy(column, notation))
-    text = tidy(pd.Series(distinct), notation)
-    plain = text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", r"\1", regex=True)
-    plain = plain.str.replace(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", regex=True)
-    plain = plain.mask(plain == "-0", "0")
-    plain = plain.mask(text.str.fullmatch("true|false", case=False), text.str.lower())
-    plain = plain.mask(plain.isin(notation.missing))
-    return pd.Series(plain.array.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +57,7 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
     if column.dtype != TEXT:
         return None
     text = pa.array(column)
-    text = pc.if_else(pc.is_in(text, pa.array(_GAPS, text.type)), None, text)
+    text = pc.if_else(pc.is_in(text, pa.array(GAPS, text.type)), None, text)
     try:
         _cast(text[:100])  # a cast is slow to fail
         return _cast(text)

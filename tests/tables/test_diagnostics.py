@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phimap import TableEncoder
-from phimap.tables.suspicions import give_aways, missing_codes
+from phimap.tables.diagnostics import missing_codes, target_leaks
+from phimap.tables.encoding import Encoding
+from phimap.tables.options import Notation
 
 
 @pytest.mark.parametrize(
@@ -19,10 +20,12 @@ def test_only_a_round_number_that_stands_apart_is_taken_for_a_code(rng, code, is
 def test_columns_that_fix_the_target_are_named_and_honest_ones_are_not(rng):
     table = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd"))
     table["kind"] = np.where(table.d > 0, "up", "down")
-    fitted = TableEncoder().fit(table)
+    fitted = Encoding.of(table, Notation(), {})
 
     def told(y):
-        return " ".join(give_aways(fitted._columns, fitted._parse(table), np.asarray(y)))
+        return " ".join(
+            target_leaks(fitted.columns, fitted.parse(table, Notation()), np.asarray(y))
+        )
 
     assert "from 'a', 'c'," in told(table.a - 3 * table.c)
     assert "from 'b'," in told(np.exp(table.b))

@@ -1,83 +1,17 @@
-"""The columns that have a part other than input: the target, weights, groups and time."""
+"""The target column: which rows have one, and whether it holds numbers or classes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from phimap.gp.classifier import MAX_CLASSES
-from phimap.tables.encoder import TableEncoder
-from phimap.tables.names import counted, find_column, quoted
+from phimap.tables.inference import kind_of
+from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
-from phimap.tables.parsing.dates import as_dates, days
-from phimap.tables.parsing.values import labels, numbers, refuse, tidy
-from phimap.tables.sorting import kind_of
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Columns, by name."""
-
-    target: str | None = None
-    weight: str | None = None
-    group: str | None = None
-    time: str | None = None
-    labels: str | None = None
-    drop: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-
-    def found_in(self, frame: pd.DataFrame) -> "Roles":
-        """Give the names as the table spells them."""
-        found: dict = {}
-        for role in fields(self):
-            if isinstance(given := getattr(self, role.name), tuple):
-                found[role.name] = tuple(find_column(name, frame) for name in given)
-            elif given is not None:
-                found[role.name] = find_column(given, frame)
-        if self.target is not None:
-            others = [found.get(role) for role in ("weight", "group", "time")] + [*found["drop"]]
-            if found["target"] in others:
-                raise ValueError(
-                    f"{quoted(found['target'])} is the target, and cannot be given for another "
-                    "option too. Name another column."
-                )
-        return replace(self, **found)
-
-    def encoder(self, inputs: list[str], notation: Notation) -> TableEncoder:
-        """Give an unfitted encoder of these columns."""
-        if not inputs:
-            raise ValueError("No column is left to learn from. Keep at least one.")
-        return TableEncoder(
-            [name for name in self.categorical if name in inputs],
-            numeric=[name for name in self.numeric if name in inputs],
-            missing=list(notation.missing),
-            decimal=notation.decimal if notation.decimal != "both" else None,
-            day_first=notation.day_first,
-        )
-
-
-def weights_of(cells: pd.Series, notation: Notation) -> np.ndarray:
-    """Read a column of weights."""
-    weights = numbers(cells, notation)
-    refuse(cells, ~(weights >= 0), "but a weight is a number of at least 0. Correct it.")
-    return weights
-
-
-def groups_of(cells: pd.Series, notation: Notation) -> np.ndarray:
-    """Read a column of groups, as text."""
-    text = labels(cells, notation)
-    refuse(cells, text.isna().to_numpy(), "but every row needs a group. Fill it in.")
-    return text.to_numpy(object)
-
-
-def times_of(cells: pd.Series, notation: Notation) -> np.ndarray:
-    """Read a column of dates, or of numbers that count time."""
-    is_date = kind_of(cells, notation) == "date"
-    times = (days if is_date else numbers)(cells, notation)
-    refuse(cells, np.isnan(times), "but every row needs a time. Fill it in.")
-    return as_dates(times) if is_date else times
+from phimap.tables.parsing.cells import labels, tidy
+from phimap.tables.parsing.numbers import numbers
 
 
 @dataclass

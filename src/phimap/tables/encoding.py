@@ -1,0 +1,102 @@
+"""How a table's columns become features, as a plain value that `TableEncoder` learns."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from phimap.tables.columns import FOLDS, Category, Column
+from phimap.tables.inference import infer_column
+from phimap.tables.names import MAX_COLUMNS, check_width, distinct, find_column
+from phimap.tables.options import Notation
+from phimap.tables.parsing.notation import settle
+
+_MOST_TARGETS = 4  # that describe each of many categories
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The columns that are kept, from cells to *values* (one float each) to *features*."""
+
+    columns: list[Column]
+    notation: Notation  # of the training table
+    summary: dict[str, str]  # what was done with each of its columns, in words
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, given: Notation, kinds: dict[str, str]) -> "Encoding":
+        """Learn from a table. `kinds` holds "number" or "text" for columns that the user named."""
+        notation, is_alone = settle(frame, given), frame.shape[1] == 1
+        made = {
+            n: infer_column(cells, notation, kinds.get(n), is_alone) for n, cells in frame.items()
+        }
+        columns = [column for column in made.values() if not isinstance(column, str)]
+        summary = {n: f"left out: {c}" if isinstance(c, str) else str(c) for n, c in made.items()}
+        if not columns:
+            reason, _ = Counter(summary.values()).most_common(1)[0]
+            raise ValueError(
+                f"No column is of use in these {len(frame):,} sample(s); most are {reason}. Give "
+                "more rows, or name a column with --numeric or --categorical."
+            )
+        if (count := sum(len(column.features) for column in columns)) > MAX_COLUMNS:
+            raise ValueError(
+                f"The columns give {count:,} features; the limit is {MAX_COLUMNS:,}. Leave some "
+                "out with --drop."
+            )
+        return cls(columns, notation, summary)
+
+    @property
+    def features(self) -> list[str]:
+        """The features' names."""
+        return distinct(name for column in self.columns for name in column.features)
+
+    def with_means(self, values: np.ndarray, y: Any, row_numbers: np.ndarray) -> "Encoding":
+        """Tell the columns of many categories the targets of these training rows."""
+        columns = [
+            column.with_means(own, _as_targets(y), _folds(row_numbers))
+            if isinstance(column, Category) and column.is_many
+            else column
+            for column, own in zip(self.columns, values.T, strict=True)
+        ]
+        summary = self.summary | {column.name: str(column) for column in columns}
+        return replace(self, columns=columns, summary=summary)
+
+    def values(self, frame: pd.DataFrame, notation: Notation) -> np.ndarray:
+        """Parse rows of the training table, whose names and notation are settled."""
+        return np.column_stack([c.parse(frame[c.name], notation) for c in self.columns])
+
+    def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
+        """Parse another table. Its own notation comes before that of the training table."""
+        names = [column.name for column in self.columns]
+        frame = frame[[find_column(name, frame) for name in names]]
+        check_width(frame.columns)
+        notation = settle(frame, given).otherwise(self.notation)
+        return self.values(frame.set_axis(names, axis=1), notation)
+
+    def expand(self, values: np.ndarray, row_numbers: np.ndarray | None = None) -> np.ndarray:
+        """Give the features of parsed rows; of training rows, given their numbers."""
+        folds = None if row_numbers is None else _folds(row_numbers)
+        pairs = zip(self.columns, values.T, strict=True)
+        return np.stack([f for c, own in pairs for f in c.expand(own, folds)], axis=1, dtype=float)
+
+    def decode(self, features: np.ndarray) -> pd.DataFrame:
+        """Give the table whose features are nearest to these."""
+        ends = np.cumsum([len(column.features) for column in self.columns])
+        pairs = zip(self.columns, np.split(features, ends[:-1], axis=1), strict=True)
+        return pd.DataFrame({c.name: c.spell(c.collapse(own)) for c, own in pairs})
+
+
+def _folds(numbers: np.ndarray) -> np.ndarray:
+    """Deal rows out by a hash, so that no cycle in the table lines up with the folds."""
+    return (pd.util.hash_array(numbers.astype(np.int64)) % FOLDS).astype(int)
+
+
+def _as_targets(y: Any) -> np.ndarray:
+    """Give numbers as they are, and labels as indicators of the commonest."""
+    y = check_array(y, dtype=None, ensure_2d=False, input_name="y")
+    if y.dtype.kind in "iuf":
+        return y.reshape(len(y), -1)[:, :_MOST_TARGETS].astype(float)
+    common = pd.Series(y.ravel()).value_counts().index.to_numpy()
+    return 1.0 * (y.reshape(-1, 1) == common[: np.clip(len(common) - 1, 1, _MOST_TARGETS)])

@@ -1,0 +1,61 @@
+"""Cells as tidy text and as labels, and the error that points to one."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from phimap.tables.names import quoted
+from phimap.tables.options import Notation
+
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+
+GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "<NA>", r"\N"]
+# These could be categories, but never numbers or dates.
+_DASHES = ["-", "--", "–", "—", ".", "?", "na", "NAN", "None", "none"]
+
+
+def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
+    """Raise an error that points to the first bad cell, if there is one."""
+    if bad.any():
+        first, others = int(bad.argmax()), int(bad.sum()) - 1
+        more = f" (and the like in {others:,} more)" if others else ""
+        raise ValueError(
+            f"Column {quoted(column.name)} has {quoted(column.iloc[first])} in row "
+            f"{column.index[first]}{more}, {problem}"
+        )
+
+
+def tidy(column: pd.Series, notation: Notation, dashes: bool = False) -> pd.Series:
+    """Give cells as text in one Unicode form, single-spaced, with NaN for gaps."""
+    text = column if column.dtype == TEXT else column.astype(object).map(_spell, "ignore")
+    text = text.astype(TEXT)
+    if text.str.contains(r"[^ -~]|  ").any():
+        text = text.str.normalize("NFKC").str.replace("[\\s\0\u200b\ufeff]+", " ", regex=True)
+    text = text.str.strip()
+    return text.mask(text.isin([*GAPS, *notation.missing, *_DASHES * dashes]))
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        # A fourth decimal keeps a true number from being taken for thousands.
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.encode(errors="replace").decode()
+
+
+def labels(column: pd.Series, notation: Notation) -> pd.Series:
+    """Give cells as the names of categories. 1.0 is 1, and TRUE is true, in any format."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except (TypeError, pa.ArrowException):  # lists and the like
+        codes, distinct = pd.factorize(tidy(column, notation))
+    text = tidy(pd.Series(distinct), notation)
+    plain = text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", r"\1", regex=True)
+    plain = plain.str.replace(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", regex=True)
+    plain = plain.mask(plain == "-0", "0")
+    plain = plain.mask(text.str.fullmatch("true|false", case=False), text.str.lower())
+    plain = plain.mask(plain.isin(notation.missing))
+    return pd.Series(plain.array.take(codes, allow_fill=True), column.index, name=column.name)

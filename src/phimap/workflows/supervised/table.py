@@ -1,0 +1,102 @@
+"""A table with a target, read once and understood, and its rows as numbers."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from phimap.tables import diagnostics
+from phimap.tables.columns import Quantity
+from phimap.tables.encoder import TableEncoder, encoding_of
+from phimap.tables.inference import kind_of
+from phimap.tables.options import Notation
+from phimap.tables.parsing.notation import settle
+from phimap.tables.roles import Roles, groups_of, times_of, weights_of
+from phimap.tables.scan import Chunks, Scan
+from phimap.workflows.supervised.target import Target
+
+
+class ParsedRows(NamedTuple):
+    """Rows of the table, as numbers."""
+
+    values: np.ndarray  # (n, columns)
+    y: np.ndarray
+    weights: np.ndarray
+    units: np.ndarray  # a hash, shared by equal rows or by the rows of a group
+    row_numbers: np.ndarray  # in the file
+
+    def take(self, which: np.ndarray) -> "ParsedRows":
+        """Give some of the rows."""
+        return ParsedRows(*(part[which] for part in self))
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """A table that is ready to be fitted."""
+
+    scan: Scan
+    roles: Roles
+    notation: Notation
+    encoder: TableEncoder
+    targets: Callable[[pd.DataFrame], np.ndarray]
+    classes: np.ndarray | None
+    n_without_target: int
+
+    @classmethod
+    def of(cls, chunks: Chunks, roles: Roles, given: Notation, task: str) -> "TrainingTable":
+        """Pass over the table. `task` is "regression", "classification" or "auto"."""
+        first = iter(chunks())
+        top = next(first)
+        roles, unread = roles.found_in(top), [chain([top], first)]
+        target = Target(str(roles.target), given)
+        scan = Scan.of(lambda: target.labelled(unread.pop() if unread else chunks()))
+        sample = scan.sample.drop(columns=[n for n in roles.drop if n != roles.time])
+        notation = settle(sample, given)
+        targets, classes = target.reader(sample, notation, task)
+        apart = {roles.target, roles.weight, roles.group, *roles.drop}
+        inputs = [name for name in sample if name not in apart]
+        if roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
+            roles = replace(roles, numeric=(*roles.numeric, str(roles.time)))
+        encoder = roles.encoder(inputs, notation).fit(sample[inputs])
+        return cls(scan, roles, notation, encoder, targets, classes, target.n_without)
+
+    @cached_property
+    def sample(self) -> ParsedRows:
+        """The rows by which the table is judged."""
+        return self._parse(self.scan.sample)
+
+    def chunks(self) -> Iterable[ParsedRows]:
+        """Give every row that has a target."""
+        return [self.sample] if self.scan.is_whole else map(self._parse, self.scan.chunks())
+
+    def _parse(self, chunk: pd.DataFrame) -> ParsedRows:
+        roles, notation = self.roles, self.notation
+        values, y = encoding_of(self.encoder).values(chunk, notation), self.targets(chunk)
+        weights = weights_of(chunk[roles.weight], notation) if roles.weight else np.ones(len(y))
+        if roles.group is None:
+            units = pd.util.hash_pandas_object(pd.DataFrame(values).assign(y=y), index=False)
+        else:
+            units = pd.util.hash_array(groups_of(chunk[roles.group], notation))
+        return ParsedRows(values, y, weights, np.asarray(units), chunk.index.to_numpy())
+
+    def warnings(self) -> list[str]:
+        """Give what the user should know before trusting the scores."""
+        columns, (values, y, *_) = encoding_of(self.encoder).columns, self.sample
+        numeric = diagnostics.numbers_by_name(columns, values)
+        if self.classes is None:
+            numeric = {str(self.roles.target): y} | numeric
+        return diagnostics.missing_codes(numeric) + diagnostics.target_leaks(columns, values, y)
+
+    def times(self) -> np.ndarray | None:
+        """Give the values of the column that orders the sample, if one does."""
+        if self.roles.time is not None:
+            return times_of(self.scan.sample[self.roles.time], self.notation).astype(float)
+        columns = encoding_of(self.encoder).columns
+        for column, values in zip(columns, self.sample.values.T, strict=True):
+            if isinstance(column, Quantity) and column.kind == "date":
+                return values
+        return None
