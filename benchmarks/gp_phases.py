@@ -20,7 +20,9 @@ import numpy as np
 from benchmarks.gp_data import LARGE, TABLES, splits
 from benchmarks.gp_regression import warm_up
 from phimap import GPRegressor
-from phimap.gp import fitting, local, model, search
+from phimap.gp import fitting, model
+from phimap.gp.posteriors import local
+from phimap.gp.tuning import search
 
 
 def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None) -> float:

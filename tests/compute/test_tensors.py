@@ -22,7 +22,7 @@ class AsOnAGpu(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, arguments=(), keywords=None):
         name = getattr(function, "__name__", "")
         assert name != "__array__", "a tensor was taken for a NumPy array"
-        if name not in ("asarray", "__getitem__"):
+        if name not in ("asarray", "tensor", "__getitem__"):
             operands = arguments[2:] if name == "__setitem__" else arguments
             assert not any(isinstance(each, np.ndarray) for each in operands), name
         return function(*arguments, **(keywords or {}))
@@ -87,7 +87,8 @@ def test_neighbours_agree_even_in_their_ties(device, rng, monkeypatch):
     rows = 1.7e9 + rng.integers(0, 9, (700, 3))
     indexes = [Index.of(rows[:600]), Index.of(rows[600:])]
     found, expected = (
-        each.searcher(indexes)(rows[:20], 30) for each in (backend_for(device), NUMPY)
+        each.to_numpy(each.nearest(indexes, each.asarray(rows[:20]), 30))
+        for each in (backend_for(device), NUMPY)
     )
     np.testing.assert_array_equal(found, expected)
 

@@ -1,5 +1,7 @@
 """With every setting fixed, each path is held to a dense formula."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,12 +14,16 @@ from sklearn.gaussian_process.kernels import RBF
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import split_rows
-from phimap.gp.exact import ExactPosterior
 from phimap.gp.factor import factorise
-from phimap.gp.local_solves import Region, solve, solve_plain
-from phimap.gp.posterior import Observed
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.exact import ExactPosterior
+from phimap.gp.posteriors.local_solves import Region, solve_fused, solve_plain
 from phimap.kernels.stationary import Stationary
 from tests.reference import KERNELS, UNIT, dense_gp, noisy_waves, rmse
+
+
+def solve(kernel, region, members):
+    return solve_fused(SimpleNamespace(kernel=kernel), region, members)
 
 
 def fixed(**arguments):
@@ -114,7 +120,9 @@ def test_the_fused_solves_are_the_plain_ones(rng, name, k):
     region = Region(z, phi, rng.normal(size=(100, 2)), rng.uniform(0.01, 0.1, 100))
     members = np.array([rng.choice(100, k + 1, replace=False) for _ in range(6)])
     for fused, plain in zip(
-        solve(kernel, region, members), solve_plain(kernel, region, members), strict=True
+        solve(kernel, region, members),
+        solve_plain(SimpleNamespace(kernel=kernel), region, members),
+        strict=True,
     ):
         assert_allclose(fused, plain, rtol=1e-8, atol=1e-11)
 
@@ -132,9 +140,9 @@ def test_the_neighbours_errors_are_those_of_leaving_each_out(rng):
 def test_cross_prediction_in_closed_form_equals_refitting(rng):
     z, y = noisy_waves(rng, 90)
     rows, folds = Observed(z, y[:, None], rng.uniform(0.01, 0.1, 90)), rng.integers(0, 4, 90)
-    kernel = Stationary.plain("matern32", 2)
-    closed = ExactPosterior.fit(kernel, rows, Engine()).cross_predict(folds)
-    refitted = ExactPosterior.fit(kernel, rows.take(folds != 2), Engine()).moments(
+    basis = SimpleNamespace(kernel=Stationary.plain("matern32", 2))
+    closed = ExactPosterior.fit(basis, rows, Engine()).cross_predict(folds)
+    refitted = ExactPosterior.fit(basis, rows.take(folds != 2), Engine()).moments(
         z[folds == 2], Engine()
     )
     for ours, expected in zip(closed, refitted, strict=True):

@@ -9,27 +9,27 @@ from sklearn.gaussian_process.kernels import WhiteKernel
 
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
-from phimap.gp.likelihood import Block, score
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.tuning.marginal import Blocks, score
 from phimap.kernels.stationary import Stationary
-from tests.reference import KERNELS, coverage, noisy_waves, rmse, waves
+from tests.reference import KERNELS, coverage, dense_gp, noisy_waves, rmse, waves
 
 
 @pytest.mark.parametrize("rescale", [False, True])
 def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale):
-    blocks = [
-        Block(rng.normal(size=(n, 2)), rng.normal(size=(n, 2)), rng.uniform(1, 3, n), n)
-        for n in (20, 30)
-    ]
+    rows = Observed(*rng.normal(size=(2, 2, 25, 2)), rng.uniform(0.3, 1, (2, 25)))
+    blocks = Blocks(rows, np.ones((2, 25), bool))
+    moves = {"noise": np.eye(1), "weights": np.eye(1), "stretch": np.eye(2)}
 
     def at(theta):
         noise, weight, *stretch = np.exp(theta)
         kernel = Stationary("matern32", np.array([weight]), np.array([stretch]))
-        return score(kernel, noise, blocks, Engine(), rescale=rescale, moves=np.eye(4))
+        return score(kernel, noise, blocks, Engine(), rescale=rescale, moves=moves)
 
     theta = np.log([0.3, 2.0, 0.5, 1.25])
     result, density = at(theta), 0
-    for block in blocks:
-        K = 2 * KERNELS["matern32"]([2, 0.8])(block.z) + np.diag(0.3 / block.weights)
+    for block in map(rows.take, range(2)):
+        K = 2 * KERNELS["matern32"]([2, 0.8])(block.z) + np.diag(0.3 * block.noise)
         for y, multiple in zip(block.Y.T, result.variances if rescale else [1, 1], strict=True):
             density += multivariate_normal(cov=multiple * K).logpdf(y)
     assert_allclose(result.loss + 50 * np.log(2 * np.pi), -density)
@@ -62,9 +62,16 @@ def test_a_given_value_stays_while_the_rest_are_learned(rng, name):
         "noise_variance": 100.0,
         "prior_mean": 7.0,
     }[name]
-    gp = GPRegressor(**{name: value}).fit(100 * X, 100 * y)
+    gp = GPRegressor("matern52", calibrate=False, **{name: value}).fit(100 * X, 100 * y)
     assert np.all(getattr(gp, f"{name}_") == value)
     assert 60 < gp.noise_variance_ < 160
+    kernel = gp.signal_variance_ * KERNELS["matern52"](gp.length_scale_)
+    mean, covariance = dense_gp(
+        kernel, 100 * X, 100 * y - gp.prior_mean_, gp.noise_variance_, 100 * Q
+    )
+    ours = gp.predict(100 * Q, return_cov=True, include_noise=False)
+    assert_allclose(ours[0], gp.prior_mean_ + mean, atol=1e-6)
+    assert_allclose(ours[1], covariance, atol=1e-6)
     assert rmse(gp.predict(100 * Q) / 100, waves(Q)) < 0.08
 
 

@@ -6,7 +6,7 @@ PyTorch side.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import wraps
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
@@ -17,9 +17,6 @@ from phimap.compute.arguments import check_choice
 
 Array: TypeAlias = Any
 """An array of any backend."""
-Searcher: TypeAlias = Callable[[np.ndarray, int], np.ndarray]
-"""From queries and k to each one's k nearest row numbers, the nearest first."""
-
 
 CPU_TENSORS = "_tensors"
 """A private ``device`` with which tests run the GPU's code."""
@@ -33,7 +30,7 @@ def _or_stacks(method: Callable[..., Any]) -> Callable[..., Any]:
         if arrays[0].ndim == 2:
             return method(self, *arrays, **options)
         results = [method(self, *each, **options) for each in zip(*arrays, strict=True)]
-        return None if any(result is None for result in results) else np.stack(results)
+        return results[0][None] if len(results) == 1 else np.stack(results)
 
     return stacked
 
@@ -43,11 +40,20 @@ class Backend:
 
     xp: Any = np
     has_fused_kernels = True
-    appetite = 1  # how many times more rows than a CPU core it is best given at once
+    batch_factor = 1  # how many times more rows than a CPU core it is best given at once
+    usual_memory = 512 * 10**6  # bytes, for temporary arrays
 
     def asarray(self, values: Any) -> Array:
         """Move a NumPy array to this backend."""
         return np.asarray(values)
+
+    def constant(self, values: np.ndarray) -> Array:
+        """Do so for an array that never changes, which then moves once while it lives."""
+        return values
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        """Give float64 zeros."""
+        return np.zeros(shape)
 
     def to_numpy(self, array: Array) -> np.ndarray:
         """Bring an array of this backend to main memory."""
@@ -77,11 +83,11 @@ class Backend:
         return out
 
     @_or_stacks
-    def cholesky(self, symmetric: Array) -> Array | None:
-        """Give the lower Cholesky factor, or None where the matrix is not positive definite."""
+    def cholesky(self, symmetric: Array) -> Array:
+        """Give the lower Cholesky factor, which is NaN where the matrix is not positive definite."""
         lower = np.array(symmetric, order="C")
         if not (blas.potrf(lower) and np.isfinite(lower.trace())):
-            return None
+            lower[:] = np.nan
         blas.clear_upper(lower)
         return lower
 
@@ -99,6 +105,7 @@ class Backend:
         blas.trtri(out)
         return out
 
+    @_or_stacks
     def invert_from_cholesky(self, lower: Array) -> Array:
         """Give ``(L Lᵀ)⁻¹``."""
         out = self.invert_lower(lower)
@@ -118,9 +125,13 @@ class Backend:
         blas.trmm(np.ascontiguousarray(lower, dtype=out.dtype), out)
         return out
 
-    def searcher(self, indexes: Sequence[neighbours.Index]) -> Searcher:
-        """Prepare indexed rows, numbered in turn, for nearest-neighbour queries."""
-        return partial(neighbours.nearest, indexes)
+    def squared_distances(self, a: Array, b: Array) -> Array:
+        """Give them between the rows of a and of b, or of two stacks, subtracting first."""
+        return sum((a[..., :, None, c] - b[..., None, :, c]) ** 2 for c in range(a.shape[-1]))
+
+    def nearest(self, indexes: Sequence[neighbours.Index], queries: Array, k: int) -> Array:
+        """Give each query's k nearest rows, the nearest first. The indexes' rows count in turn."""
+        return neighbours.nearest(indexes, queries, k)
 
     def replay(self, function: Callable[..., Any], settings: tuple, *arrays: Array) -> Any:
         """Give the arrays ``function(*settings, *arrays)``, which must not look at any value."""
@@ -166,6 +177,6 @@ def backend_for(device: str) -> Backend:
     return backend_of(torch.empty(0, device="cuda" if device == "cuda" else "cpu"))
 
 
-def squared_distances(a: Array, b: Array) -> Array:
-    """Give them between the rows of a and of b, or of two stacks, subtracting first."""
-    return sum((a[..., :, None, c] - b[..., None, :, c]) ** 2 for c in range(a.shape[-1]))
+def diagonal(matrix: Array) -> Array:
+    """Give a writable view of the diagonal of a matrix, or of each in a stack."""
+    return backend_of(matrix).xp.einsum("...ii->...i", matrix)

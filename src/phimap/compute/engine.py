@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 from rich.console import Console
 from rich.progress import track
 
-from phimap.compute.backend import NUMPY, Backend, backend_for
+from phimap.compute.backend import NUMPY, Array, Backend, backend_for
 from phimap.compute.threads import ordered_map
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 DEFAULT_MEMORY = "auto"
-_USUAL_BYTES = 512 * 10**6
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _CORES = cpu_count()
 
@@ -28,7 +28,7 @@ class Engine:
 
     backend: Backend = NUMPY
     n_threads: int = _CORES
-    memory: int = _USUAL_BYTES
+    memory: int = NUMPY.usual_memory
     verbose: bool = False
 
     @classmethod
@@ -40,7 +40,7 @@ class Engine:
         return cls(
             backend,
             n_threads if backend is NUMPY else 1,  # a device does its own sharing out
-            _count_bytes(estimator.memory),
+            _count_bytes(estimator.memory, backend),
             bool(estimator.verbose),
         )
 
@@ -56,9 +56,17 @@ class Engine:
 
     def slices(self, n_rows: int, row_bytes: int, most: int = 1024) -> list[slice]:
         """Cut rows into slices whose temporaries, in all threads together, fit the budget."""
-        most *= self.backend.appetite
+        most *= self.backend.batch_factor
         size = max(1, min(most, self.memory // (self.n_threads * max(row_bytes, 1))))
         return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+    def stacks(self, blocks: Sequence[np.ndarray], block_bytes: int) -> list[Array]:
+        """Stack blocks of row numbers that have one length, as many as suit the backend."""
+        stacks = []
+        for length in sorted({len(block) for block in blocks}):
+            alike = self.backend.asarray(np.stack([each for each in blocks if len(each) == length]))
+            stacks += [alike[part] for part in self.slices(len(alike), block_bytes, most=1)]
+        return stacks
 
     def track(self, items: Iterable[T], label: str, total: int) -> Iterator[T]:
         """Show a progress bar on standard error while the items are used, if verbose."""
@@ -84,9 +92,9 @@ def _count_threads(n_jobs: Any) -> int:
     return count if count > 0 else max(1, _CORES + 1 + count)
 
 
-def _count_bytes(memory: Any) -> int:
+def _count_bytes(memory: Any, backend: Backend) -> int:
     if isinstance(memory, str) and memory == "auto":
-        return _USUAL_BYTES
+        return backend.usual_memory
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]?)(i?)b?", str(memory).strip().lower())
     size = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]] if match else 0
     if size < 10**6:

@@ -1,34 +1,33 @@
 """The backend's PyTorch side. It is the same code on a GPU and, in the tests, on CPU tensors."""
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from array_api_compat import torch as xp
 
-from phimap.compute.backend import Array, Backend, Searcher, squared_distances
+from phimap.compute.backend import Array, Backend
 from phimap.compute.neighbours import Index
 
-_DISTANCES_AT_ONCE = 2**24
-
-# PyTorch has the array API's other functions under their own names.
-_XP = SimpleNamespace(
-    **vars(torch), astype=lambda array, dtype: array.to(dtype), vecdot=torch.linalg.vecdot
-)
+_DISTANCES_AT_ONCE = 2**27
 
 
 class TorchBackend(Backend):
     """Tensors on one device. Each method is described in `Backend`."""
 
-    xp = _XP
+    xp = xp
     has_fused_kernels = False
-    appetite = 16
+    batch_factor = 64
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self._constants: dict[int, Array] = {}
+        if device.type == "cuda":
+            self.usual_memory = torch.cuda.get_device_properties(device).total_memory // 4
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -36,6 +35,16 @@ class TorchBackend(Backend):
 
     def asarray(self, values: Any) -> Array:
         return torch.from_numpy(np.require(values, requirements=["C", "W"])).to(self.device)
+
+    def constant(self, values: np.ndarray) -> Array:
+        if id(values) not in self._constants:
+            # A copy, since a tensor that shared the array's memory would keep it alive.
+            self._constants[id(values)] = torch.tensor(values, device=self.device)
+            weakref.finalize(values, self._constants.pop, id(values), None)
+        return self._constants[id(values)]
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        return torch.zeros(shape, dtype=torch.float64, device=self.device)
 
     def to_numpy(self, array: Array) -> np.ndarray:
         return array.cpu().numpy()
@@ -53,9 +62,9 @@ class TorchBackend(Backend):
     def subtract_outer(self, symmetric: Array, a: Array) -> Array:
         return symmetric.sub_(a @ a.mT)
 
-    def cholesky(self, symmetric: Array) -> Array | None:
+    def cholesky(self, symmetric: Array) -> Array:
         lower, failed = torch.linalg.cholesky_ex(symmetric)
-        return None if failed.any() | ~lower.diagonal(0, -2, -1).isfinite().all() else lower
+        return lower.masked_fill_(failed[..., None, None] != 0, torch.nan)
 
     def solve_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:
         matrix = lower.mT if transposed else lower
@@ -66,7 +75,7 @@ class TorchBackend(Backend):
         return self.solve_lower(lower, identity.expand_as(lower))
 
     def invert_from_cholesky(self, lower: Array) -> Array:
-        return torch.cholesky_inverse(lower)
+        return self.gram(self.invert_lower(lower))
 
     def solve_rows(self, lower: Array, rows: Array) -> Array:
         return torch.linalg.solve_triangular(lower.mT.to(rows.dtype), rows, upper=True, left=False)
@@ -74,21 +83,23 @@ class TorchBackend(Backend):
     def multiply_rows(self, lower: Array, rows: Array) -> Array:
         return rows @ lower.mT.to(rows.dtype)
 
-    def searcher(self, indexes: Sequence[Index]) -> Searcher:
-        """Scan every row, with the tree's rule for ties: float32 distances, then row numbers."""
-        rows = torch.concat([self.asarray(index.rows) for index in indexes])
+    def squared_distances(self, a: Array, b: Array) -> Array:
+        gaps = (a[..., :, None, c] - b[..., None, :, c] for c in range(a.shape[-1]))
+        total = next(gaps).square_()
+        for gap in gaps:
+            total.addcmul_(gap, gap)
+        return total
 
-        def search(queries: np.ndarray, k: int) -> np.ndarray:
-            asked, step = self.asarray(queries), max(_DISTANCES_AT_ONCE // len(queries), k)
-            keys = torch.empty((len(asked), 0), dtype=torch.int64, device=self.device)
-            for start in range(0, len(rows), step):
-                squared = squared_distances(asked, rows[start : start + step])
-                numbers = torch.arange(start, start + squared.shape[1], device=self.device)
-                new = squared.float().view(torch.int32).long() << 32 | numbers
-                keys = torch.concat([keys, new], 1).topk(k, largest=False).values
-            return self.to_numpy(keys & 0xFFFFFFFF)
-
-        return search
+    def nearest(self, indexes: Sequence[Index], queries: Array, k: int) -> Array:
+        """Shortlist by matrix products, and rank as the tree does: in float32, then by number."""
+        keys, first = [], 0
+        for index in indexes:
+            rows = self.constant(index.rows)
+            listed = _shortlist(queries - rows[0], rows - rows[0], 2 * k + 32)
+            squared = (rows[listed] - queries[:, None]).square_().sum(dim=2)
+            keys.append(squared.float().view(torch.int32).long() << 32 | (first + listed))
+            first += len(rows)
+        return torch.concat(keys, 1).topk(k, largest=False).values & 0xFFFFFFFF
 
     def replay(self, function: Callable[..., Any], settings: tuple, *arrays: Array) -> Any:
         """Record the function's kernels once for these shapes, and launch them as one."""
@@ -98,6 +109,14 @@ class TorchBackend(Backend):
             for slot, array in zip(recording.inputs, arrays, strict=True):
                 slot.copy_(array)
             return tuple(result.clone() for result in recording.run())
+
+
+def _shortlist(queries: Array, rows: Array, k: int) -> Array:
+    """Give the k rows that seem nearest to each query, by distances that have lost some digits."""
+    norms, step = rows.square().sum(dim=1), max(_DISTANCES_AT_ONCE // len(rows), 1)
+    scores = (torch.addmm(norms, part, rows.T, alpha=-2) for part in queries.split(step))
+    k = min(k, len(rows))
+    return torch.concat([each.topk(k, largest=False, sorted=False).indices for each in scores])
 
 
 class _Recording:

@@ -37,15 +37,15 @@ class Basis(Protocol):
         """Give the rows' features."""
 
 
-def residual_variance(kernel: Kernel, z: Array, phi: Array) -> Array:
+def residual_variance(basis: Basis, z: Array, phi: Array) -> Array:
     """Give ``r(z, z) = k(z, z) - |φ(z)|²``."""
     xp = backend_of(z).xp
-    return xp.clip(kernel.diagonal(z) - xp.vecdot(phi, phi), 0, None)
+    return xp.clip(basis.kernel.diagonal(z) - xp.vecdot(phi, phi), 0, None)
 
 
-def residual_matrix(kernel: Kernel, z: Array, phi: Array) -> Array:
+def residual_matrix(basis: Basis, z: Array, phi: Array) -> Array:
     """Give ``r(z, z') = k(z, z') - φ(z)ᵀφ(z')`` among the rows."""
-    return backend_of(z).subtract_outer(kernel(z), phi)
+    return backend_of(z).subtract_outer(basis.kernel(z), phi)
 
 
 class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -137,7 +137,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self._fill(np.empty(len(X), X.dtype), X, self._residual)
 
     def _residual(self, z: Array) -> Array:
-        return residual_variance(self._basis.kernel, z, self._basis(z))
+        return residual_variance(self._basis, z, self._basis(z))
 
     def _basis_for(self, dtype: np.dtype) -> Basis:
         return self._basis

@@ -34,10 +34,8 @@ class EigenBasis:
         # A few features can rest on many rows: go in pieces no larger than the result.
         step = max(self.size, 64)
         pieces = (slice(start, start + step) for start in range(0, len(self.rows), step))
-        return sum(
-            self.kernel(z, backend.asarray(self.rows[p])) @ backend.asarray(self.projection[p])
-            for p in pieces
-        )
+        rows, projection = backend.constant(self.rows), backend.constant(self.projection)
+        return sum(self.kernel(z, rows[piece]) @ projection[piece] for piece in pieces)
 
 
 class EigenFeatures(KernelFeatures):

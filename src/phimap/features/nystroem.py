@@ -35,10 +35,10 @@ class LandmarkBasis:
     def __call__(self, z: Array) -> Array:
         """Give the rows' features."""
         backend = backend_of(z)
-        landmarks = backend.asarray(self.landmarks)
+        landmarks = backend.constant(self.landmarks)
         if z.dtype != landmarks.dtype:
             z = backend.xp.astype(backend.xp.clip(z, -1e15, 1e15), landmarks.dtype)
-        return backend.multiply_rows(backend.asarray(self._inverse), self.kernel(z, landmarks))
+        return backend.multiply_rows(backend.constant(self._inverse), self.kernel(z, landmarks))
 
     @cached_property
     def _inverse(self) -> np.ndarray:

@@ -56,11 +56,11 @@ class TaylorBasis:
     def __call__(self, z: Array) -> Array:
         """Give the rows' features, by logarithms so that no degree overflows."""
         backend = backend_of(z)
-        xp, powers = backend.xp, backend.asarray(self.powers)
-        u = z - backend.asarray(self.center)
+        xp, powers = backend.xp, backend.constant(self.powers)
+        u = z - backend.constant(self.center)
         # At 0 a finite stand-in for the logarithm gives 0⁰ = 1, and 0 for every other power.
         logs = xp.where(u == 0, -1e4, xp.log(xp.abs(xp.where(u == 0, 1.0, u)))) @ powers.T
-        logs -= xp.vecdot(u, u)[:, None] / 2 + backend.asarray(self.log_norms)
+        logs -= xp.vecdot(u, u)[:, None] / 2 + backend.constant(self.log_norms)
         n_negative = xp.astype(u < 0, u.dtype) @ powers.T
         return (1 - 2 * (n_negative % 2)) * xp.exp(logs)
 

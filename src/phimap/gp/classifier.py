@@ -13,8 +13,8 @@ from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import rowwise
 from phimap.data.sources import Chunk
 from phimap.gp.arguments import read_weights
+from phimap.gp.calibration.link import Link
 from phimap.gp.estimator import GPEstimator
-from phimap.gp.link import Link
 from phimap.gp.settings import Given
 
 MAX_CLASSES = 1000

@@ -6,7 +6,6 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from joblib import hash as fingerprint
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -25,14 +24,12 @@ from phimap.gp.arguments import (
     read_groups,
     read_weights,
 )
-from phimap.gp.exact import ExactPosterior
 from phimap.gp.fitting import Fit, Plan
 from phimap.gp.model import Model
 from phimap.gp.rows import Rows, merge
 from phimap.gp.sampling import Reader
 from phimap.gp.settings import Given
-from phimap.kernels.objects import ObjectKernel, is_object
-from phimap.kernels.stationary import Stationary
+from phimap.kernels.objects import is_object
 
 _MOST_ROWS_AT_ONCE = 1_000_000  # beyond this, rows in memory are streamed too, to spare the copies
 
@@ -41,6 +38,7 @@ class GPEstimator(BaseEstimator):
     """A GP on numeric targets. Subclasses say what the targets are, and use the held-out rows."""
 
     _model: Model
+    _given: Given
     kernel: Any
     features: Any
 
@@ -104,7 +102,8 @@ class GPEstimator(BaseEstimator):
         d = rows.X.shape[1]
         given = read_given(self, d, rows.Y.shape[1])
         # A warm start resumes only what was tuned under the same givens.
-        warm = self.warm_start and getattr(self, "_tuned_under", None) == fingerprint((given, d))
+        warm = self.warm_start and hasattr(self, "_given") and given.equals(self._given)
+        warm = warm and d == len(self.length_scale_)
         return Plan(
             given,
             read_features(self, d),
@@ -116,7 +115,7 @@ class GPEstimator(BaseEstimator):
         )
 
     def _store(self, result: Fit, given: Given, *, is_flat: bool) -> None:
-        self._tuned_under, self._is_flat = fingerprint((given, self.n_features_in_)), is_flat
+        self._given, self._is_flat = given, is_flat
         self._store_settings(result, given)
         self._store_model(result.model)
         for name, value in self.choices_.items():
@@ -135,25 +134,20 @@ class GPEstimator(BaseEstimator):
         self.prior_mean_ = self._per_target(settings.mean)
         scales = inputs.length_scales() if given.length_scale is None else given.length_scale
         self.length_scale_ = scales
-        if isinstance(kernel, ObjectKernel):
-            self.kernel_ = shape = kernel.kernel
-            if given.white is not None:
-                level = float(np.ravel(self.noise_variance_)[0])
-                self.kernel_ = shape + clone(given.white).set_params(noise_level=level)
-        else:
-            assert isinstance(kernel, Stationary)
-            self.kernel_ = kernel.name
+        self.kernel_ = kernel.argument
+        if given.white is not None:
+            level = float(np.ravel(self.noise_variance_)[0])
+            self.kernel_ += clone(given.white).set_params(noise_level=level)
 
         self.features_ = features = result.features
-        if isinstance(kernel, ObjectKernel):
-            features.set_params(kernel=shape)
-        else:
-            features.kernel, features.length_scale = self.kernel_, scales
+        features.kernel = kernel.argument
+        if not is_object(features.kernel):  # an object has its own scales
+            features.length_scale = scales
         if hasattr(self, "feature_names_in_"):
             features.feature_names_in_ = self.feature_names_in_
         self.choices_: dict[str, Any] = {
             "kernel": self.kernel_,
-            "kernel_terms": len(kernel.weights) if isinstance(kernel, Stationary) else 1,
+            "kernel_terms": kernel.n_terms,
             "shared_length_scale": settings.candidate.shares_scales,
             "warped_columns": [] if inputs.warp is None else inputs.warp.columns.tolist(),
             "combined_columns": inputs.width - len(scales),
@@ -164,9 +158,9 @@ class GPEstimator(BaseEstimator):
 
     def _store_model(self, model: Model) -> None:
         self._model = model
-        self.coef_ = self._per_target(model.coefficients())
+        self.coef_ = self._per_target(model.fitted.coefficients() * model.settings.amplitude)
         self.log_marginal_likelihood_value_ = model.log_likelihood
-        self.choices_ = self.choices_ | {"exact": isinstance(model.posterior, ExactPosterior)}
+        self.choices_ = self.choices_ | {"exact": model.is_exact}
 
     def _update(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Condition on more valid rows."""

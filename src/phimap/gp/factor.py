@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from phimap.compute.backend import Array, backend_of
+from phimap.compute.backend import Array, backend_of, diagonal
 
 NOISE_FLOOR = 1e-12
 """The least noise of any row, as a share of the signal variance."""
@@ -21,24 +21,23 @@ def row_noise(noise: float, weights: np.ndarray) -> np.ndarray:
 
 def add_to_diagonal(matrix: Array, values: Array) -> Array:
     """Add to a matrix's diagonal in place, and give the matrix."""
-    at = backend_of(matrix).xp.arange(matrix.shape[-1], device=matrix.device)
-    matrix[..., at, at] += values
+    diagonal(matrix)[...] += values
     return matrix
 
 
 def factorise(symmetric: Array) -> Array:
     """Give the lower Cholesky factor, with jitter only after a failure."""
     backend = backend_of(symmetric)
-    if symmetric.ndim == 3:  # one matrix's failure must not change the others
-        lower = backend.cholesky(symmetric)
-        return backend.xp.stack(list(map(factorise, symmetric))) if lower is None else lower
     for jitter in JITTERS:
         if jitter:
             # A residual matrix's rounding error has the size of the kernel, not its own.
-            add_to_diagonal(symmetric, jitter * backend.xp.clip(symmetric.diagonal(), 1, None))
-        if (lower := backend.cholesky(symmetric)) is not None:
+            add_to_diagonal(symmetric, jitter * backend.xp.clip(diagonal(symmetric), 1, None))
+        lower = backend.cholesky(symmetric)
+        if backend.xp.isfinite(lower[..., -1, -1]).all():
             report_jitter(jitter)
             return lower
+        if symmetric.ndim == 3:  # one matrix's failure must not change the others
+            return backend.xp.stack(list(map(factorise, symmetric)))
     raise not_positive_definite()
 
 

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -10,16 +10,16 @@ from sklearn.base import clone
 from phimap.compute.engine import Engine
 from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
-from phimap.gp.candidates import Candidate
-from phimap.gp.exact import ExactPosterior
 from phimap.gp.input_map import InputMap
-from phimap.gp.local import LocalPosterior
-from phimap.gp.model import EXACT_UP_TO, Model, is_exact
+from phimap.gp.model import EXACT_UP_TO, Model, Summary, is_exact
 from phimap.gp.outliers import find_outliers
-from phimap.gp.posterior import Moments
-from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_twins
+from phimap.gp.posteriors.base import Moments
+from phimap.gp.posteriors.exact import ExactPosterior
+from phimap.gp.posteriors.local import LocalPosterior
+from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
 from phimap.gp.settings import Given, Settings
-from phimap.gp.tuning import tune
+from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.tuner import tune
 from phimap.kernels.base import Scaling
 from phimap.kernels.objects import is_object
 
@@ -67,17 +67,18 @@ def fit(
 ) -> Fit:
     """Fit merged rows. Those of one group, and near copies, are held out together."""
     exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
-    model, features, units, held, outliers = prepare(rows, groups, plan, rng, engine, exact=exact)
-    model = with_neighbours(model.updated(rows[~held & ~outliers], engine), plan, engine)
-    held &= ~outliers
-    held_out = predict_held(model, rows, held, rng, engine)
-    if held.any():
-        model = model.updated(rows[held], engine)
-    elif units is not None and isinstance(model.posterior, ExactPosterior):
+    prepared = prepare(rows, groups, plan, rng, engine, exact=exact)
+    model, features, units, held, outliers = prepared
+    if not exact:
+        sides = (rows[side & ~outliers] for side in (~held, held))
+        summaries = [model.summarise(side, engine) for side in sides if len(side)]
+        return finish(prepared, rows, summaries, plan, rng, engine)
+    model, held_out = model.updated(rows[~outliers], engine), None
+    if units is not None:
         _, first, unit = np.unique(units[~outliers], True, True)
         if len(first) > 1:
             folds = np.argsort(np.argsort(first))[unit] % _FOLDS
-            held_out = rows[~outliers], model.posterior.cross_predict(folds)
+            held_out = rows[~outliers], cast(ExactPosterior, model.posterior).cross_predict(folds)
     return Fit(model, features, outliers, held_out)
 
 
@@ -91,8 +92,8 @@ def prepare(
     exact: bool = False,
 ) -> Prepared:
     """Choose the held-out rows, tune, and build φ."""
-    n, twins = len(rows), find_twins(rows)
-    originals, units = twins == np.arange(n), twins if groups is None else groups[twins]
+    n, firsts = len(rows), find_near_copies(rows)
+    originals, units = firsts == np.arange(n), firsts if groups is None else groups[firsts]
     hold_out = plan.hold_out and (units != units[0]).any()
     held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
     settings, outliers = _tune(rows, originals, held, plan, rng, engine)
@@ -101,14 +102,23 @@ def prepare(
     return Prepared(model, features, units if hold_out else None, held, outliers)
 
 
-def predict_held(
-    model: Model, rows: Rows, held: np.ndarray, rng: np.random.Generator, engine: Engine
-) -> tuple[Rows, Moments] | None:
-    """Give some of the held-out rows, and what a model that has not seen them says of them."""
-    if not held.any():
-        return None
-    asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
-    return asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
+def finish(
+    prepared: Prepared,
+    rows: Rows,
+    summaries: list[Summary],
+    plan: Plan,
+    rng: np.random.Generator,
+    engine: Engine,
+) -> Fit:
+    """Take the summary of the rows not held out, predict the others, then take theirs, if any."""
+    model, features, _, held, outliers = prepared
+    model, held_out = _with_neighbours(model.plus(summaries[0], engine), plan, engine), None
+    if len(summaries) > 1 and (held := held & ~outliers).any():
+        asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
+        held_out = asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
+    for summary in summaries[1:]:
+        model = model.plus(summary, engine)
+    return Fit(model, features, outliers, held_out)
 
 
 def _tune(
@@ -161,7 +171,7 @@ def _build_features(
 def _plain_inputs(fitted: Any) -> InputMap:
     """Give a fitted feature map's own inputs, whose origin may differ from the GP's."""
     inputs = InputMap(fitted._inputs) if isinstance(fitted._inputs, Scaling) else fitted._inputs
-    if inputs.warp or inputs.directions is not None or len(fitted._basis.kernel.weights) > 1:
+    if inputs.warp or inputs.directions is not None or fitted._basis.kernel.n_terms > 1:
         raise ValueError(
             "This feature map comes from a GP that added to its kernel or its columns, so it "
             "cannot serve another. Continue that GP with partial_fit or warm_start instead."
@@ -169,16 +179,14 @@ def _plain_inputs(fitted: Any) -> InputMap:
     return inputs
 
 
-def with_neighbours(model: Model, plan: Plan, engine: Engine) -> Model:
+def _with_neighbours(model: Model, plan: Plan, engine: Engine) -> Model:
     """Use fewer neighbours if that hardly widens the error bars of rows posing as queries.
 
     The model's own variance tells this from a few rows, where real errors would need thousands.
     """
-    more = model.posterior
-    if plan.n_neighbors is not None or not isinstance(more, LocalPosterior):
+    if plan.n_neighbors is not None or (n := len(model.rows)) <= model.n_neighbors:
         return model
-    if (n := len(more.rows)) <= more.n_neighbors:
-        return model
+    more = cast(LocalPosterior, model.posterior)
     z = more.rows.take(np.arange(0, n, -(-n // 48))).z
     fewer, quiet = replace(more, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
     wide, narrow = (

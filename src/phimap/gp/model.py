@@ -1,32 +1,25 @@
 """A fitted GP in the data's own units: settings, φ and a posterior, and how they take new rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from phimap.compute.engine import Engine
 from phimap.features.base import Basis
-from phimap.gp.exact import ExactPosterior
 from phimap.gp.factor import NOISE_FLOOR
-from phimap.gp.kept import Kept
-from phimap.gp.local import LocalPosterior
-from phimap.gp.posterior import (
-    Evidence,
-    LinearPosterior,
-    Moments,
-    Observed,
-    Weights,
-    gather_evidence,
-)
+from phimap.gp.posteriors.base import Moments, Observed, Posterior
+from phimap.gp.posteriors.exact import ExactPosterior
+from phimap.gp.posteriors.linear import LinearPosterior
+from phimap.gp.posteriors.local import LocalPosterior
+from phimap.gp.posteriors.store import RowStore
+from phimap.gp.posteriors.weights import Evidence, Weights, gather_evidence
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Settings
 
 EXACT_UP_TO = 3000
 MAX_EXACT_ROWS = 20_000
-
-Posterior = ExactPosterior | LocalPosterior | LinearPosterior
 
 
 def is_exact(correction: str, n_rows: int, n_neighbors: int) -> bool:
@@ -42,9 +35,17 @@ def is_exact(correction: str, n_rows: int, n_neighbors: int) -> bool:
 class Snapshot(NamedTuple):
     """A point in a model's updates, far smaller than the model itself."""
 
-    n_rows: int  # that were kept
-    evidence: Evidence | None  # None on the exact path
+    n_rows: int  # that were stored
+    evidence: Evidence | None
     log_offset: float
+
+
+class Summary(NamedTuple):
+    """All that a model takes from some rows, past the exact path."""
+
+    evidence: Evidence
+    log_offset: float
+    rows: Observed  # empty unless the correction is full
 
 
 @dataclass(frozen=True)
@@ -55,66 +56,75 @@ class Model:
     basis: Basis
     correction: str
     n_neighbors: int
-    posterior: Posterior | None = None  # None until it has seen rows
+    rows: RowStore = field(default_factory=RowStore)
+    evidence: Evidence | None = None  # None on the exact path
     log_offset: float = 0.0  # from the posterior's log likelihood to that of the user's rows
+    posterior: Posterior | None = None  # what `conditioned` makes of the above
 
-    def updated(self, rows: Rows, engine: Engine) -> "Model":
-        """Give the model that has seen these rows as well."""
-        new, model = self.settings.observe(rows), self
-        offset = self.log_offset + self.offset(rows)
-        if isinstance(self.posterior, ExactPosterior):
-            new, model = self.posterior.rows.join(new), replace(self, posterior=None)
-        n_kept = len(model.posterior.rows) if isinstance(model.posterior, LocalPosterior) else 0
-        if is_exact(self.correction, n_kept + len(new.z), self.n_neighbors) and not n_kept:
-            model = replace(self, posterior=ExactPosterior.fit(self.basis.kernel, new, engine))
-        else:
-            model = model.with_evidence(self.evidence(new, engine), new)
-        return replace(model, log_offset=offset)
+    @property
+    def is_exact(self) -> bool:
+        """Whether the rows are conditioned on at once."""
+        return self.evidence is None
 
-    def evidence(self, rows: Observed, engine: Engine) -> Evidence:
-        """Give what some rows say about θ."""
-        return gather_evidence(self.basis, rows, engine, corrected=self.correction == "full")
-
-    def with_evidence(self, evidence: Evidence, rows: Observed) -> "Model":
-        """Add the evidence of rows, and for the full correction the rows themselves."""
-        old = self.posterior
-        assert not isinstance(old, ExactPosterior)
-        weights = Weights.of(evidence if old is None else evidence + old.weights.evidence)
+    def conditioned(self, engine: Engine) -> "Model":
+        """Give the model with the posterior that its rows and evidence call for."""
         posterior: Posterior
-        if self.correction == "full":
-            kept = (old.rows if isinstance(old, LocalPosterior) else Kept()).plus(rows)
-            posterior = LocalPosterior(self.basis, weights, kept, min(self.n_neighbors, len(kept)))
+        if self.evidence is None:
+            posterior = ExactPosterior.fit(self.basis, self.rows.whole(), engine)
+        elif self.correction == "full":
+            k = min(self.n_neighbors, len(self.rows))
+            posterior = LocalPosterior(self.basis, Weights.of(self.evidence), self.rows, k)
         else:
+            weights = Weights.of(self.evidence)
             posterior = LinearPosterior(self.basis, weights, self.correction == "variance")
         return replace(self, posterior=posterior)
 
-    def snapshot(self) -> Snapshot:
-        """Give what `restored` needs to undo later updates."""
-        now = self.fitted
-        if isinstance(now, ExactPosterior):
-            return Snapshot(len(now.rows.z), None, self.log_offset)
-        n_rows = len(now.rows) if isinstance(now, LocalPosterior) else 0
-        return Snapshot(n_rows, now.weights.evidence, self.log_offset)
+    def updated(self, rows: Rows, engine: Engine) -> "Model":
+        """Give the model that has seen these rows as well."""
+        new, offset = self.settings.observe(rows), self._offset(rows)
+        if not self.is_exact:
+            return self.plus(self._summary(new, offset, engine), engine)
+        new = self.rows.whole().join(new) if len(self.rows) else new
+        if is_exact(self.correction, len(new.z), self.n_neighbors):
+            stored, offset = RowStore().plus(new), self.log_offset + offset
+            return replace(self, rows=stored, log_offset=offset).conditioned(engine)
+        return replace(self, rows=RowStore()).plus(self._summary(new, offset, engine), engine)
 
-    def restored(self, mark: Snapshot, engine: Engine) -> "Model":
-        """Give the model as it stood at a mark."""
-        now = self.fitted
-        if mark.evidence is None:
-            assert not isinstance(now, LinearPosterior)
-            now = ExactPosterior.fit(self.basis.kernel, now.rows.take(np.r_[: mark.n_rows]), engine)
-        else:
-            assert not isinstance(now, ExactPosterior)
-            now = replace(now, weights=Weights.of(mark.evidence))
-            if isinstance(now, LocalPosterior):
-                now = replace(now, rows=now.rows.first(mark.n_rows))
-        return replace(self, posterior=now, log_offset=mark.log_offset)
+    def summarise(self, rows: Rows, engine: Engine) -> Summary:
+        """Give what `plus` needs of some rows. Threads and machines can each do their own."""
+        return self._summary(self.settings.observe(rows), self._offset(rows), engine)
 
-    def offset(self, rows: Rows) -> float:
+    def plus(self, summary: Summary, engine: Engine) -> "Model":
+        """Give the model that has seen the summarised rows as well."""
+        evidence, offset, rows = summary
+        return replace(
+            self,
+            rows=self.rows.plus(rows) if len(rows.z) else self.rows,
+            evidence=evidence if self.evidence is None else evidence + self.evidence,
+            log_offset=self.log_offset + offset,
+        ).conditioned(engine)
+
+    def _summary(self, rows: Observed, offset: float, engine: Engine) -> Summary:
+        is_full = self.correction == "full"
+        evidence = gather_evidence(self.basis, rows, engine, corrected=is_full)
+        return Summary(evidence, offset, rows if is_full else rows.take(np.empty(0, int)))
+
+    def _offset(self, rows: Rows) -> float:
         """Undo the targets' scaling, and count a row of weight w as w equal observations."""
         w, amplitude = rows.weights, self.settings.amplitude
         log_noise = np.log(2 * np.pi * max(self.settings.noise, NOISE_FLOOR))
         repeats = len(amplitude) * ((w - 1) * log_noise + np.log(w)).sum() / 2
         return -repeats - w.sum() * np.log(amplitude).sum()
+
+    def snapshot(self) -> Snapshot:
+        """Give what `restored` needs to undo later updates."""
+        return Snapshot(len(self.rows), self.evidence, self.log_offset)
+
+    def restored(self, snapshot: Snapshot, engine: Engine) -> "Model":
+        """Give the model as it stood at a snapshot."""
+        n_rows, evidence, offset = snapshot
+        earlier = replace(self, rows=self.rows.first(n_rows), evidence=evidence, log_offset=offset)
+        return earlier.conditioned(engine)
 
     @property
     def fitted(self) -> Posterior:
@@ -126,12 +136,6 @@ class Model:
     def log_likelihood(self) -> float:
         """The log density of all the targets seen."""
         return float(self.fitted.log_likelihood + self.log_offset)
-
-    def coefficients(self) -> np.ndarray:
-        """Give θ in the targets' units: (m, t)."""
-        if isinstance(self.fitted, ExactPosterior):
-            return self.fitted.coefficients(self.basis) * self.settings.amplitude
-        return self.fitted.weights.mean * self.settings.amplitude
 
     def batches(self, X: np.ndarray, engine: Engine) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield as many queries at a time, mapped to z, as a share of the budget holds."""
@@ -145,8 +149,8 @@ class Model:
 
     def novelty(self, z: np.ndarray, moments: Moments, engine: Engine) -> np.ndarray:
         """Give the function's posterior variance over its prior variance."""
-        if isinstance(self.fitted, LinearPosterior) and not self.fitted.add_residual:
-            # What φ misses is not known, even to a model that ignores it.
-            moments = replace(self.fitted, add_residual=True).moments(z, engine)
+        if self.correction == "none":  # what φ misses is not known, even to a model that ignores it
+            honest = replace(self, correction="variance").conditioned(engine)
+            moments = honest.fitted.moments(z, engine)
         prior = np.maximum(self.basis.kernel.diagonal(z), NOISE_FLOOR)
         return np.minimum(moments.variance / prior, 1)

@@ -6,12 +6,12 @@ from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import split_rows
 from phimap.gp.factor import add_to_diagonal, factorise
-from phimap.gp.posterior import Observed
+from phimap.gp.posteriors.base import Observed
 from phimap.kernels.base import Kernel
 
 DEVIATIONS = 6.0
 _NORMAL_MEDIAN = 0.6745  # of a standard normal's absolute value
-_DEAF = 1e4  # noise that takes a row's say away
+_SUSPECT_NOISE = 1e4  # so large that the row says nothing of the others
 
 
 def find_outliers(
@@ -25,7 +25,7 @@ def find_outliers(
 
     def judge(cell: np.ndarray) -> None:
         z, Y, noise = rows.take(cell)
-        extra = _DEAF * suspects[cell]
+        extra = _SUSPECT_NOISE * suspects[cell]
         P = NUMPY.invert_from_cholesky(factorise(add_to_diagonal(kernel(z), noise + extra)))
         variance = np.maximum(1 / P.diagonal() - extra, noise)
         errors[cell] = np.abs(P @ Y) / (P.diagonal() * np.sqrt(variance))[:, None]

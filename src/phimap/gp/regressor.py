@@ -13,10 +13,10 @@ from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import rowwise
 from phimap.gp.arguments import check_range, read_weights
-from phimap.gp.calibration import Calibration
+from phimap.gp.calibration.variances import Calibration
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.outliers import DEVIATIONS
-from phimap.gp.posterior import Moments
+from phimap.gp.posteriors.base import Moments
 from phimap.gp.settings import Given
 
 MAX_JOINT_QUERIES = 10_000
@@ -316,7 +316,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         X, engine = self._queries(X)
         mean, unit, scale = self._joint(X, include_noise, engine)
         root = NUMPY.cholesky(unit + 1e-13 * np.eye(len(unit)))
-        if root is None:  # singular, and rounding has left some eigenvalues below zero
+        if np.isnan(root[0, 0]):  # singular, and rounding has left some eigenvalues below zero
             values, vectors = np.linalg.eigh(unit)
             root = vectors * np.sqrt(np.maximum(values, 0))
         draws = generator(random_state).standard_normal((*mean.shape, n_samples))

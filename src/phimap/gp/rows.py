@@ -30,15 +30,15 @@ def merge(X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[Rows, np.n
     After this a weight equals a repeated row, and the order of the rows is forgotten. Also gives
     the place of each input row among the merged ones, or -1.
     """
-    kept = np.flatnonzero(weights > 0)
-    table = np.hstack([X[kept], Y[kept]])
+    used = np.flatnonzero(weights > 0)
+    table = np.hstack([X[used], Y[used]])
     order = _lexical_order(table)
-    table, kept = table[order], kept[order]
+    table, used = table[order], used[order]
     first = np.concatenate([[True], (table[1:] != table[:-1]).any(axis=1)])
     places = np.full(len(X), -1)
-    places[kept] = np.cumsum(first) - 1
-    merged = kept[first]
-    return Rows(X[merged], Y[merged], np.bincount(places[kept], weights[kept])), places
+    places[used] = np.cumsum(first) - 1
+    merged = used[first]
+    return Rows(X[merged], Y[merged], np.bincount(places[used], weights[used])), places
 
 
 def _lexical_order(table: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ def _lexical_order(table: np.ndarray) -> np.ndarray:
     return order
 
 
-def find_twins(rows: Rows) -> np.ndarray:
+def find_near_copies(rows: Rows) -> np.ndarray:
     """Give each row the number of the first row of which it is a near copy, or its own.
 
     A near copy has exactly the same target, and columns far closer than chance would put any two
@@ -61,9 +61,9 @@ def find_twins(rows: Rows) -> np.ndarray:
     order = np.lexsort([u @ np.sqrt(np.arange(1.0, d + 1)), *rows.Y.T])
     new_target = np.concatenate([[True], (np.diff(rows.Y[order], axis=0) != 0).any(axis=1)])
     target = np.cumsum(new_target)
-    reach = np.minimum(1e-3, 0.05 * np.bincount(target)[target] ** (-1 / d))
+    radius = np.minimum(1e-3, 0.05 * np.bincount(target)[target] ** (-1 / d))
     starts = new_target
-    starts[1:] |= np.abs(np.diff(u[order], axis=0)).max(axis=1) > reach[1:]
+    starts[1:] |= np.abs(np.diff(u[order], axis=0)).max(axis=1) > radius[1:]
     first = np.empty(n, np.intp)
     first[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts) - 1]
     return first

@@ -1,9 +1,8 @@
 """A fit in two passes over a source: tune on a sample, then add up every chunk's evidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -13,28 +12,21 @@ from phimap.data.sources import Chunk, Source
 from phimap.gp import fitting, sampling
 from phimap.gp.arguments import check_some_weight, number_groups
 from phimap.gp.fitting import Fit, Plan
-from phimap.gp.kept import bytes_a_row
-from phimap.gp.model import Model
+from phimap.gp.model import Model, Summary
 from phimap.gp.outliers import find_outliers
-from phimap.gp.posterior import Evidence, Observed
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.store import bytes_a_row
+from phimap.gp.posteriors.weights import Evidence
 from phimap.gp.rows import Rows, merge
 from phimap.gp.sampling import Keyed, Reader
 
 
-class _Share(NamedTuple):
-    """What a model takes from some rows."""
-
-    evidence: Evidence
-    log_offset: float
-    kept: Observed  # empty unless the correction is full
-
-
 @dataclass
 class _Total:
-    """Shares added up, with their kept rows copied once, into arrays that are made beforehand."""
+    """Summaries added up, with their rows copied once, into arrays that are made beforehand."""
 
-    kept: Observed
-    n_kept: int = 0
+    rows: Observed
+    n_rows: int = 0
     evidence: Evidence | None = None
     log_offset: float = 0.0
 
@@ -45,20 +37,18 @@ class _Total:
         widths = model.settings.inputs.width, len(model.settings.mean)
         return cls(Observed(np.empty((n, widths[0])), np.empty((n, widths[1])), np.empty(n)))
 
-    def add(self, share: _Share) -> None:
-        """Add a share."""
-        self.evidence = share.evidence + self.evidence if self.evidence else share.evidence
-        self.log_offset += share.log_offset
-        for whole, part in zip(self.kept, share.kept, strict=True):
-            whole[self.n_kept :][: len(part)] = part
-        self.n_kept += len(share.kept.z)
+    def add(self, new: Summary) -> None:
+        """Add a summary."""
+        self.evidence = new.evidence + self.evidence if self.evidence else new.evidence
+        self.log_offset += new.log_offset
+        for whole, part in zip(self.rows, new.rows, strict=True):
+            whole[self.n_rows :][: len(part)] = part
+        self.n_rows += len(new.rows.z)
 
-    def added_to(self, model: Model) -> Model:
-        """Give the model that has seen these rows as well."""
-        if self.evidence is None:
-            return model
-        model = model.with_evidence(self.evidence, self.kept.take(slice(self.n_kept)))
-        return replace(model, log_offset=model.log_offset + self.log_offset)
+    def summaries(self) -> list[Summary]:
+        """Give the one summary of all that was added, or none if nothing was."""
+        rows = self.rows.take(slice(self.n_rows))
+        return [Summary(self.evidence, self.log_offset, rows)] if self.evidence else []
 
 
 def check_room(n_rows: int, width: int, n_targets: int, budget: int | None) -> None:
@@ -93,19 +83,20 @@ def fit(
         found = list(source.map(odd, engine, "Outliers")) if result.outliers.any() else []
         return result._replace(outliers=np.concatenate([np.empty(0, int), *found]))
 
-    model, features, _, held, odd_ones = fitting.prepare(rows, groups, plan, rng, engine)
+    prepared = fitting.prepare(rows, groups, plan, rng, engine)
+    model = prepared.model
     if plan.correction == "full":
         check_room(source.n_rows, model.settings.inputs.width, rows.Y.shape[1], budget)
     totals, outliers = [_Total.empty(model, source.n_rows) for _ in range(2)], []
-    work = partial(_shares, model, reader, np.unique(sample.units[held]), plan.robust)
-    for shares, numbers in source.map(work, engine, "Fitting"):
+    work = partial(_summaries, model, reader, np.unique(sample.units[prepared.held]), plan.robust)
+    for summaries, numbers in source.map(work, engine, "Fitting"):
         outliers.append(numbers)
-        for total, share in zip(totals, shares, strict=True):
-            if share is not None:
-                total.add(share)
-    model = fitting.with_neighbours(totals[0].added_to(model), plan, engine)
-    held_out = fitting.predict_held(model, rows, held & ~odd_ones, rng, engine)
-    return Fit(totals[1].added_to(model), features, np.concatenate(outliers), held_out)
+        for total, summary in zip(totals, summaries, strict=True):
+            if summary is not None:
+                total.add(summary)
+    sides = totals[0].summaries() + totals[1].summaries()
+    result = fitting.finish(prepared, rows, sides, plan, rng, engine)
+    return result._replace(outliers=np.concatenate(outliers))
 
 
 def _numbers_of(reader: Reader, keys: np.ndarray, chunk: Chunk, engine: Engine) -> np.ndarray:
@@ -113,24 +104,21 @@ def _numbers_of(reader: Reader, keys: np.ndarray, chunk: Chunk, engine: Engine) 
     return chunk.start + np.flatnonzero(np.isin(keyed.keys, keys) & (keyed.rows.weights > 0))
 
 
-def _shares(
+def _summaries(
     model: Model, reader: Reader, held_units: np.ndarray, robust: bool, chunk: Chunk, engine: Engine
-) -> tuple[list[_Share | None], np.ndarray]:
-    """Give the shares of the rows that are not held out and of those that are, and the outliers."""
+) -> tuple[list[Summary | None], np.ndarray]:
+    """Give the summaries of the rows that are not held out and of those that are, and the outliers."""
     keyed = reader(chunk)
     rows, held = keyed.rows, np.isin(keyed.units, held_units)
     odd = _outliers(model, keyed, engine) if robust else np.zeros(len(rows), bool)
 
-    def share(weights: np.ndarray) -> _Share | None:
+    def summary(weights: np.ndarray) -> Summary | None:
         if not weights.any():
             return None
-        merged, _ = merge(rows.X, rows.Y, weights)
-        seen = model.settings.observe(merged)
-        kept = seen if model.correction == "full" else seen.take(np.empty(0, int))
-        return _Share(model.evidence(seen, engine), model.offset(merged), kept)
+        return model.summarise(merge(rows.X, rows.Y, weights)[0], engine)
 
-    shares = [share(rows.weights * (side & ~odd)) for side in (~held, held)]
-    return shares, chunk.start + np.flatnonzero(odd)
+    summaries = [summary(rows.weights * (side & ~odd)) for side in (~held, held)]
+    return summaries, chunk.start + np.flatnonzero(odd)
 
 
 def _outliers(model: Model, keyed: Keyed, engine: Engine) -> np.ndarray:

@@ -2,25 +2,44 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from phimap.compute.backend import Array
 
 
+class Derivative(NamedTuple):
+    """What tuning needs of ``∂K`` for b blocks, by each of a parameter's p log values."""
+
+    trace: Array  # (b, p)  tr(W ∂K)
+    product: Array  # (b, t, n, p)  ∂K α
+
+
+Derivatives = Callable[[Array, Array], dict[str, Derivative]]
+"""From W (b, n, n) and α (b, n, t) to the derivative by each parameter."""
+
+
 class Kernel(Protocol):
     """A covariance between scaled rows z, in which Euclidean distance tells what is near."""
 
+    @property
+    def argument(self) -> Any:
+        """The ``kernel`` argument that asks for this kind."""
+
+    @property
+    def n_terms(self) -> int:
+        """The number of terms, each with its own length scales."""
+
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        """Give the matrix between the rows of a and b, or of a and itself."""
+        """Give the matrix between the rows of a and b, or of a and itself; or a stack of them."""
 
     def diagonal(self, a: Array) -> Array:
         """Give ``k(z, z)`` for each row."""
 
+    def linearise(self, rows: Array) -> tuple[Array, Derivatives]:
+        """Give a stack's matrices, and their derivatives."""
 
-Derivatives = Callable[[Array, Array], tuple[Array, Array]]
-"""From W (n, n) and α (n, t) to ``tr(W ∂K)`` (p,) and ``∂K α`` (t, n, p), for p parameters."""
 
 # Beyond this every kernel is 0, and squares and their sums still fit in a float64.
 _FARTHEST = 1e100

@@ -1,5 +1,6 @@
 """scikit-learn kernel objects behind phimap's kernel interface. They run on the CPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -9,7 +10,7 @@ import numpy as np
 from sklearn.gaussian_process import kernels
 
 from phimap.compute.arguments import check_choice
-from phimap.kernels.base import Derivatives, spread
+from phimap.kernels.base import Derivative, Derivatives, spread
 
 
 def is_object(kernel: Any) -> bool:
@@ -63,8 +64,17 @@ class ObjectKernel:
     scale: np.ndarray  # (d,)
     variance: float = 1.0
 
+    n_terms = 1
+
+    @property
+    def argument(self) -> Any:
+        """The object itself."""
+        return self.kernel
+
     def __call__(self, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
-        """Give the matrix between the rows of a and b, or of a and itself."""
+        """Give the matrix between the rows of a and b, or of a and itself; or a stack of them."""
+        if a.ndim == 3:
+            return np.stack(list(map(self, a) if b is None else map(self, a, b)))
         values = self.kernel(a * self.scale, None if b is None else b * self.scale)
         return np.ascontiguousarray(values / self.variance, dtype=a.dtype)
 
@@ -72,12 +82,22 @@ class ObjectKernel:
         """Give ``k(z, z)`` for each row."""
         return self.kernel.diag(a * self.scale) / self.variance
 
+    def metric(self, X: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""
+        return self.scale / effective_scales(self.kernel, X)
+
+    def normalised(self, X: np.ndarray, metric: np.ndarray) -> tuple["ObjectKernel", float]:
+        """Give this kernel on rows stretched by `metric` and with variance 1, and its variance."""
+        variance = self.diagonal(X).mean() or 1.0
+        return ObjectKernel(self.kernel, self.scale / metric, variance * self.variance), variance
+
     def linearise(self, rows: np.ndarray) -> tuple[np.ndarray, Derivatives]:
-        """Give the rows' matrix, and its derivatives by the object's ``theta``."""
-        values, gradient = self.kernel(rows * self.scale, eval_gradient=True)
+        """Give a stack's matrices, and their derivatives by the object's "theta"."""
+        each = (self.kernel(block * self.scale, eval_gradient=True) for block in rows)
+        values, gradient = (np.stack(part) / self.variance for part in zip(*each, strict=True))
 
-        def derivatives(W: np.ndarray, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            traces, products = np.tensordot(W, gradient, 2), np.tensordot(alpha.T, gradient, 1)
-            return traces / self.variance, products / self.variance
+        def derivatives(W: np.ndarray, alpha: np.ndarray) -> dict[str, Derivative]:
+            trace = np.einsum("bij,bijp->bp", W, gradient)
+            return {"theta": Derivative(trace, np.einsum("bit,bijp->btjp", alpha, gradient))}
 
-        return values / self.variance, derivatives
+        return values, derivatives

@@ -1,32 +1,45 @@
 """The RBF and Matérn kernels, and sums of one of them at several scales."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 
-from phimap.compute.backend import Array, backend_of, squared_distances
+from phimap.compute.backend import Array, backend_of
 from phimap.compute.blas import mirror
-from phimap.kernels.base import Derivatives
-from phimap.kernels.fused import add_term
+from phimap.kernels import fused
+from phimap.kernels.base import Derivative, Derivatives
 
 ORDERS = {"matern12": 1, "matern32": 3, "matern52": 5, "rbf": 0}
 """The named kernels, from rough to smooth, with 2ν of the Matérn ones."""
 
+_NEIGHBOURHOOD = 32  # rows
 
-def profile(name: str, a: Array, b: Array) -> tuple[Array, Array]:
-    """Give the kernel's values between two sets of rows, and its slopes ``-2 dk/d|a - b|²``."""
-    xp = backend_of(a).xp
-    squared = squared_distances(a, b)
+
+def profile(name: str, squared: Array) -> Array:
+    """Give the kernel's values at squared distances."""
+    xp = backend_of(squared).xp
     if name == "rbf":
-        values = xp.exp(-squared / 2)
-        return values, values
+        return xp.exp(-0.5 * squared)
     r = xp.sqrt(ORDERS[name] * squared)
     decay = xp.exp(-r)
-    if name == "matern12":  # its slope is unbounded at 0, where no scale can move it
-        return decay, xp.where(r > 1e-7, decay / xp.clip(r, 1e-7, None), 0.0)
-    if name == "matern32":
-        return (1 + r) * decay, 3 * decay
-    return (1 + r + r**2 / 3) * decay, 5 / 3 * (1 + r) * decay
+    if name == "matern12":
+        return decay
+    return (1 + r) * decay if name == "matern32" else (1 + r + r * r / 3) * decay
+
+
+def slope(name: str, squared: Array) -> Array:
+    """Give ``-2 dk/d|a - b|²`` at squared distances."""
+    xp = backend_of(squared).xp
+    if name == "rbf":
+        return xp.exp(-0.5 * squared)
+    r = xp.sqrt(ORDERS[name] * squared)
+    decay = xp.exp(-r)
+    if name == "matern12":  # it is unbounded at 0, where no scale can move it
+        return xp.where(r > 1e-7, decay / xp.clip(r, 1e-7, None), 0.0)
+    return 3 * decay if name == "matern32" else 5 / 3 * (1 + r) * decay
 
 
 @dataclass(frozen=True)
@@ -42,90 +55,138 @@ class Stationary:
         """Give the kernel of unit variance and unit length scales."""
         return cls(name, np.ones(1), np.ones((1, n_columns)))
 
+    @property
+    def argument(self) -> str:
+        """The ``kernel`` argument that asks for this kind."""
+        return self.name
+
+    @property
+    def n_terms(self) -> int:
+        """The number of terms, each with its own length scales."""
+        return len(self.weights)
+
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        """Give the matrix between the rows of a and b, or of a and itself; for tensors, a stack."""
-        backend = backend_of(a)
-        other = a if b is None else b
-        out = backend.xp.zeros((*a.shape[:-1], other.shape[-2]), dtype=a.dtype, device=a.device)
-        for weight, stretch in zip(self.weights, self.stretch, strict=True):
-            stretch = backend.xp.asarray(stretch, dtype=a.dtype, device=a.device)
-            if backend.has_fused_kernels:
-                rows = np.multiply(a, stretch, order="C")
-                columns = np.multiply(other.T, stretch[:, None], order="C")
-                add_term(ORDERS[self.name], weight, rows, columns, b is None, out, out[:0])
-            else:
-                out += weight * profile(self.name, a * stretch, other * stretch)[0]
-        if b is None and backend.has_fused_kernels:
-            mirror(out)
-        return out
+        """Give the matrix between the rows of a and b, or of a and itself; or a stack of them."""
+        return values(a, b, self)
 
     def diagonal(self, a: Array) -> Array:
         """Give ``k(z, z)`` for each row."""
-        return backend_of(a).xp.full_like(a[:, 0], self.weights.sum())
+        return backend_of(a).xp.full_like(a[..., 0], self.weights.sum())
+
+    def metric(self, X: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""
+        if self.n_terms == 1:
+            return self.stretch[0]
+        # Terms saturate, so compare the columns where it matters: at a neighbourhood's edge.
+        thin = -(-len(X) // 8192)
+        u = inputs(X[::thin])
+        rank = min(max(_NEIGHBOURHOOD // thin, 1), len(u) - 1)
+        edge = -np.partition(-self(u[:: -(-len(u) // 64)], u), rank)[:, rank].mean()
+        return self.matching_stretch(edge)
 
     def matching_stretch(self, value: float) -> np.ndarray:
         """Give the stretch of the single term that falls to `value` as fast along each column."""
-        total = self.weights.sum()
-        share = np.clip(value / total, 0.05, 1 - 1e-8)
+        shares = self.weights / self.weights.sum()
+        wanted = np.clip(value / self.weights.sum(), 0.05, 1 - 1e-8)
         # One more column, of unit stretch in every term, stands for the single term.
-        stretch = np.column_stack([self.stretch, np.ones(len(self.weights))])
-        low, high = np.full(stretch.shape[1], -50.0), np.full(stretch.shape[1], 50.0)
-        for _ in range(50):
-            middle = (low + high) / 2
-            gaps = (stretch * np.exp(middle)).reshape(-1, 1)
-            values = profile(self.name, gaps, np.zeros((1, 1)))[0].reshape(stretch.shape)
-            short = self.weights @ values > share * total
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return np.exp(low[-1] - low[:-1])
+        stretch = np.column_stack([self.stretch, np.ones(self.n_terms)])
+
+        def excess(log_gap: np.ndarray, *terms: np.ndarray) -> np.ndarray:
+            return shares @ profile(self.name, (np.array(terms) * np.exp(log_gap)) ** 2) - wanted
+
+        log_gaps = find_root(excess, (-50, 50), args=tuple(stretch)).x
+        return np.exp(log_gaps[-1] - log_gaps[:-1])
+
+    def normalised(self, X: np.ndarray, metric: np.ndarray) -> tuple["Stationary", float]:
+        """Give this kernel on rows stretched by `metric` and with variance 1, and its variance."""
+        variance = self.weights.sum()
+        return Stationary(self.name, self.weights / variance, self.stretch / metric), variance
 
     def linearise(self, rows: Array) -> tuple[Array, Derivatives]:
-        """Give the rows' matrix, and its derivatives by each term's log weight and log stretch."""
-        backend = backend_of(rows)
-        scaled = [(rows - rows[0]) * backend.asarray(stretch) for stretch in self.stretch]
-        terms = [self._term(w, z) for w, z in zip(self.weights, scaled, strict=True)]
+        """Give a stack's matrices, and their derivatives by log "weights" and log "stretch"."""
+        xp, terms = backend_of(rows).xp, self._terms(rows)
 
-        def derivatives(W: Array, alpha: Array) -> tuple[Array, Array]:
-            parts = [
-                _term_derivatives(z, *term, W, alpha) for z, term in zip(scaled, terms, strict=True)
-            ]
-            traces, products = zip(*parts, strict=True)
-            return backend.xp.concat(traces), backend.xp.concat(products, axis=2)
+        def derivatives(W: Array, alpha: Array) -> dict[str, Derivative]:
+            by_term = [_term_derivatives(*term, W, alpha) for term in terms]
+            return {
+                name: Derivative(*(xp.concat(part, axis=-1) for part in zip(*each, strict=True)))
+                for name, *each in zip(("weights", "stretch"), *by_term, strict=True)
+            }
 
-        return sum((values for values, _ in terms[1:]), terms[0][0]), derivatives
+        return sum((own for _, own, _ in terms[1:]), terms[0][1]), derivatives
 
     def input_gradients(self, rows: Array, alpha: Array) -> Array:
-        """Give the gradient of ``Σᵢ αᵢ k(·, rowsᵢ)`` at the rows, for each α: (t, n, d)."""
-        backend, total = backend_of(rows), 0
-        for weight, stretch in zip(self.weights, map(backend.asarray, self.stretch), strict=True):
-            z = (rows - rows[0]) * stretch
-            slopes, each = self._term(weight, z)[1], alpha.T[:, :, None]
+        """Give the gradient of ``Σᵢ αᵢ k(·, rowsᵢ)`` at a stack's rows: (b, t, n, d)."""
+        total, each = 0, alpha.mT[..., None]
+        stretches = backend_of(rows).constant(self.stretch)
+        for (z, _, slopes), stretch in zip(self._terms(rows), stretches, strict=True):
+            z, slopes = z[:, None], slopes[:, None]
             total = total + (slopes @ (each * z) - (slopes @ each) * z) * stretch
         return total
 
-    def _term(self, weight: float, z: Array) -> tuple[Array, Array]:
-        if not backend_of(z).has_fused_kernels:
-            values, slopes = profile(self.name, z, z)
-            return weight * values, weight * slopes
-        values, slopes = np.zeros((len(z), len(z))), np.empty((len(z), len(z)))
-        z = np.ascontiguousarray(z)
-        add_term(ORDERS[self.name], weight, z, z.T.copy(), True, values, slopes)
-        mirror(values)
-        mirror(slopes)
-        return values, slopes
+    def _terms(self, rows: Array) -> list[tuple[Array, Array, Array]]:
+        """Give each term's scaled rows, values and slopes."""
+        scaled = (rows - rows[:, :1]) * backend_of(rows).constant(self.stretch)[:, None, None]
+        pairs = zip(scaled, self.weights, strict=True)
+        return [(z, *values_and_slopes(z, self.name, weight)) for z, weight in pairs]
 
 
 def _term_derivatives(
     z: Array, values: Array, slopes: Array, W: Array, alpha: Array
-) -> tuple[Array, Array]:
+) -> tuple[Derivative, Derivative]:
     """Use ``∂K/∂log stretchⱼ = -slopes ∘ (zⱼ - zⱼ')²``, with the square expanded into products."""
     xp = backend_of(z).xp
-    n, d = z.shape
-    powers = xp.concat([xp.ones_like(z[:, :1]), z, z * z], axis=1)
-    sums = (W * slopes) @ powers[:, : d + 1]
-    by_stretch = 2 * xp.sum(z * (sums[:, 1:] - z * sums[:, :1]), axis=0)
-    by_weight = xp.reshape(W, (1, n * n)) @ xp.reshape(values, (n * n,))
+    b, _, d = z.shape
+    flat_trace = xp.vecdot(W.reshape(b, -1), values.reshape(b, -1))
+    by_weight = Derivative(flat_trace[:, None], (values @ alpha).mT[..., None])
 
-    moments = slopes @ (alpha.T[:, :, None] * powers)
-    moved = z * (2 * moments[:, :, 1 : d + 1] - z * moments[:, :, :1]) - moments[:, :, d + 1 :]
-    products = xp.concat([(values @ alpha).T[:, :, None], moved], axis=2)
-    return xp.concat([by_weight, by_stretch]), products
+    powers = xp.concat([xp.ones_like(z[..., :1]), z, z * z], axis=-1)
+    sums = (W * slopes) @ powers[..., : d + 1]
+    traces = 2 * xp.sum(z * (sums[..., 1:] - z * sums[..., :1]), axis=1)
+    z, moments = z[:, None], slopes[:, None] @ (alpha.mT[..., None] * powers[:, None])
+    products = z * (2 * moments[..., 1 : d + 1] - z * moments[..., :1]) - moments[..., d + 1 :]
+    return by_weight, Derivative(traces, products)
+
+
+@singledispatch
+def values(a: Array, b: Array | None, kernel: Stationary) -> Array:
+    """Give a kernel's values between the rows of a and b, or of two stacks."""
+    backend, b = backend_of(a), a if b is None else b
+    stretches = backend.xp.astype(backend.constant(kernel.stretch), a.dtype, copy=False)
+    first, *rest = (
+        float(weight) * profile(kernel.name, backend.squared_distances(a * stretch, b * stretch))
+        for weight, stretch in zip(kernel.weights, stretches, strict=True)
+    )
+    return sum(rest, first)
+
+
+@values.register(np.ndarray)
+def _fused_values(a: np.ndarray, b: np.ndarray | None, kernel: Stationary) -> np.ndarray:
+    other, order = a if b is None else b, ORDERS[kernel.name]
+    out = np.zeros((*a.shape[:-1], other.shape[-2]), a.dtype)
+    for i in np.ndindex(a.shape[:-2]):
+        for weight, stretch in zip(kernel.weights, kernel.stretch.astype(a.dtype), strict=True):
+            rows = np.multiply(a[i], stretch, order="C")
+            columns = np.multiply(other[i].T, stretch[:, None], order="C")
+            fused.add_term(order, weight, rows, columns, b is None, out[i], out[i][:0])
+        if b is None:
+            mirror(out[i])
+    return out
+
+
+@singledispatch
+def values_and_slopes(z: Array, name: str, weight: float) -> tuple[Array, Array]:
+    """Give one term's values and slopes among the rows of each block of a stack."""
+    squared = backend_of(z).squared_distances(z, z)
+    return float(weight) * profile(name, squared), float(weight) * slope(name, squared)
+
+
+@values_and_slopes.register(np.ndarray)
+def _fused_values_and_slopes(z: np.ndarray, name: str, weight: float) -> tuple[Array, Array]:
+    shape = (*z.shape[:2], z.shape[1])
+    out = np.zeros(shape), np.empty(shape)
+    for rows, own, slopes in zip(np.ascontiguousarray(z), *out, strict=True):
+        fused.add_term(ORDERS[name], weight, rows, rows.T.copy(), True, own, slopes)
+        mirror(own)
+        mirror(slopes)
+    return out

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from phimap.storage.migrations.common import estimator_from_1
 from phimap.storage.tree import Record
@@ -9,7 +12,91 @@ from phimap.storage.tree import Record
 _GP = """_model _tuned_under _is_flat features_ coef_ kernel_ length_scale_ signal_variance_
     noise_variance_ prior_mean_ log_marginal_likelihood_value_ choices_"""
 
+
+def _estimator(attributes: str, old: Record) -> Record:
+    new = estimator_from_1(old, f"{_GP} {attributes}")
+    if (learned := new.parts["learned"]).pop("tuned_under", None):
+        learned["given"] = _given(new.parts["arguments"], learned)
+    return new
+
+
+def _given(arguments: dict[str, Any], learned: dict[str, Any]) -> Record:
+    """Version 1 kept only a hash of what was given. The fitted values tell what that was."""
+    candidate = learned["model"].parts["settings"].parts["candidate"].parts
+    parameters, features, kernel = (
+        candidate["parameters"],
+        arguments["features"],
+        arguments["kernel"],
+    )
+    is_named = isinstance(candidate["kernel"], str)
+    if not is_named or kernel != "auto" or features == "taylor" or isinstance(features, Record):
+        kernel = candidate["kernel"]
+
+    def value(name: str, is_given: bool) -> Any:
+        return np.atleast_1d(learned[name]) if is_given else None
+
+    def is_fixed(name: str) -> bool:
+        return name in parameters and (parameters[name].parts["ties"] < 0).all()
+
+    noise = value("noise_variance", is_fixed("noise"))
+    parts = {
+        "kernel": kernel,
+        "length_scale": value("length_scale", is_fixed("stretch")),
+        "signal_variance": arguments["signal_variance"],
+        "noise_variance": None if noise is None else noise[0],
+        "prior_mean": value("prior_mean", arguments.get("prior_mean") is not None),
+        "white": _white_term(arguments["kernel"]),
+    }
+    return Record("given", parts)
+
+
+def _white_term(kernel: Any) -> Record | None:
+    if isinstance(kernel, Record) and kernel.kind == "sklearn.Sum":
+        return _white_term(kernel.parts["k1"]) or _white_term(kernel.parts["k2"])
+    return kernel if isinstance(kernel, Record) and kernel.kind == "sklearn.WhiteKernel" else None
+
+
+def _candidate(old: Record) -> Record:
+    """Version 1 had one vector: the noise, then each term's weight and inverse length scales."""
+    parts = dict(old.parts)
+    theta, (low, high), ties = parts.pop("theta"), parts.pop("bounds").T, parts.pop("ties")
+    places = {"noise": np.array(0), "theta": np.arange(1, len(theta))}
+    if isinstance(parts["kernel"], str):
+        inputs = parts["inputs"].parts
+        added = 0 if inputs["directions"] is None else inputs["directions"].shape[1]
+        terms = places.pop("theta").reshape(-1, 1 + len(inputs["scaling"].parts["scale"]) + added)
+        places |= {"weights": terms[:, 0], "stretch": terms[:, 1:]}
+    arrays = {"log": theta, "low": low, "high": high, "ties": ties}
+    parts["parameters"] = {
+        name: Record("parameter", {key: np.array(array[at]) for key, array in arrays.items()})
+        for name, at in places.items()
+    }
+    return Record(old.kind, parts)
+
+
+def _model(old: Record) -> Record:
+    """Version 1 stored a posterior. What settles one is the rows and their evidence."""
+    parts = dict(old.parts)
+    posterior = parts.pop("posterior")
+    rows, weights = posterior.parts.get("rows"), posterior.parts.get("weights")
+    if posterior.kind != "local_posterior":
+        rows = Record("row_store", {"parts": () if rows is None else (rows,), "indexes": None})
+    return Record(
+        old.kind, parts | {"rows": rows, "evidence": weights and weights.parts["evidence"]}
+    )
+
+
+def _renamed(kind: str, old: Record, **names: str) -> Record:
+    return Record(kind, {names.get(name, name): part for name, part in old.parts.items()})
+
+
 FROM_1: dict[str, Callable[[Record], Record]] = {
-    "GPRegressor": partial(estimator_from_1, attributes=f"{_GP} _calibration outliers_"),
-    "GPClassifier": partial(estimator_from_1, attributes=f"{_GP} classes_ _link"),
+    "GPRegressor": partial(_estimator, "_calibration outliers_"),
+    "GPClassifier": partial(_estimator, "classes_ _link"),
+    "candidate": _candidate,
+    "model": _model,
+    "kept": partial(_renamed, "row_store"),
+    "mark": partial(_renamed, "snapshot"),
+    "calibration": partial(_renamed, "calibration", least="low", reach="high"),
+    "link": partial(_renamed, "link", reach="high"),
 }

@@ -2,23 +2,23 @@
 
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
-from phimap.gp.calibration import Calibration
-from phimap.gp.candidates import Candidate
+from phimap.gp.calibration.link import Link
+from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
-from phimap.gp.exact import ExactPosterior
 from phimap.gp.input_map import InputMap, Warp
-from phimap.gp.kept import Kept
-from phimap.gp.link import Link
-from phimap.gp.local import LocalPosterior
 from phimap.gp.model import Model, Snapshot
-from phimap.gp.posterior import Evidence, LinearPosterior, Observed, Weights
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.store import RowStore
+from phimap.gp.posteriors.weights import Evidence
 from phimap.gp.regressor import GPRegressor
-from phimap.gp.settings import Settings
+from phimap.gp.settings import Given, Settings
+from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.parameters import Parameter
 from phimap.storage.schema import estimator, record
 
 _GP = {
     "model": "_model",
-    "tuned_under": "_tuned_under",
+    "given": "_given",
     "is_flat": "_is_flat",
     "features": "features_",
     "coef": "coef_",
@@ -31,33 +31,37 @@ _GP = {
     "choices": "choices_",
 }
 
+
+def _row_store(parts: tuple[Observed, ...], indexes: tuple[Index, ...] | None) -> RowStore:
+    return RowStore(
+        parts, tuple(Index.of(part.z) for part in parts) if indexes is None else indexes
+    )
+
+
 SCHEMAS = {
     "GPRegressor": estimator(GPRegressor, **_GP, calibration="_calibration", outliers="outliers_"),
     "GPClassifier": estimator(GPClassifier, **_GP, classes="classes_", link="_link"),
     "warp": record(Warp, "columns", start="c", length="c", bend="c", scale="c"),
     "input_map": record(InputMap, "scaling", "warp", "directions", "stretch"),
-    "candidate": record(Candidate, "inputs", "kernel", "ties", "unit", theta="p", bounds="pb"),
+    "given": record(
+        Given, "kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean", "white"
+    ),
+    "parameter": record(Parameter, "log", "low", "high", "ties"),
+    "candidate": record(Candidate, "inputs", "kernel", "parameters", "unit"),
     "settings": record(Settings, "inputs", "kernel", "noise", "candidate", mean="T", amplitude="T"),
     "observed": record(Observed, z="nW", Y="nT", noise="n"),
     "index": record(Index, "members", rows="nW"),
-    "kept": record(Kept, "parts", "indexes"),
+    "row_store": record(RowStore, "parts", "indexes", build=_row_store),
     "evidence": record(Evidence, "deviance", precision="MM", shift="MT"),
     # Factorisations are large, and quick to repeat.
-    "weights": record(Weights, "evidence", build=Weights.of),
-    "exact_posterior": record(
-        ExactPosterior,
-        "kernel",
-        "rows",
-        build=lambda **of: ExactPosterior.fit(**of, engine=Engine()),
-    ),
-    "linear_posterior": record(LinearPosterior, "basis", "weights", "add_residual"),
-    "local_posterior": record(LocalPosterior, "basis", "weights", "rows", "n_neighbors"),
     "model": record(
-        Model, "settings", "basis", "correction", "n_neighbors", "posterior", "log_offset"
+        Model,
+        *("settings", "basis", "correction", "n_neighbors", "rows", "evidence", "log_offset"),
+        build=lambda **parts: Model(**parts).conditioned(Engine()),
     ),
-    "mark": record(Snapshot, "n_rows", "evidence", "log_offset"),
+    "snapshot": record(Snapshot, "n_rows", "evidence", "log_offset"),
     "calibration": record(
-        Calibration, "noise", "typical", "least", "reach", parameters="Tp", scores="nT"
+        Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"
     ),
-    "link": record(Link, "noise", "typical", "reach", coefficients="p"),
+    "link": record(Link, "noise", "typical", "high", coefficients="p"),
 }

@@ -11,20 +11,20 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from phimap.gp.factor import NOISE_FLOOR
-from phimap.gp.posterior import N_WINDOWS, Moments
+from phimap.gp.posteriors.base import N_WINDOWS, Moments
 
 # Parameters: logs of the constant and of each window's share, their exponent, the variance's.
 _START = np.array([np.log(0.3), *np.log([0.05, 0.15, 0.25, 0.25]), 1.0, 0.0])
-_FIRMNESS = np.array([0.25, *[0.5] * N_WINDOWS, 20.0, 20.0])
+_PRIOR_PRECISION = np.array([0.25, *[0.5] * N_WINDOWS, 20.0, 20.0])
 _BOUNDS = [(-20, 20)] * (N_WINDOWS + 1) + [(0, 1.5), (-0.8, 1)]
 
 
-def trust(novelty: np.ndarray, reach: float) -> np.ndarray:
-    """Give how far held-out rows speak for each query: 1 up to their `reach`, 0 at the prior."""
-    reach = max(reach, NOISE_FLOOR)
-    beyond = np.maximum(novelty, reach)
-    to_prior = np.maximum(1 - (beyond - reach) / max(1 - reach, 1e-9), 0)
-    return (reach / beyond * to_prior)[:, None]
+def held_out_share(novelty: np.ndarray, high: float) -> np.ndarray:
+    """Give how far held-out rows speak for each query: 1 up to their `high`, 0 at the prior."""
+    high = max(high, NOISE_FLOOR)
+    beyond = np.maximum(novelty, high)
+    to_prior = np.maximum(1 - (beyond - high) / max(1 - high, 1e-9), 0)
+    return (high / beyond * to_prior)[:, None]
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Calibration:
     parameters: np.ndarray  # (t, windows + 3)
     noise: float
     typical: float  # the held-out rows' median variance, with noise
-    least: float  # and their lowest and 99th percentile variance of the function
-    reach: float
+    low: float  # and their lowest and 99th percentile variance of the function
+    high: float
     scores: np.ndarray  # (held-out rows, t)  sorted absolute standardised errors
 
     @classmethod
@@ -46,21 +46,23 @@ class Calibration:
         cls, held: Moments, Y: np.ndarray, own_noise: np.ndarray, noise: float
     ) -> "Calibration":
         """Fit by the normal likelihood of held-out targets, whose noise variances are given."""
-        least, middle, reach = np.percentile(held.variance, [0, 50, 99])
+        low, middle, high = np.percentile(held.variance, [0, 50, 99])
         noise = max(noise, NOISE_FLOOR)
         squares = (Y - held.mean) ** 2 / (held.variance + own_noise)[:, None]
-        level = np.log((held.variance.clip(least, reach) + noise) / (middle + noise))
+        level = np.log((held.variance.clip(low, high) + noise) / (middle + noise))
         parameters = np.array(
-            [_fit_one(held.surprise[:, t], level, squares[:, t]) for t in range(Y.shape[1])]
+            [_fit_one(held.local_errors[:, t], level, squares[:, t]) for t in range(Y.shape[1])]
         )
-        scores = np.sqrt(squares / np.exp(_log_factor(parameters, held.surprise, level[:, None])))
-        return cls(parameters, noise, middle + noise, least, reach, np.sort(scores, axis=0))
+        scores = np.sqrt(
+            squares / np.exp(_log_factor(parameters, held.local_errors, level[:, None]))
+        )
+        return cls(parameters, noise, middle + noise, low, high, np.sort(scores, axis=0))
 
     def factor(self, moments: Moments) -> np.ndarray:
         """Give the multiple of each query's variance: (q, t)."""
-        level = np.log((moments.variance.clip(self.least, self.reach) + self.noise) / self.typical)
-        full = np.exp(_log_factor(self.parameters, moments.surprise, level[:, None]))
-        share = trust(moments.variance, self.reach)
+        level = np.log((moments.variance.clip(self.low, self.high) + self.noise) / self.typical)
+        full = np.exp(_log_factor(self.parameters, moments.local_errors, level[:, None]))
+        share = held_out_share(moments.variance, self.high)
         return share * full + (1 - share)
 
     def half_width(self, moments: Moments, level: float) -> np.ndarray:
@@ -70,25 +72,25 @@ class Calibration:
         seen = min(level, 1 - 2 / (n + 1))
         normal, normal_seen = norm.ppf([(1 + level) / 2, (1 + seen) / 2])
         held = np.quantile(self.scores, seen, axis=0, method="weibull") * normal / normal_seen
-        return normal + trust(moments.variance, self.reach) * (held - normal)
+        return normal + held_out_share(moments.variance, self.high) * (held - normal)
 
 
-def _log_factor(parameters: np.ndarray, surprise: np.ndarray, level: np.ndarray) -> np.ndarray:
+def _log_factor(parameters: np.ndarray, local_errors: np.ndarray, level: np.ndarray) -> np.ndarray:
     shares = np.exp(parameters[..., :-2])
-    blend = shares[..., 0] + np.vecdot(surprise, shares[..., 1:])
+    blend = shares[..., 0] + np.vecdot(local_errors, shares[..., 1:])
     return parameters[..., -2] * np.log(blend) + parameters[..., -1] * level
 
 
-def _fit_one(surprise: np.ndarray, level: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    terms = np.column_stack([np.ones_like(level), surprise])
+def _fit_one(local_errors: np.ndarray, level: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    terms = np.column_stack([np.ones_like(level), local_errors])
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        log_factor = _log_factor(parameters, surprise, level)
+        log_factor = _log_factor(parameters, local_errors, level)
         scaled = squares * np.exp(-log_factor)
         parts = terms * np.exp(parameters[:-2])
         blend = parts.sum(axis=1)
         slopes = np.column_stack([parameters[-2] * parts / blend[:, None], np.log(blend), level])
-        pull = _FIRMNESS * (parameters - _START)
+        pull = _PRIOR_PRECISION * (parameters - _START)
         loss = (log_factor + scaled).sum() + pull @ (parameters - _START)
         return loss / len(level), ((1 - scaled) @ slopes + 2 * pull) / len(level)
 

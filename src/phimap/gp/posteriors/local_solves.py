@@ -1,12 +1,14 @@
 """One small GP on the residual for each query, given its neighbours: plain, and fused."""
 
-from typing import Any, NamedTuple, TypeGuard
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from phimap.compute.backend import NUMPY, Array, Backend, backend_of
+from phimap.compute.backend import Array, Backend, backend_of
 from phimap.compute.blas import potrf, syrk, trtri
 from phimap.compute.jit import fused
+from phimap.features.base import Basis, residual_matrix
 from phimap.gp.factor import (
     JITTERS,
     add_to_diagonal,
@@ -14,8 +16,7 @@ from phimap.gp.factor import (
     not_positive_definite,
     report_jitter,
 )
-from phimap.gp.posterior import WITNESSES
-from phimap.kernels.base import Kernel
+from phimap.gp.posteriors.base import N_LOCAL_ERRORS
 from phimap.kernels.fused import add_term
 from phimap.kernels.stationary import ORDERS, Stationary
 
@@ -38,21 +39,25 @@ class Solves(NamedTuple):
     errors: Array  # (q, j, t)  squared standardised leave-one-out errors of the last j neighbours
 
 
-def _is_fused(kernel: Kernel, backend: Backend) -> TypeGuard[Stationary]:
-    return backend.has_fused_kernels and isinstance(kernel, Stationary)
+class Solver(NamedTuple):
+    """A way to solve for each row of members: k neighbours from the farthest in, then the query."""
+
+    solve: Callable[[Any, Region, Array], Solves]  # of a basis, a region and members
+    bytes_a_query: Callable[[int, int], int]  # with k neighbours and m features
 
 
-def bytes_a_query(kernel: Kernel, backend: Backend, k: int, m: int) -> int:
-    """Give the memory that `solve` takes for each query, with k neighbours and m features."""
-    return 160 * m if _is_fused(kernel, backend) else 64 * k * (m + 2 * k)
+def solver_for(basis: Basis, backend: Backend) -> Solver:
+    """Give the fastest solver that suits a kernel and a backend."""
+    if (type(basis.kernel), type(backend)) == (Stationary, Backend):
+        return Solver(solve_fused, lambda k, m: 160 * m)
+    return Solver(solve_plain, lambda k, m: 64 * k * (m + 2 * k))
 
 
-def solve(kernel: Kernel, region: Region, members: Array) -> Solves:
-    """Solve for each row of `members`: k neighbours from the farthest in, then the query."""
-    if not _is_fused(kernel, backend_of(region.z)):
-        return solve_plain(kernel, region, members)
+def solve_fused(basis: Any, region: Region, members: np.ndarray) -> Solves:
+    """Solve for a named kernel in main memory, one query at a time."""
+    kernel = basis.kernel
     q, k = len(members), members.shape[1] - 1
-    errors = np.empty((q, min(k, WITNESSES), region.residuals.shape[1]))
+    errors = np.empty((q, min(k, N_LOCAL_ERRORS), region.residuals.shape[1]))
     out = Solves(np.empty((q, k)), np.empty(q), np.empty((q, region.phi.shape[1])), errors)
     terms = ORDERS[kernel.name], kernel.weights, kernel.stretch
     jitter = _solve_fused(*terms, *region, members, np.array(JITTERS), *out)
@@ -62,19 +67,17 @@ def solve(kernel: Kernel, region: Region, members: Array) -> Solves:
     return out
 
 
-def solve_plain(kernel: Kernel, region: Region, members: Array) -> Solves:
+def solve_plain(basis: Basis, region: Region, members: Array) -> Solves:
     """Do the same for any kernel and backend, on a stack of all the queries' matrices."""
     backend = backend_of(region.z)
     xp, near, z, phi = backend.xp, members[:, :-1], region.z[members], region.phi[members]
-    r = backend.subtract_outer(
-        np.stack(list(map(kernel, z))) if backend is NUMPY else kernel(z), phi
-    )
+    r = residual_matrix(basis, z, phi)
     lower = factorise(add_to_diagonal(r[:, :-1, :-1], region.noise[near]))
     half = backend.solve_lower(lower, xp.concat([r[:, :-1, -1:], region.residuals[near]], axis=2))
     solved = backend.solve_lower(lower, half, transposed=True)
-    gains, alpha = solved[:, :, 0], solved[:, -WITNESSES:, 1:]
+    gains, alpha = solved[:, :, 0], solved[:, -N_LOCAL_ERRORS:, 1:]
     # The last rows' part of R⁻¹ needs only the last corner of the factor.
-    corner = backend.invert_lower(lower[:, -WITNESSES:, -WITNESSES:])
+    corner = backend.invert_lower(lower[:, -N_LOCAL_ERRORS:, -N_LOCAL_ERRORS:])
     return Solves(
         gains,
         r[:, -1, -1] - xp.vecdot(half[:, :, 0], half[:, :, 0]),
@@ -130,10 +133,10 @@ def _solve_fused(
     errors: Any,
 ) -> float:
     """Fill the last four arrays. Give the largest jitter that was needed, or NaN if none did."""
-    k, m, n_witnesses = gains.shape[1], phi.shape[1], errors.shape[1]
-    first = k - n_witnesses
+    k, m, n_errors = gains.shape[1], phi.shape[1], errors.shape[1]
+    first = k - n_errors
     gathered, r, alpha = np.empty((k + 1, m)), np.empty((k + 1, k + 1)), np.empty(k)
-    corner = np.empty((n_witnesses, n_witnesses))
+    corner = np.empty((n_errors, n_errors))
     worst = 0.0
     for q in range(len(members)):
         rows, a = members[q], gains[q]
@@ -166,7 +169,7 @@ def _solve_fused(
             for f in range(m):
                 psi[q, f] -= gain * gathered[i, f]
 
-        for i in range(n_witnesses):
+        for i in range(n_errors):
             for j in range(i + 1):
                 corner[i, j] = r[first + i, first + j]
         trtri(corner)
@@ -174,9 +177,9 @@ def _solve_fused(
             for i in range(k):
                 alpha[i] = residuals[rows[i], target]
             _forward(r, alpha)
-            for j in range(n_witnesses):
+            for j in range(n_errors):
                 value, precision = 0.0, 0.0
-                for i in range(j, n_witnesses):
+                for i in range(j, n_errors):
                     value += corner[i, j] * alpha[first + i]
                     precision += corner[i, j] ** 2
                 errors[q, j, target] = value * value / precision

@@ -6,48 +6,42 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array
 
-from phimap.compute.backend import NUMPY, Searcher
+from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import split_rows
-from phimap.features.base import Basis
-from phimap.gp.kept import Kept
-from phimap.gp.local_solves import Region, Solves, bytes_a_query, solve
-from phimap.gp.posterior import Moments, Weights, summarise
+from phimap.gp.posteriors.base import Moments, average_errors
+from phimap.gp.posteriors.local_solves import Region, Solves, solver_for
+from phimap.gp.posteriors.store import RowStore
+from phimap.gp.posteriors.weights import ByWeights
 
 MAX_JOINT_NEIGHBOURS = 100_000
 _QUERIES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class LocalPosterior:
+class LocalPosterior(ByWeights):
     """Keeps the rows but not their features, which are recomputed for each region of queries."""
 
-    basis: Basis
-    weights: Weights
-    rows: Kept
+    rows: RowStore
     n_neighbors: int
     skipped: int = 0  # nearest rows to pass over: 1 lets training rows pose as queries
 
-    @property
-    def log_likelihood(self) -> float:
-        """The log density of the training targets, with the blocks' residuals independent."""
-        return self.weights.log_likelihood
-
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
-        backend = engine.backend
-        out = Moments.empty(len(z), self.weights.mean.shape[1])
+        xp, out = (
+            engine.backend.xp,
+            Moments.empty(len(z), self.weights.mean.shape[1], engine.backend),
+        )
 
-        def store(queries: np.ndarray, _: np.ndarray, mean: np.ndarray, solves: Solves) -> None:
+        def store(queries: Array, _: Array, mean: Array, solves: Solves) -> None:
             out.mean[queries] = mean
             if variance:
                 root = self.weights.whiten(solves.psi)
-                total = backend.xp.clip(solves.variance, 0, None) + backend.xp.vecdot(root, root)
-                out.variance[queries] = backend.to_numpy(total)
-                out.surprise[queries] = summarise(backend.to_numpy(solves.errors)[:, ::-1])
+                out.variance[queries] = xp.clip(solves.variance, 0, None) + xp.vecdot(root, root)
+                out.local_errors[queries] = average_errors(xp.flip(solves.errors, axis=1))
 
         self._solve(z, engine, store)
-        return out
+        return out.to_numpy()
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors.
@@ -56,7 +50,8 @@ class LocalPosterior:
         that of ``f(Q) - G y`` under the prior, with θ's share ``ΨΨᵀ`` replaced by ``Ψ A⁻¹ Ψᵀ``.
         """
         q, k, kernel = len(z), self.n_neighbors, self.basis.kernel
-        used = np.unique(self._neighbours(z, engine.backend.searcher(self.rows.indexes), engine))
+        to_numpy = engine.backend.to_numpy
+        used = np.unique(to_numpy(self._neighbours(engine.backend.asarray(z), engine)))
         if len(used) > MAX_JOINT_NEIGHBOURS:
             raise ValueError(
                 f"These {q:,} queries have {len(used):,} different neighbours; the limit for a "
@@ -69,10 +64,10 @@ class LocalPosterior:
         columns[:, k] = len(used) + np.arange(q)
         psi = np.empty((q, self.basis.size))
 
-        def store(queries: np.ndarray, near: np.ndarray, _: np.ndarray, solves: Solves) -> None:
-            columns[queries, :k] = np.searchsorted(used, near)
-            gains[queries, :k] = engine.backend.to_numpy(solves.gains)
-            psi[queries] = engine.backend.to_numpy(solves.psi)
+        def store(queries: Array, near: Array, _: Array, solves: Solves) -> None:
+            queries = to_numpy(queries)
+            columns[queries, :k] = np.searchsorted(used, to_numpy(near))
+            gains[queries, :k], psi[queries] = to_numpy(solves.gains), to_numpy(solves.psi)
 
         self._solve(z, engine, store)
         places = np.arange(q).repeat(k + 1), columns.ravel()
@@ -89,74 +84,76 @@ class LocalPosterior:
             total[touched] += G[:, part][touched] @ half.T
         return (total + total.T) / 2
 
-    def _neighbours(self, z: np.ndarray, search: Searcher, engine: Engine) -> np.ndarray:
+    def _neighbours(self, z: Array, engine: Engine) -> Array:
         """Give each query's neighbours, the nearest last."""
-        parts = engine.slices(len(z), 16 * self.n_neighbors, 256)
-        k = self.n_neighbors + self.skipped
-        found = engine.map(lambda part: search(z[part], k), parts)
-        return np.vstack(list(found))[:, self.skipped :][:, ::-1]
+        backend, k = engine.backend, self.n_neighbors + self.skipped
+        parts = engine.slices(len(z), 16 * k * (1 + z.shape[1]), 256)
+        found = engine.map(lambda part: backend.nearest(self.rows.indexes, z[part], k), parts)
+        return backend.xp.flip(backend.xp.concat(list(found))[:, self.skipped :], axis=1)
 
-    def _regions(self, z: np.ndarray, engine: Engine) -> Iterator[tuple[np.ndarray, ...]]:
-        """Yield groups of near queries, all their neighbours, and each one's places among those.
+    def _regions(self, z: np.ndarray, engine: Engine) -> Iterator[tuple[Array, ...]]:
+        """Yield near queries' numbers and rows, their neighbours, and each one's places in those.
 
         A group is as large as the memory for the neighbours' features allows.
         """
+        backend = engine.backend
         most_rows = engine.memory * 0.7 // (8 * (self.basis.size + z.shape[1]))
         most_queries = max(1, engine.memory // (160 * self.n_neighbors))
-        order = np.concatenate(split_rows(z, min(most_queries, _QUERIES_AT_ONCE)))
-        search = engine.backend.searcher(self.rows.indexes)
+        order = np.concatenate(
+            split_rows(z, min(most_queries, _QUERIES_AT_ONCE * backend.batch_factor))
+        )
+        order, rows = backend.asarray(order), backend.asarray(z)
         for start in range(0, len(z), most_queries):
             queries = order[start : start + most_queries]
-            pending = [(queries, self._neighbours(z[queries], search, engine))]
+            pending = [(queries, self._neighbours(rows[queries], engine))]
             while pending:
                 queries, near = pending.pop()
                 used, places = _distinct(near, len(self.rows))
                 if len(used) + len(queries) > most_rows and (half := len(queries) // 2):
                     pending += [(queries[half:], near[half:]), (queries[:half], near[:half])]
                 else:
-                    yield queries, used, places
+                    yield queries, rows[queries], used, places
 
-    def _region(self, used: np.ndarray, z: np.ndarray, engine: Engine) -> Region:
+    def _region(self, used: Array, z: Array, engine: Engine) -> Region:
         backend, rows = engine.backend, self.rows.take(used)
-        points = backend.asarray(np.vstack([rows.z, z]))
-        shape = len(points), self.basis.size
-        phi = backend.xp.empty(shape, dtype=points.dtype, device=points.device)
-        residuals = backend.asarray(np.vstack([rows.Y, np.zeros((len(z), rows.Y.shape[1]))]))
+        points, zeros = backend.xp.concat([rows.z, z]), backend.zeros((len(z), rows.Y.shape[1]))
+        phi = backend.zeros((len(points), self.basis.size))
+        residuals = backend.xp.concat([rows.Y, zeros])
 
         def fill(part: slice) -> None:
             phi[part] = self.basis(points[part])
-            residuals[part] -= phi[part] @ backend.asarray(self.weights.mean)
+            residuals[part] -= phi[part] @ backend.constant(self.weights.mean)
 
         engine.each(fill, engine.slices(len(points), 160 * self.basis.size, 512))
-        return Region(points, phi, residuals, backend.asarray(np.r_[rows.noise, np.zeros(len(z))]))
+        return Region(points, phi, residuals, backend.xp.concat([rows.noise, zeros[:, 0]]))
 
     def _solve(self, z: np.ndarray, engine: Engine, store: Callable[..., None]) -> None:
         """Call ``store(queries, neighbours, means, solves)``, in threads, until all are done."""
-        backend = engine.backend
+        xp, solver = engine.backend.xp, solver_for(self.basis, engine.backend)
 
-        def solve_region(queries: np.ndarray, used: np.ndarray, places: np.ndarray) -> None:
-            region = self._region(used, z[queries], engine)
-            members = np.column_stack([places, len(used) + np.arange(len(queries))])
+        def solve_region(queries: Array, rows: Array, used: Array, places: Array) -> None:
+            region = self._region(used, rows, engine)
+            own = len(used) + xp.arange(len(queries), device=places.device)
+            members = xp.concat([places, own[:, None]], axis=1)
 
             def one(part: slice) -> None:
-                rows = backend.asarray(members[part])
-                solves = solve(self.basis.kernel, region, rows)
-                local = (solves.gains[:, None] @ region.residuals[rows[:, :-1]])[:, 0]
-                mean = backend.to_numpy(local - region.residuals[rows[:, -1]])
+                solves = solver.solve(self.basis, region, members[part])
+                local = (solves.gains[:, None] @ region.residuals[places[part]])[:, 0]
+                mean = local - region.residuals[own[part]]
                 store(queries[part], used[places[part]], mean, solves)
 
-            each = bytes_a_query(self.basis.kernel, backend, self.n_neighbors, self.basis.size)
-            parts = engine.slices(len(queries), each, _QUERIES_AT_ONCE)
-            engine.each(one, parts, "Predicting")
+            each = solver.bytes_a_query(self.n_neighbors, self.basis.size)
+            engine.each(one, engine.slices(len(queries), each, _QUERIES_AT_ONCE), "Predicting")
 
         for group in self._regions(z, engine):
             solve_region(*group)
 
 
-def _distinct(numbers: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give what ``np.unique`` and its inverse give for numbers below n; for many, with no sort."""
-    if 20 * numbers.size < n:
-        return np.unique(numbers, return_inverse=True)
-    is_used = np.zeros(n, bool)
+def _distinct(numbers: Array, n: int) -> tuple[Array, Array]:
+    """Give the distinct numbers below n, and each one's place in them; for many, with no sort."""
+    xp = backend_of(numbers).xp
+    if 20 * numbers.shape[0] * numbers.shape[1] < n:
+        return xp.unique_inverse(numbers)
+    is_used = xp.zeros(n, dtype=xp.bool, device=numbers.device)
     is_used[numbers] = True
-    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[numbers]
+    return xp.nonzero(is_used)[0], (xp.cumsum(is_used, 0) - 1)[numbers]

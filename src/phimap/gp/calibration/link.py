@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from phimap.gp.calibration import trust
+from phimap.gp.calibration.variances import held_out_share
 
 # A regressed indicator is already a probability, but one that can stray past 0: start from it.
 _START = np.array([1.0, 0.0, 0.0, 0.0])
-_LEAST = 0.02
-_FIRMNESS = 0.02
+_LEAST_PROBABILITY = 0.02
+_PRIOR_PRECISION = 0.02
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Link:
     coefficients: np.ndarray
     noise: float
     typical: float = 1.0  # the held-out rows' median variance, with noise
-    reach: float = 1.0  # and their 99th percentile variance of the function
+    high: float = 1.0  # and their 99th percentile variance of the function
 
     @classmethod
     def untrained(cls, noise: float) -> "Link":
@@ -36,16 +36,16 @@ class Link:
         self, means: np.ndarray, variance: np.ndarray, labels: np.ndarray, weights: np.ndarray
     ) -> "Link":
         """Give the link of least log loss on held-out rows."""
-        middle, reach = np.percentile(variance, [50, 99])
-        link = replace(self, typical=middle + self.noise, reach=reach)
+        middle, high = np.percentile(variance, [50, 99])
+        link = replace(self, typical=middle + self.noise, high=high)
         terms, weights = link._terms(means, variance), weights / weights.mean()
         truth = np.eye(means.shape[1])[labels]
 
         def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             log_p, pull = log_softmax(terms @ coefficients, axis=1), coefficients - _START
-            loss = -weights @ np.vecdot(truth, log_p) + _FIRMNESS * pull @ pull
+            loss = -weights @ np.vecdot(truth, log_p) + _PRIOR_PRECISION * pull @ pull
             slope = np.tensordot(weights[:, None] * (np.exp(log_p) - truth), terms, 2)
-            return loss, slope + 2 * _FIRMNESS * pull
+            return loss, slope + 2 * _PRIOR_PRECISION * pull
 
         best = minimize(objective, _START, jac=True, method="BFGS", options={"gtol": 1e-8})
         return replace(link, coefficients=best.x)
@@ -54,10 +54,10 @@ class Link:
         """Give the classes' probabilities."""
         fitted = softmax(self._terms(means, variance) @ self.coefficients, axis=1)
         plain = np.maximum(means, 1e-6)
-        share = trust(variance, self.reach)
+        share = held_out_share(variance, self.high)
         return share * fitted + (1 - share) * plain / plain.sum(axis=1, keepdims=True)
 
     def _terms(self, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        level = np.log((np.minimum(variance, self.reach) + self.noise) / self.typical)
-        clipped = np.log(np.maximum(means, _LEAST))
+        level = np.log((np.minimum(variance, self.high) + self.noise) / self.typical)
+        clipped = np.log(np.maximum(means, _LEAST_PROBABILITY))
         return np.stack([clipped, means, means * np.abs(means), means * level[:, None]], axis=2)

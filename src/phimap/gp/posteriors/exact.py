@@ -9,15 +9,14 @@ from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 from phimap.features.base import Basis
 from phimap.gp.factor import add_to_diagonal, factorise
-from phimap.gp.posterior import WITNESSES, Moments, Observed, deviance, summarise
-from phimap.kernels.base import Kernel
+from phimap.gp.posteriors.base import N_LOCAL_ERRORS, Moments, Observed, average_errors, deviance
 
 
 @dataclass(frozen=True)
 class ExactPosterior:
     """The GP given all rows at once, with ``C = K + noise``."""
 
-    kernel: Kernel
+    basis: Basis
     rows: Observed
     lower: np.ndarray  # (n, n)  Cholesky factor of C
     alpha: np.ndarray  # (n, t)  C⁻¹ y
@@ -26,52 +25,51 @@ class ExactPosterior:
     errors: np.ndarray  # (n, t)  squared standardised leave-one-out errors
 
     @classmethod
-    def fit(cls, kernel: Kernel, rows: Observed, engine: Engine) -> "ExactPosterior":
+    def fit(cls, basis: Basis, rows: Observed, engine: Engine) -> "ExactPosterior":
         """Condition on the rows."""
         backend = engine.backend
-        z, Y, noise = map(backend.asarray, rows)
-        lower = factorise(add_to_diagonal(kernel(z), noise))
+        z, Y, noise = map(backend.constant, rows)
+        lower = factorise(add_to_diagonal(basis.kernel(z), noise))
         whitened = backend.solve_lower(lower, Y)
         alpha = backend.solve_lower(lower, whitened, transposed=True)
         inverse = backend.invert_lower(lower)
         errors = alpha**2 / backend.xp.einsum("ij,ij->j", inverse, inverse)[:, None]
-        fit = -deviance(whitened, lower.diagonal()) / 2
+        fit = -float(deviance(whitened, lower.diagonal())) / 2
         lower, alpha, errors = map(backend.to_numpy, (lower, alpha, errors))
-        return cls(kernel, rows, lower, alpha, fit, Index.of(rows.z), errors)
+        return cls(basis, rows, lower, alpha, fit, Index.of(rows.z), errors)
 
-    def coefficients(self, basis: Basis) -> np.ndarray:
+    def coefficients(self) -> np.ndarray:
         """Give the posterior mean of θ, ``Φᵀ C⁻¹ y``."""
-        return basis(self.rows.z).T @ self.alpha
+        return self.basis(self.rows.z).T @ self.alpha
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
-        backend, n = engine.backend, len(self.alpha)
-        out = Moments.empty(len(z), self.alpha.shape[1])
+        backend, kernel, n = engine.backend, self.basis.kernel, len(self.alpha)
+        queries, out = backend.asarray(z), Moments.empty(len(z), self.alpha.shape[1], backend)
 
         def fill(part: slice) -> None:
-            queries = backend.asarray(z[part])
-            across = self.kernel(queries, backend.asarray(self.rows.z))
-            out.mean[part] = backend.to_numpy(across @ backend.asarray(self.alpha))
+            across = kernel(queries[part], backend.constant(self.rows.z))
+            out.mean[part] = across @ backend.constant(self.alpha)
             if variance:
                 root = self._whiten(across)
-                left = self.kernel.diagonal(queries) - backend.xp.vecdot(root, root)
-                out.variance[part] = np.maximum(backend.to_numpy(left), 0)
-                near = self.index.nearest(z[part], min(WITNESSES, n))
-                out.surprise[part] = summarise(self.errors[near])
+                left = kernel.diagonal(queries[part]) - backend.xp.vecdot(root, root)
+                out.variance[part] = backend.xp.clip(left, 0, None)
+                near = backend.nearest([self.index], queries[part], min(N_LOCAL_ERRORS, n))
+                out.local_errors[part] = average_errors(backend.constant(self.errors)[near])
 
         engine.each(fill, engine.slices(len(z), 32 * n, 256), "Predicting")
-        return out
+        return out.to_numpy()
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""
-        backend = engine.backend
+        backend, kernel = engine.backend, self.basis.kernel
         queries = backend.asarray(z)
-        root = self._whiten(self.kernel(queries, backend.asarray(self.rows.z)))
-        return backend.to_numpy(backend.subtract_outer(self.kernel(queries), root))
+        root = self._whiten(kernel(queries, backend.constant(self.rows.z)))
+        return backend.to_numpy(backend.subtract_outer(kernel(queries), root))
 
     def _whiten(self, across: Array) -> Array:
         backend = backend_of(across)
-        return backend.solve_rows(backend.asarray(self.lower), across)
+        return backend.solve_rows(backend.constant(self.lower), across)
 
     def cross_predict(self, folds: np.ndarray) -> Moments:
         """Predict each fold from the others, in closed form from ``P = C⁻¹``.
@@ -80,7 +78,7 @@ class ExactPosterior:
         rows' P is the Schur complement.
         """
         P = NUMPY.invert_from_cholesky(self.lower)
-        out = Moments.empty(*self.alpha.shape)
+        out = Moments.empty(len(folds), self.alpha.shape[1], NUMPY)
         for fold in np.unique(folds):
             held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             covariance = NUMPY.invert_from_cholesky(factorise(P[np.ix_(held, held)]))
@@ -92,6 +90,6 @@ class ExactPosterior:
             alpha = self.alpha[rest] - across @ errors
             precision = P.diagonal()[rest] - np.vecdot(across @ covariance, across)
             index = Index.of(self.rows.z[rest])
-            near = index.nearest(self.rows.z[held], min(WITNESSES, len(rest)))
-            out.surprise[held] = summarise((alpha**2 / np.abs(precision)[:, None])[near])
+            near = index.nearest(self.rows.z[held], min(N_LOCAL_ERRORS, len(rest)))
+            out.local_errors[held] = average_errors((alpha**2 / np.abs(precision)[:, None])[near])
         return out

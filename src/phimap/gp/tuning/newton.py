@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from phimap.gp.likelihood import Score
+from phimap.gp.tuning.marginal import Score
 
+# In a log parameter. Longer steps cross plateaus sooner, and overshoot more often.
 _LONGEST_STEP = 2.0
 
 
@@ -32,7 +33,7 @@ def minimise(
         promised = -g @ step - step @ curvature @ step / 2
         step = np.clip(step, -radius, radius)
         if radius == _LONGEST_STEP:
-            jumps, gain = _wake(now)
+            jumps, gain = _score_test(now)
             step, promised = np.where(jumps > 0, jumps, step), promised + gain
         if promised < tolerance or now.loss - 5 * promised > target:
             break
@@ -46,8 +47,8 @@ def minimise(
     return x, now
 
 
-def _wake(now: Score) -> tuple[np.ndarray, float]:
-    """Give jumps for log parameters too small to matter, where the data clearly want them back.
+def _score_test(now: Score) -> tuple[np.ndarray, float]:
+    """Give jumps for log parameters too small to matter, where a score test wants them back.
 
     The gradient by such a logarithm vanishes, but the loss is quadratic in the parameter's square.
     """

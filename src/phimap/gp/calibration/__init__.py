@@ -1,0 +1,1 @@
+"""What held-out rows correct in a posterior: its variances, and its probabilities."""

@@ -1,0 +1,1 @@
+"""Posteriors: what a model says of the function, once it has seen rows."""

@@ -1,0 +1,81 @@
+"""What every posterior takes and gives.
+
+From here on the targets are centred and divided by the signal's deviation, so ``k(z, z) = 1``.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from phimap.compute.backend import Array, Backend, backend_of
+from phimap.compute.engine import Engine
+
+N_LOCAL_ERRORS = 48
+"""How many of a query's nearest rows give their leave-one-out errors to its calibration."""
+
+_WINDOWS = np.exp(-np.arange(N_LOCAL_ERRORS)[:, None] / [1.0, 3.0, 10.0, 40.0])
+N_WINDOWS = _WINDOWS.shape[1]
+
+
+class Observed(NamedTuple):
+    """Training rows as a posterior sees them, or a stack of such blocks."""
+
+    z: Array  # (n, d)
+    Y: Array  # (n, t)
+    noise: Array  # (n,)
+
+    def take(self, which: Array | slice) -> "Observed":
+        """Give some of the rows."""
+        return Observed(*(part[which] for part in self))
+
+    def join(self, *others: "Observed") -> "Observed":
+        """Give these rows followed by others."""
+        return Observed(*map(np.concatenate, zip(self, *others, strict=True)))
+
+
+class Moments(NamedTuple):
+    """What a posterior says of the function at q queries."""
+
+    mean: Array  # (q, t)
+    variance: Array  # (q,)
+    local_errors: Array  # (q, t, windows)  from `average_errors`
+
+    @classmethod
+    def empty(cls, n_queries: int, n_targets: int, backend: Backend) -> "Moments":
+        """Give arrays to be filled."""
+        shape = (n_queries, n_targets, N_WINDOWS)
+        return cls(backend.zeros(shape[:2]), backend.zeros(shape[:1]), backend.zeros(shape) + 1)
+
+    def to_numpy(self) -> "Moments":
+        """Bring the arrays to main memory."""
+        return Moments(*map(backend_of(self.mean).to_numpy, self))
+
+
+class Posterior(Protocol):
+    """The function, given some rows. A posterior is never changed, so threads can share it."""
+
+    @property
+    def log_likelihood(self) -> float:
+        """The log density of the targets that it has seen."""
+
+    def coefficients(self) -> np.ndarray:
+        """Give the posterior mean of θ: (m, t)."""
+
+    def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
+        """Predict each query on its own; without `variance`, only the means."""
+
+    def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
+        """Give the joint covariance of the predictions' errors."""
+
+
+def average_errors(errors: Array) -> Array:
+    """Average squared errors (q, nearest first, t) over windows of growing width: (q, t, w)."""
+    windows = backend_of(errors).constant(_WINDOWS)[: errors.shape[1]]
+    return errors.mT @ (windows / windows.sum(axis=0))
+
+
+def deviance(whitened: Array, deviations: Array) -> Array:
+    """Give ``-2 log N(y | 0, L Lᵀ)`` from ``L⁻¹y`` and the diagonal of L."""
+    xp = backend_of(whitened).xp
+    log_det = xp.sum(xp.log(2 * np.pi * deviations**2))
+    return xp.sum(whitened * whitened) + whitened.shape[-1] * log_det

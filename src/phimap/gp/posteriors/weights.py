@@ -1,0 +1,107 @@
+"""The posterior of the weights θ, from sums over blocks of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from phimap.compute.backend import NUMPY, Array, backend_of, diagonal
+from phimap.compute.engine import Engine
+from phimap.compute.neighbours import split_rows
+from phimap.features.base import Basis, residual_matrix
+from phimap.gp.factor import add_to_diagonal, factorise
+from phimap.gp.posteriors.base import Observed, deviance
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Sums over rows that settle θ. Those of separate blocks add up."""
+
+    precision: Array  # (m, m)  Φᵀ R⁻¹ Φ
+    shift: Array  # (m, t)  Φᵀ R⁻¹ y
+    deviance: float  # -2 log N(y | 0, R), over all targets
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.precision + other.precision,
+            self.shift + other.shift,
+            self.deviance + other.deviance,
+        )
+
+
+def block_evidence(basis: Basis, blocks: Observed, *, corrected: bool) -> Evidence:
+    """Sum a stack of blocks. R is ``r(z, z) + noise`` if `corrected`, and else the noise alone."""
+    (z, Y, noise), backend = blocks, backend_of(blocks.z)
+    phi = basis(z.reshape(-1, z.shape[-1])).reshape(*noise.shape, -1)
+    if corrected:
+        lower = factorise(add_to_diagonal(residual_matrix(basis, z, phi), noise))
+        phi, Y = backend.solve_lower(lower, phi), backend.solve_lower(lower, Y)
+        deviations = diagonal(lower)
+    else:
+        deviations = backend.xp.sqrt(noise)
+        phi, Y = phi / deviations[..., None], Y / deviations[..., None]
+    phi, Y = phi.reshape(-1, phi.shape[-1]), Y.reshape(-1, Y.shape[-1])
+    return Evidence(backend.gram(phi), phi.T @ Y, deviance(Y, deviations))
+
+
+def gather_evidence(basis: Basis, rows: Observed, engine: Engine, *, corrected: bool) -> Evidence:
+    """Sum over all rows. The correction works within blocks of near rows."""
+    backend = engine.backend
+    moved = Observed(*map(backend.asarray, rows))
+
+    def one(stack: Array) -> Evidence:
+        return block_evidence(basis, moved.take(stack), corrected=corrected)
+
+    if corrected:
+        size = min(max(basis.size, 512), 1024)
+        stacks = engine.stacks(split_rows(rows.z, size), 64 * size * (size + basis.size))
+    else:
+        parts = engine.slices(len(rows.z), 32 * basis.size, 2048)
+        stacks = [backend.asarray(np.r_[part][None]) for part in parts]
+    sums = engine.map(one, stacks, "Fitting")
+    total = sum(sums, next(sums))
+    return Evidence(*map(backend.to_numpy, (total.precision, total.shift)), float(total.deviance))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """``θ ~ N(mean, A⁻¹)`` with ``A = I + Φᵀ R⁻¹ Φ``."""
+
+    mean: np.ndarray  # (m, t)
+    lower: np.ndarray  # (m, m)  Cholesky factor of A
+    evidence: Evidence
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "Weights":
+        """Combine the evidence with the prior ``θ ~ N(0, I)``."""
+        lower = factorise(evidence.precision + np.eye(len(evidence.precision)))
+        half = NUMPY.solve_lower(lower, evidence.shift)
+        return cls(NUMPY.solve_lower(lower, half, transposed=True), lower, evidence)
+
+    def whiten(self, psi: Array) -> Array:
+        """Give rows whose inner products are ``ψᵀ A⁻¹ ψ'``; `psi` may be overwritten."""
+        backend = backend_of(psi)
+        return backend.solve_rows(backend.constant(self.lower), psi)
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """The log density of the targets with θ integrated out, by Woodbury's identity."""
+        log_det = 2 * self.mean.shape[1] * np.log(self.lower.diagonal()).sum()
+        return -(self.evidence.deviance - np.vdot(self.evidence.shift, self.mean) + log_det) / 2
+
+
+@dataclass(frozen=True)
+class ByWeights:
+    """What the posteriors that rest on θ share."""
+
+    basis: Basis
+    weights: Weights
+
+    @property
+    def log_likelihood(self) -> float:
+        """The log density of the training targets, with the blocks' residuals independent."""
+        return self.weights.log_likelihood
+
+    def coefficients(self) -> np.ndarray:
+        """Give the posterior mean of θ."""
+        return self.weights.mean

@@ -1,0 +1,1 @@
+"""Learning the settings that the user did not give."""

@@ -1,0 +1,105 @@
+"""A model under trial: its input map, its kind of kernel, and its parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from phimap.gp.input_map import InputMap
+from phimap.gp.tuning.parameters import FIXED, Parameter
+from phimap.kernels.objects import ObjectKernel, is_object
+from phimap.kernels.stationary import Stationary
+
+# For targets and columns of about unit size. Wider bounds admit only what rounding would swamp.
+NOISE_BOUNDS = np.log([1e-11, 1e6])
+WEIGHT_BOUNDS = np.log([1e-8, 1e8])
+STRETCH_BOUNDS = np.log([1e-5, 1e7])
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The parameters are ``"noise"``, and those that the kernel names in its derivatives.
+
+    A named kernel has ``"weights"`` (terms,) and ``"stretch"`` (terms, columns), the inverse length
+    scales. A kernel object has its ``"theta"``.
+    """
+
+    inputs: InputMap
+    kernel: Any  # a name, or a scikit-learn kernel
+    parameters: Mapping[str, Parameter]
+    unit: float  # the variance, in the targets' own units, that counts as 1 here
+
+    @property
+    def noise(self) -> float:
+        """The noise variance."""
+        return float(self.parameters["noise"].value)
+
+    @property
+    def stretch(self) -> Parameter:
+        """A named kernel's inverse length scales."""
+        return self.parameters["stretch"]
+
+    @property
+    def n_free(self) -> int:
+        """The number of values that are tuned."""
+        return sum(len(parameter.moves) for parameter in self.parameters.values())
+
+    @property
+    def shares_scales(self) -> bool:
+        """Whether a named kernel has one tuned length scale for all of several columns."""
+        if is_object(self.kernel):
+            return False
+        ties = self.stretch.ties[0, : len(self.inputs.scaling.scale)]
+        return bool(len(ties) > 1 and ties[0] != FIXED and (ties == ties[0]).all())
+
+    def covariance(self) -> Stationary | ObjectKernel:
+        """Give the kernel on the input map's columns."""
+        if not is_object(self.kernel):
+            return self.named_kernel()
+        theta = self.parameters["theta"].log
+        tuned = self.kernel.clone_with_theta(theta) if len(theta) else self.kernel
+        return ObjectKernel(tuned, self.inputs.scaling.scale, self.unit)
+
+    def named_kernel(self) -> Stationary:
+        """Do so for a candidate that is known to have no kernel object."""
+        return Stationary(self.kernel, self.parameters["weights"].value, self.stretch.value)
+
+    def metric(self, X: np.ndarray) -> np.ndarray:
+        """Give the stretch of each column under which distance tells how far the kernel falls."""
+        return self.covariance().metric(X, self.inputs)
+
+    def with_parameters(self, **parameters: Parameter) -> "Candidate":
+        """Give a copy with some parameters replaced or added."""
+        return replace(self, parameters={**self.parameters, **parameters})
+
+    def with_noise(self, noise: float) -> "Candidate":
+        """Give a copy with this noise variance, unless the user has fixed it."""
+        return self.with_parameters(noise=self.parameters["noise"].at(np.log(noise)))
+
+    def shortened(self, times: float) -> "Candidate":
+        """Give a copy whose length scales are so many times shorter."""
+        return self.with_parameters(stretch=self.stretch.at(self.stretch.log + np.log(times)))
+
+    def without(self, columns: np.ndarray) -> "Candidate":
+        """Give a copy whose kernel ignores some columns for good."""
+        log, ties = self.stretch.log.copy(), self.stretch.ties.copy()
+        log[:, columns], ties[:, columns] = STRETCH_BOUNDS[0], FIXED
+        return self.with_parameters(stretch=replace(self.stretch, log=log, ties=ties))
+
+    def with_own_scales(self) -> "Candidate":
+        """Let the length scales move separately."""
+        return self.with_parameters(stretch=Parameter.of(self.stretch.log, STRETCH_BOUNDS))
+
+    def with_more_columns(self, inputs: InputMap, stretch: np.ndarray) -> "Candidate":
+        """Switch the only term to an input map with more columns, at these inverse scales."""
+        wider = self.stretch.joined(Parameter.of(np.log(stretch)[None], STRETCH_BOUNDS), axis=1)
+        return replace(self.with_parameters(stretch=wider), inputs=inputs)
+
+    def with_second_term(self, weight: float, times: float) -> "Candidate":
+        """Add a term whose length scales are so many times shorter, and tied as the first's are."""
+        added = Parameter.of([np.log(weight)], WEIGHT_BOUNDS)
+        return self.with_parameters(
+            weights=self.parameters["weights"].joined(added, axis=0),
+            stretch=self.stretch.joined(self.shortened(times).stretch, axis=0),
+        )

@@ -1,0 +1,201 @@
+"""Choosing the form of the model: its kernel, its input map and its scales.
+
+The search starts from the simplest model. Each addition must gain more than its parameters would
+by chance, and enough to be worth its time.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from phimap.compute.neighbours import Index
+from phimap.gp.input_map import range_scaled, with_directions, with_warp
+from phimap.gp.settings import Given
+from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.directions import ridge_directions, steepest_directions
+from phimap.gp.tuning.search import Problem, Sample, Stage, Trial
+from phimap.kernels.objects import is_object
+from phimap.kernels.stationary import ORDERS
+
+# More and larger blocks give steadier settings, at a time in step with blocks · rows³.
+ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
+CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
+DIRECTIONS = Stage(64, 288, 384, whole_up_to=2000, tolerance=0)
+FINAL = Stage(48, 288, 384, whole_up_to=2000, tolerance=1e-3)
+
+# Each of these gives up a choice on wide tables, for time that grows with the columns' square.
+_MOST_OWN_SCALES = 2000
+_MOST_COLUMN_TESTS = 64
+_MOST_COLUMNS_TO_COMBINE = 64
+_MOST_PARAMETERS_TO_DOUBLE = 128
+
+# Rows a column. A direction is d parameters fitted outside the likelihood: with fewer rows it
+# fits their noise, and a higher limit leaves oblique targets without it.
+_ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
+# Rows a column, below which each column is tested: above, chance fits too little to repay tests.
+_ROWS_TO_SKIP_COLUMN_TESTS = 30
+# The share of the variance left, above which more starts are tried: time against a missed optimum.
+_UNEXPLAINED = 0.9
+# The penalty of a parameter, in nats: twice Akaike's, which trades small gains for fewer flukes.
+_NATS_A_PARAMETER = 2.0
+
+# What a choice must gain, in nats a row: accuracy against the time that it adds to later steps.
+_GAIN_FOR_KERNEL = 0.001
+_GAIN_FOR_WARP = 0.002
+_GAIN_FOR_TERM = 0.01
+_GAIN_FOR_DIRECTIONS = 0.015
+_GAIN_FOR_MORE_DIRECTIONS = 0.1
+
+
+def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
+    """Settle the form of the model, and bring its parameters near their optimum."""
+    if is_object(given.kernel) or given.length_scale is not None:
+        return _kernel_only(problem.sample(candidate, CHOICES), candidate, given)
+
+    X, sample = problem.rows.X, problem.sample(candidate, ROUGH)
+    starts = [candidate]
+    if given.is_auto and X.shape[1] > 1:
+        starts.append(replace(candidate, inputs=range_scaled(X)))
+    starts = [start.shortened(times) for start in starts for times in (1, 4, 16, 64)]
+    shared, score = sample.improve(sample.likeliest(starts), 6)
+    if X.shape[1] > _MOST_OWN_SCALES:
+        return _kernel_only(problem.sample(shared, CHOICES), shared, given)
+    # Where one shared scale sees only noise, its optimum is anywhere: it may be so long or so short
+    # that no column has a gradient. Look for the few columns that matter from moderate scales too.
+    sees_only_noise = score.squared_error > _UNEXPLAINED * sample.near_variance
+    starts = [shared, *starts[:2]] if sees_only_noise else [shared]
+    trials = [sample.improve(start.with_own_scales(), 6) for start in starts]
+    separate = min(trials, key=lambda trial: trial.score.loss).candidate
+
+    sample = problem.sample(separate, CHOICES)
+    best = sample.improve(separate, 7)
+    if not given.is_auto:
+        return best.candidate
+    attempts: list[Callable[[Sample, Trial], Trial]] = [
+        partial(_fewer_scales, shared=shared),
+        _warped,
+        _combined_columns,
+        _other_kernels,
+    ]
+    if given.signal_variance is None:
+        attempts.append(_second_term)
+    for attempt in problem.engine.track(attempts, "Tuning", len(attempts)):
+        best = attempt(sample, best)
+    return best.candidate
+
+
+def _kernel_only(sample: Sample, candidate: Candidate, given: Given) -> Candidate:
+    """Tune a candidate whose form may change in nothing but the kind of kernel."""
+    best = sample.improve(candidate, 20)
+    return (_other_kernels(sample, best) if given.is_auto else best).candidate
+
+
+def _better_of(
+    sample: Sample, best: Trial, new: Candidate, steps: int, gain: float, uncounted: float = 0
+) -> Trial:
+    """Take `new` if it pays for its parameters, `uncounted` ones too, and `gain` nats a row."""
+    added = new.n_free - best.candidate.n_free + uncounted
+    penalty = max(_NATS_A_PARAMETER * (1 + added), gain * sample.size)
+    trial = sample.improve(new, steps, best.score.loss - penalty / 2)
+    return trial if sample.gain(best, trial) > penalty else best
+
+
+def _fewer_scales(sample: Sample, best: Trial, shared: Candidate) -> Trial:
+    """Drop columns that fit only by chance, or go back to one scale for all."""
+    candidate, d = best.candidate, best.candidate.inputs.width
+    if d == 1:
+        return best
+    penalty, used = _NATS_A_PARAMETER, np.flatnonzero(best.information("stretch") > 0.01)
+    if d > 2 and sample.members.size < _ROWS_TO_SKIP_COLUMN_TESTS * d:
+        penalty = 1 + np.log(d)  # the best of d useless columns gains about log d
+        loss, weakest_first = best.score.loss, used[np.argsort(candidate.stretch.log[0, used])]
+        for columns in np.array_split(weakest_first, np.clip(len(used), 1, _MOST_COLUMN_TESTS)):
+            without = candidate.without(columns)
+            if (new_loss := sample.rate(without).loss) < loss + penalty * len(columns):
+                candidate, loss, used = without, new_loss, np.setdiff1d(used, columns)
+        best = sample.improve(candidate.without(np.setdiff1d(np.arange(d), used)), 6)
+    penalty *= max(len(used), 1)
+    simple = sample.improve(shared, 6, best.score.loss + 2 * penalty + 0.05 * sample.size)
+    # Among columns of one kind, separate scales can raise the likelihood and still predict worse.
+    predicts_better = best.score.squared_error < simple.score.squared_error
+    return best if predicts_better and sample.gain(simple, best) > penalty else simple
+
+
+def _warped(sample: Sample, best: Trial) -> Trial:
+    inputs = with_warp(best.candidate.inputs, sample.problem.rows.X)
+    if inputs is None:
+        return best
+    warped = replace(best.candidate, inputs=inputs)
+    return _better_of(sample, best, warped, 4, _GAIN_FOR_WARP, uncounted=1)
+
+
+def _combined_columns(sample: Sample, best: Trial) -> Trial:
+    """Try more columns: a linear model's prediction, and the model's own steepest directions."""
+    rows = sample.problem.rows
+    n, d = rows.X.shape
+    if not 1 < d <= _MOST_COLUMNS_TO_COMBINE or n < _ROWS_FOR_RIDGE * d:
+        return best
+
+    def steepest(candidate: Candidate) -> np.ndarray:
+        blocks = sample.problem.sample(candidate, DIRECTIONS).blocks(candidate)
+        return steepest_directions(candidate, blocks, min(3, d - 1), sample.problem.engine)
+
+    def widened(trial: Trial, directions: np.ndarray) -> Trial:
+        old = trial.candidate
+        inputs = with_directions(old.inputs, directions, rows.X)
+        stretch = 0.7 * (old.inputs(rows.X) @ directions).std(axis=0) + 1e-300
+        wider = old.shortened(0.8).with_more_columns(inputs, stretch)
+        uncounted = directions.shape[1] * d / 2
+        return _better_of(sample, trial, wider, 4, _GAIN_FOR_DIRECTIONS, uncounted)
+
+    new, linear = best, ridge_directions(best.candidate, rows)
+    if n >= _ROWS_FOR_STEEPEST * d:
+        new = widened(best, np.hstack([linear, steepest(best.candidate)]))
+    if new is best and linear.size:
+        return widened(best, linear)
+    # After a large gain the model sees better, and finds better directions still.
+    if sample.gain(best, new) > _GAIN_FOR_MORE_DIRECTIONS * sample.size:
+        return widened(new, steepest(new.candidate))
+    return new
+
+
+def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Trial:
+    """Walk towards smoother kernels while that gains, or else towards rougher ones."""
+    names, start = list(ORDERS), best
+    at = names.index(start.candidate.kernel)
+    for way in (names[at + 1 :], names[:at][::-1] if rougher else []):
+        for name in way:
+            within_reach = best.score.loss + 0.01 * sample.size
+            trial = sample.improve(replace(best.candidate, kernel=name), 3, within_reach)
+            if sample.gain(best, trial) <= _GAIN_FOR_KERNEL * sample.size:
+                break
+            best = trial
+        if best is not start:
+            break
+    return best
+
+
+def _second_term(sample: Sample, best: Trial) -> Trial:
+    """Try a second term at shorter scales, where one term can only call the detail noise."""
+    candidate, X = best.candidate, sample.problem.rows.X
+    if candidate.n_free > _MOST_PARAMETERS_TO_DOUBLE or len(X) < 20:
+        return best
+    gaps, metric = [], candidate.metric(X)
+    for members, is_near in zip(sample.members[:8], sample.is_near, strict=False):
+        z = candidate.inputs(X[members[is_near]]) * metric
+        gaps.append(np.linalg.norm(z[Index.of(z).nearest(z, 9)[:, -1]] - z, axis=1))
+    spacing = max(np.median(np.concatenate(gaps)), 1e-9)
+
+    unexplained, quieter = best.score.low_variance, candidate.with_noise(candidate.noise / 2)
+    starts = [quieter.with_second_term(unexplained / 2, max(2, s / spacing)) for s in (1, 0.1)]
+    starts.append(candidate.with_second_term(unexplained / 2, 4))
+    two = _better_of(sample, best, sample.likeliest(starts), 12, _GAIN_FOR_TERM)
+    if two is best:
+        return best
+    two = _other_kernels(sample, two, rougher=False)
+    # So many more scales can fit a sample's few odd rows: they must gain on other blocks too.
+    fresh = sample.problem.sample(candidate, FINAL)
+    gain = fresh.gain(fresh.improve(candidate, 0), fresh.improve(two.candidate, 0))
+    return two if gain > _GAIN_FOR_TERM * fresh.size else best
