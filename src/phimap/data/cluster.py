@@ -1,22 +1,82 @@
 """Dask's part: the map over chunks, on the active client if there is one."""
 
+import shutil
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import dask
 import dask.array as da
+import joblib
 import numpy as np
+from dask.system import CPU_COUNT
+
+from phimap.data.frames import to_matrix
 
 _WAVE = 8  # chunks in flight for each thread: enough that few stand idle at the end of a wave
 
 
-def as_array(values: Any) -> Any:
-    """Give a Dask collection as an array whose chunks have known lengths."""
+def as_arrays(collections: list[Any], owner: Any) -> list[Any]:
+    """Give X and its companions as arrays with known chunks, which last as long as `owner`.
+
+    After a merge or a shuffle, each computation of a frame has its rows in another order. So
+    frames are computed once, all together, and kept: by the workers, or else in temporary files.
+    """
+    lazy = {j: _blocks(values) for j, values in enumerate(collections) if _has_no_length(values)}
+    if not lazy:
+        return collections
+    # One task holds a partition of each, so that a lost worker loses them together.
+    together = dask.delayed(_as_numpy, pure=False)
+    parts = [together(dict(zip(lazy, own, strict=True))) for own in zip_longest(*lazy.values())]
+    if _client():
+        parts = list(dask.persist(*parts, optimize_graph=False))
+        layouts = dask.compute(*map(dask.delayed(_layout), parts))
+    else:
+        weakref.finalize(owner, shutil.rmtree, folder := mkdtemp(prefix="phimap-"), True)
+        paths = [Path(folder, str(i)) for i in range(len(parts))]
+        layouts = dask.compute(*map(dask.delayed(_keep), parts, paths), optimize_graph=False)
+        parts = [dask.delayed(joblib.load)(path) for path in paths]
+
+    def array(j: int) -> Any:
+        pairs = zip(parts, layouts, strict=True)
+        pieces = [da.from_delayed(part[j], *layout[j]) for part, layout in pairs if j in layout]
+        return da.concatenate([piece for piece in pieces if len(piece)] or pieces)
+
+    return [array(j) if j in lazy else values for j, values in enumerate(collections)]
+
+
+def _has_no_length(values: Any) -> bool:
+    if isinstance(values, da.Array):
+        return bool(np.isnan(values.size))
+    return dask.is_dask_collection(values)
+
+
+def _blocks(values: Any) -> list[Any]:
+    """Give the blocks of whole rows. Optimised, X and y would each get a merge of their own."""
     if not isinstance(values, da.Array):
-        return values.to_dask_array(lengths=True)
-    # A view of its own, since finding the lengths changes the array in place.
-    return values.copy().compute_chunk_sizes() if np.isnan(values.size) else values
+        return values.to_delayed(optimize_graph=False)
+    return list((values.rechunk({1: -1}) if values.ndim > 1 else values).to_delayed(False).ravel())
+
+
+def _as_numpy(blocks: dict[int, Any]) -> dict[int, np.ndarray]:
+    return {
+        j: to_matrix(block) if block.ndim > 1 else np.asarray(block)
+        for j, block in blocks.items()
+        if block is not None
+    }
+
+
+def _layout(arrays: dict[int, np.ndarray]) -> dict[int, tuple]:
+    return {j: (array.shape, array.dtype) for j, array in arrays.items()}
+
+
+def _keep(arrays: dict[int, np.ndarray], path: Path) -> dict[int, tuple]:
+    joblib.dump(arrays, path)
+    return _layout(arrays)
 
 
 def map_chunks(
@@ -49,9 +109,12 @@ def map_chunks(
         yield from results
 
 
+def _client() -> Any:
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
 def _count_threads() -> int:
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    return max(sum(client.nthreads().values()), 1) if client else dask.system.CPU_COUNT
+    return max(sum(client.nthreads().values()), 1) if (client := _client()) else CPU_COUNT
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -62,10 +125,8 @@ def map_rows(
     function: Callable[[Any], tuple[np.ndarray, ...]], X: Any, like: tuple[np.ndarray, ...]
 ) -> tuple[Any, ...]:
     """Apply a function to each block of rows, lazily. `like` is its result for no rows."""
-    if isinstance(X, da.Array):
-        blocks, lengths = X.rechunk({1: -1}).to_delayed().ravel(), X.chunks[0]
-    else:
-        blocks, lengths = X.to_delayed(), [np.nan] * X.npartitions
+    blocks = _blocks(X)
+    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
     shared, call = dask.delayed(function, pure=False), dask.delayed(_call, pure=False)
     results = [call(shared, block) for block in blocks]
 

@@ -9,9 +9,14 @@ from inspect import signature
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from phimap.data.sources import check_columns, is_dask, is_mapped, read
+from phimap.compute.engine import Engine
+from phimap.data.frames import to_matrix
+from phimap.data.sources import Chunk, Source, is_dask, is_mapped, read
+from phimap.data.validation import check_columns
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -28,13 +33,7 @@ def rowwise(method: Method) -> Method:
         given = signature(method).bind(self, X, *arguments, **keywords).arguments
         if given.get("return_cov"):  # not row by row
             return method(self, X, *arguments, **keywords)
-        check_is_fitted(self)
-        check_columns(self, X, reset=False)
-        # A copy, so that a later fit does not change what a lazy result will be.
-        model = copy(self)
-        vars(model).pop("feature_names_in_", None)
-        vars(model).pop("_sklearn_output_config", None)
-        model.verbose = False
+        model = _for_blocks(self, X)
         answer = partial(_answer, model, method.__name__, arguments, keywords)
         results = _lazily(answer, model, X) if is_dask(X) else _in_pieces(answer, X)
         return results if len(results) > 1 else results[0]
@@ -42,10 +41,52 @@ def rowwise(method: Method) -> Method:
     return cast(Method, spread)
 
 
+class ScoreMixin:
+    """Scikit-learn's ``score``, also for Dask. It must come before that library's mixins."""
+
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give a regressor's R², or a classifier's accuracy.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        metric = accuracy_score if is_classifier(self) else r2_score
+        if not is_dask(X):
+            return metric(y, self.predict(X), sample_weight=sample_weight)
+        work = partial(_beside_targets, _for_blocks(self, X))
+        source = Source(X, y=y, sample_weight=sample_weight)
+        chunks = source.map(work, Engine.of(self), "Scoring")
+        y, predicted, weights = map(np.concatenate, zip(*chunks, strict=True))
+        return metric(y, predicted, sample_weight=weights)
+
+
+def _beside_targets(model: Any, chunk: Chunk, engine: Engine) -> tuple[np.ndarray, ...]:
+    y, weights = chunk.others
+    predicted = model.set_params(n_jobs=engine.n_threads).predict(chunk.X)
+    return y, predicted, np.ones(len(y)) * (1 if weights is None else weights)
+
+
+def _for_blocks(estimator: Any, X: Any) -> Any:
+    """Check X's columns. Give a copy that takes plain arrays, and that no later fit changes."""
+    check_is_fitted(estimator)
+    check_columns(estimator, X, reset=False)
+    model = copy(estimator)
+    vars(model).pop("feature_names_in_", None)
+    vars(model).pop("_sklearn_output_config", None)
+    model.verbose = False
+    return model
+
+
 def _answer(
     model: Any, name: str, arguments: tuple, keywords: dict, X: Any
 ) -> tuple[np.ndarray, ...]:
-    rows = np.asarray(X)
+    rows = to_matrix(X)
     with warnings.catch_warnings(action="ignore") if not len(rows) else nullcontext():
         # For no rows, a made-up one shows the results' shapes and types.
         asked = rows if len(rows) else np.ones((1, rows.shape[1]), rows.dtype)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from phimap.compute.engine import Engine
+from phimap.data.frames import to_matrix
+from phimap.data.validation import check_columns as check_columns
 
 R = TypeVar("R")
 
@@ -45,21 +46,6 @@ def read(values: Any, which: Any) -> np.ndarray:
     return rows
 
 
-def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
-    """Record or check the number and names of the columns, without reading a row."""
-    if X.ndim != 2 or not X.shape[1]:
-        raise ValueError(
-            f"X has the shape {X.shape}, and needs rows and at least one column. Reshape a single "
-            "column with X[:, None]."
-        )
-    empty = np.empty((0, X.shape[1]))
-    if hasattr(X, "columns"):
-        import pandas as pd
-
-        empty = pd.DataFrame(empty, columns=X.columns)
-    validate_data(estimator, empty, reset=reset, skip_check_array=True)
-
-
 class Chunk(NamedTuple):
     """Consecutive rows, in memory."""
 
@@ -75,7 +61,11 @@ class Source:
     """
 
     def __init__(self, X: Any, **others: Any) -> None:
-        arrays = [_as_array(values) for values in (X, *others.values())]
+        arrays = [X if is_dask(X) else to_matrix(X), *map(_as_array, others.values())]
+        if any(map(is_dask, arrays)):
+            from phimap.data import cluster
+
+            arrays = cluster.as_arrays(arrays, owner=self)
         self.n_rows, self.n_columns = arrays[0].shape
         if not self.n_rows:
             raise ValueError("X has no rows. Give at least one.")
@@ -116,16 +106,13 @@ class Source:
 
 
 def _as_array(values: Any) -> Any:
-    if is_dask(values):
-        from phimap.data import cluster
-
-        return cluster.as_array(values)
-    return values if values is None or np.isscalar(values) else np.asanyarray(values)
+    is_ready = values is None or np.isscalar(values) or is_dask(values)
+    return values if is_ready else np.asanyarray(values)
 
 
 def _apply(function: Callable[..., R], engine: Engine, start: int, X: Any, *others: Any) -> R:
     try:
-        rows = check_array(X, dtype=np.float64, input_name="X")
+        rows = check_array(to_matrix(X), dtype=np.float64, input_name="X")
         return function(Chunk(start, rows, others), engine)
     except ValueError as error:
         raise ValueError(f"Among rows {start:,} to {start + len(X) - 1:,}: {error}") from error

@@ -14,6 +14,7 @@ _FITTED_BY_SKLEARN = {
     "n_features_in": "n_features_in_",
     "feature_names_in": "feature_names_in_",
     "sklearn_output_config": "_sklearn_output_config",
+    "time_columns": "_time_columns",
 }
 
 

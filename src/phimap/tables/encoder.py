@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import check_choice
 from phimap.compute.rollback import all_or_nothing
+from phimap.data.frames import to_pandas
 from phimap.tables.encoding import Encoding
 from phimap.tables.names import check_width, find_column
 from phimap.tables.options import Notation
@@ -121,7 +122,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any) -> np.ndarray:
         check_choice("decimal", self.decimal, [None, ".", ","])
         check_choice("day_first", self.day_first, [None, True, False])
-        frame = _as_frame(X)
+        frame = _as_frame(X := to_pandas(X))
         check_width(frame.columns)
         self.n_features_in_ = frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
@@ -154,7 +155,7 @@ def with_encoding(encoder: TableEncoder, encoding: Encoding) -> TableEncoder:
 
 def parse(encoder: TableEncoder, X: Any, given: Notation) -> np.ndarray:
     """Give the values of new rows: by name if both tables have names, and else by position."""
-    encoding, frame = encoding_of(encoder), _as_frame(X)
+    encoding, frame = encoding_of(encoder), _as_frame(X := to_pandas(X))
     if not (_is_named(X) and hasattr(encoder, "feature_names_in_")):
         if frame.shape[1] != encoder.n_features_in_:
             raise ValueError(

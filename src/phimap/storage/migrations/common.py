@@ -14,6 +14,8 @@ def estimator_from_1(old: Record, attributes: str) -> Record:
         "requests": {},
         "user_attributes": {name: part for name, part in state.items() if name not in own},
     }
+    if "n_features_in_" in state:
+        parts["learned"]["time_columns"] = None  # dates were counts of whatever unit they had
     return Record(old.kind, parts)
 
 

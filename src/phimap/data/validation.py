@@ -1,0 +1,57 @@
+"""What estimators call in place of scikit-learn's ``validate_data``."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from phimap.data.frames import times_as_numbers
+
+
+def validate(
+    estimator: Any, X: Any, y: Any = "no_validation", *, reset: bool = True, **checks: Any
+) -> Any:
+    """Do as ``validate_data`` does, for any library's frame, and with times in fixed units.
+
+    Dates become days since 1970 and durations seconds. Later, such a column may also be given as
+    those numbers; but a column that was fitted as numbers takes no dates.
+    """
+    numbers, kinds = times_as_numbers(X)
+    if reset:
+        estimator._time_columns = kinds
+    fitted = getattr(estimator, "_time_columns", kinds)
+    if kinds and fitted is None:  # as the migration of a version 1 file leaves it
+        warnings.warn(
+            "This model is from phimap 0.1, which took dates as counts of their own unit. Give "
+            "them in the unit of training, or fit the model again.",
+            stacklevel=2,
+        )
+        numbers, kinds = X, {}
+    checked = validate_data(estimator, numbers, y, reset=reset, **checks)
+    for j, kind in kinds.items():
+        if fitted.get(j) != kind:
+            raise ValueError(
+                f"Column {numbers.columns[j]!r} holds {kind}s, and did not when the model was "
+                "fitted. Give it as it was then."
+            )
+    return checked
+
+
+def time_columns(estimator: Any) -> dict[int, str]:
+    """Give the places of the columns that were a "date" or a "duration" in the fit."""
+    return getattr(estimator, "_time_columns", None) or {}
+
+
+def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record or check the columns' number, names and kinds, without reading their rows."""
+    if len(X.shape) != 2 or not X.shape[1]:
+        raise ValueError(
+            f"X has the shape {X.shape}, and needs rows and at least one column. Reshape a single "
+            "column with X[:, None]."
+        )
+    if hasattr(X, "npartitions"):  # Dask's
+        top = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]), X.dtype)
+    else:
+        top = X[:1]
+    validate(estimator, top, reset=reset, skip_check_array=True)
