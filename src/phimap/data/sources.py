@@ -12,7 +12,6 @@ from sklearn.utils import check_array
 
 from phimap.compute.engine import Engine
 from phimap.data.frames import to_matrix
-from phimap.data.validation import check_columns as check_columns
 
 R = TypeVar("R")
 

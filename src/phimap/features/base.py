@@ -5,12 +5,13 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import rowwise
+from phimap.data.validation import validate
 from phimap.kernels.base import Kernel, Scaling, per_column
 from phimap.kernels.objects import (
     ObjectKernel,
@@ -74,7 +75,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self
         """
         engine = Engine.of(self)
-        X = validate_data(self, X, dtype=np.float64)
+        X = validate(self, X, dtype=np.float64)
         check_kernel(self.kernel, list(ORDERS))
         scale = per_column("length_scale", self.length_scale, X.shape[1])
         if not is_object(self.kernel):
@@ -144,7 +145,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _validate(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "_basis")
-        return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        return validate(self, X, dtype=[np.float64, np.float32], reset=False)
 
     def _fill(self, out: np.ndarray, X: np.ndarray, function: Callable) -> np.ndarray:
         engine = Engine.of(self)

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d
 
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
-from phimap.data.rowwise import rowwise
+from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
+from phimap.data.validation import validate
 from phimap.gp.arguments import read_weights
 from phimap.gp.calibration.link import Link
 from phimap.gp.estimator import GPEstimator
@@ -21,7 +22,7 @@ MAX_CLASSES = 1000
 _ROWS_TO_FIT_LINK = 10
 
 
-class GPClassifier(ClassifierMixin, GPEstimator):
+class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
     """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
 
     It regresses the classes' indicators with one shared factorisation, so it is about as fast as
@@ -104,7 +105,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         if source := self._source(X, y, sample_weight, groups):
             y = np.concatenate(list(source.map(_labels_in, Engine.of(self), "Classes")))
         else:
-            X, y = validate_data(self, X, y, dtype=np.float64)
+            X, y = validate(self, X, y, dtype=np.float64)
             check_classification_targets(y)
         classes = np.unique(y if classes is None else classes)
         if not 2 <= len(classes) <= MAX_CLASSES:
@@ -145,7 +146,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         """
         if not hasattr(self, "_model"):
             return self._fit_classes(X, y, sample_weight, groups, classes)
-        X, y = validate_data(self, X, y, dtype=np.float64, reset=False)
+        X, y = validate(self, X, y, dtype=np.float64, reset=False)
         self._update(X, _indicators(self.classes_, y), read_weights(sample_weight, len(X)))
         return self
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import check_choice, check_count, generator
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.threads import single_threaded_blas
 from phimap.data.rowwise import rowwise
-from phimap.data.sources import Source, check_columns, is_dask, is_mapped
+from phimap.data.sources import Source, is_dask, is_mapped
+from phimap.data.validation import check_columns, validate
 from phimap.gp import fitting, streaming
 from phimap.gp.arguments import (
     check_range,
@@ -177,7 +178,7 @@ class GPEstimator(BaseEstimator):
 
     def _queries(self, X: Any) -> tuple[np.ndarray, Engine]:
         check_is_fitted(self, "_model")
-        return validate_data(self, X, dtype=[np.float64, np.float32], reset=False), Engine.of(self)
+        return validate(self, X, dtype=[np.float64, np.float32], reset=False), Engine.of(self)
 
     @rowwise
     def novelty(self, X: Any) -> np.ndarray:

@@ -5,13 +5,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import norm
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from phimap.compute.arguments import check_choice, check_count, check_number, generator
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
-from phimap.data.rowwise import rowwise
+from phimap.data.rowwise import ScoreMixin, rowwise
+from phimap.data.validation import validate
 from phimap.gp.arguments import check_range, read_weights
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.estimator import GPEstimator
@@ -23,7 +24,7 @@ MAX_JOINT_QUERIES = 10_000
 _ENOUGH_TO_CALIBRATE, _FEWEST_TO_CALIBRATE = 100, 20
 
 
-class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
+class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
     """Gaussian-process regression as ``y = φ(x)ᵀθ``, corrected for what a finite φ misses.
 
     With default arguments there is nothing to tune or standardise. A value that you give is in
@@ -325,7 +326,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
 
     def _validate(self, X: Any, y: Any, *, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         checks = {"dtype": np.float64}, {"dtype": np.float64, "ensure_2d": False}
-        X, y = validate_data(self, X, y, reset=reset, validate_separately=checks)
+        X, y = validate(self, X, y, reset=reset, validate_separately=checks)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target a row.")
         check_range("y", y)

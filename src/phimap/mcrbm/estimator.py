@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import generator
 from phimap.compute.crew import crew
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.data.atomic import File
-from phimap.data.sources import check_columns, is_dask, is_mapped
+from phimap.data.sources import is_dask, is_mapped
+from phimap.data.validation import check_columns, validate
 from phimap.mcrbm.fitted import FLOATS, FittedMcRBM
 from phimap.mcrbm.legacy import files as legacy
 from phimap.mcrbm.model.parameters import (
@@ -259,7 +260,7 @@ class McRBM(FittedMcRBM):
                 table = stack.enter_context(batches.on_this_machine(X, engine))
                 some = batches.sample_of(table)
             else:
-                table = some = validate_data(self, X, dtype=FLOATS, reset=not go_on)
+                table = some = validate(self, X, dtype=FLOATS, reset=not go_on)
             steps = self._preprocessing if go_on else settings.preprocessing_for(self, some)
             steps = steps.decided_by(some)
 

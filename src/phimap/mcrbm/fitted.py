@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import check_count, generator
 from phimap.compute.backend import Array
 from phimap.compute.engine import Engine
 from phimap.data.rowwise import rowwise
+from phimap.data.validation import validate
 from phimap.mcrbm.model import energy
 from phimap.mcrbm.model.energy import Weights
 from phimap.mcrbm.model.layout import Layout
@@ -172,7 +173,7 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _checked(self, X: ArrayLike, **options: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=FLOATS, reset=False, **options)
+        return validate(self, X, dtype=FLOATS, reset=False, **options)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
         return generator(self.random_state if random_state is None else random_state)
