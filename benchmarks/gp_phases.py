@@ -21,13 +21,13 @@ from benchmarks.gp_data import LARGE, TABLES, splits
 from benchmarks.gp_regression import warm_up
 from phimap import GPRegressor
 from phimap.gp import fitting, model
-from phimap.gp.posteriors import local
+from phimap.gp.posteriors import local, local_solves
 from phimap.gp.tuning import search
 
 
 def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None) -> float:
-    n = np.array([len(block.z) for block in blocks], float)
-    return np.sum(n**3) / 3 if moves is None else np.sum(n**3 + 8 * n**2 * kernel.stretch.size)
+    b, n = blocks.is_near.shape
+    return b * (n**3 / 3 if moves is None else n**3 + 8 * n**2 * kernel.stretch.size)
 
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
@@ -36,7 +36,7 @@ def _evidence_work(basis, rows, engine, *, corrected) -> float:
     return n * (2 * m * m + 2 * block * m + block**2 / 3)
 
 
-def _solves_work(kernel, region, members) -> float:
+def _solves_work(basis, region, members) -> float:
     (q, k), m = members.shape, region.phi.shape[1]
     return q * (k * k * m + k**3 / 3 + m * m)
 
@@ -78,15 +78,15 @@ class Profile:
 _PHASES = [
     (fitting, "tune", "tuning"),
     (fitting, "_build_features", "landmarks"),
-    (model.Model, "updated", "sums over blocks"),
-    (fitting, "with_neighbours", "choice of neighbours"),
+    (model.Model, "summarise", "sums over blocks"),
+    (fitting, "_with_neighbours", "choice of neighbours"),
     (local.LocalPosterior, "moments", "held-out rows"),
     (GPRegressor, "predict", "prediction"),
 ]
 _WORK = [
     (search, "score", _tuning_work),
     (model, "gather_evidence", _evidence_work),
-    (local, "solve", _solves_work),
+    (local_solves, "solve_fused", _solves_work),
     (local.LocalPosterior, "_region", _region_work),
 ]
 

@@ -84,7 +84,7 @@ class Backend:
 
     @_or_stacks
     def cholesky(self, symmetric: Array) -> Array:
-        """Give the lower Cholesky factor, which is NaN where the matrix is not positive definite."""
+        """Give the lower Cholesky factor, or NaN where the matrix is not positive definite."""
         lower = np.array(symmetric, order="C")
         if not (blas.potrf(lower) and np.isfinite(lower.trace())):
             lower[:] = np.nan

@@ -107,7 +107,7 @@ def _numbers_of(reader: Reader, keys: np.ndarray, chunk: Chunk, engine: Engine) 
 def _summaries(
     model: Model, reader: Reader, held_units: np.ndarray, robust: bool, chunk: Chunk, engine: Engine
 ) -> tuple[list[Summary | None], np.ndarray]:
-    """Give the summaries of the rows that are not held out and of those that are, and the outliers."""
+    """Summarise the rows that are not held out and those that are, and give the outliers."""
     keyed = reader(chunk)
     rows, held = keyed.rows, np.isin(keyed.units, held_units)
     odd = _outliers(model, keyed, engine) if robust else np.zeros(len(rows), bool)

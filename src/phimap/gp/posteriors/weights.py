@@ -60,7 +60,8 @@ def gather_evidence(basis: Basis, rows: Observed, engine: Engine, *, corrected: 
         stacks = [backend.asarray(np.r_[part][None]) for part in parts]
     sums = engine.map(one, stacks, "Fitting")
     total = sum(sums, next(sums))
-    return Evidence(*map(backend.to_numpy, (total.precision, total.shift)), float(total.deviance))
+    precision, shift = map(backend.to_numpy, (total.precision, total.shift))
+    return Evidence(precision, shift, float(total.deviance))
 
 
 @dataclass(frozen=True)
