@@ -29,16 +29,19 @@ def free_energy(w, v, softplus, exp):
     return 0.5 * exp(w["log_precision"]) * (v * v).sum(1) - v @ w["b_v"] - units
 
 
-def pytorch(parameters, mask: np.ndarray, rows: np.ndarray, batch_size: int) -> Callable[[], float]:
+def pytorch(
+    parameters, mask: np.ndarray, rows: np.ndarray, batch_size: int, device: str = "cpu"
+) -> Callable[[], float]:
     """PyTorch: autograd for both gradients, and its fused Adam."""
     import torch
 
     torch.manual_seed(0)
-    w = {name: torch.tensor(a, requires_grad=True) for name, a in _start(parameters, mask).items()}
+    start = _start(parameters, mask)
+    w = {name: torch.tensor(a, device=device, requires_grad=True) for name, a in start.items()}
     fixed = {name: tensor.detach() for name, tensor in w.items()}  # views that follow the updates
     adam = torch.optim.Adam(w.values(), lr=0.01, betas=(0.9, 0.99), fused=True)
-    allowed = torch.tensor(mask, dtype=torch.float32) if w["P"].ndim == 2 else 1.0
-    rows = torch.tensor(rows)
+    allowed = torch.tensor(mask, dtype=torch.float32, device=device) if w["P"].ndim == 2 else 1.0
+    rows = torch.tensor(rows, device=device)
     chains, step = rows[:batch_size].clone(), 0.1
 
     def energy(w, v):
@@ -61,8 +64,11 @@ def pytorch(parameters, mask: np.ndarray, rows: np.ndarray, batch_size: int) -> 
     @flushed()
     def epoch() -> float:
         nonlocal chains, step
-        for batch in rows[torch.randperm(len(rows))].split(batch_size):
-            momentum, steps = torch.randn_like(chains), step * (0.5 + torch.rand(batch_size, 1))
+        for batch in rows[torch.randperm(len(rows), device=device)].split(batch_size):
+            momentum, steps = (
+                torch.randn_like(chains),
+                step * (0.5 + torch.rand_like(chains[:, :1])),
+            )
             v, (energies, gradient) = chains, energy_and_gradient(chains)
             before = energies + 0.5 * (momentum * momentum).sum(1)
             for i in range(N_STEPS):
@@ -71,9 +77,9 @@ def pytorch(parameters, mask: np.ndarray, rows: np.ndarray, batch_size: int) -> 
                 energies, gradient = energy_and_gradient(v)
             momentum = momentum.addcmul(steps, gradient, value=-0.5)
             after = energies + 0.5 * (momentum * momentum).sum(1)
-            accepted = torch.rand(batch_size) < (before - after).exp()
+            accepted = torch.rand_like(after) < (before - after).exp()
             chains = torch.where(accepted[:, None], v, chains)
-            step *= 1.2 ** (accepted.float().mean().item() - 0.9)
+            step = step * 1.2 ** (accepted.float().mean() - 0.9)
 
             adam.zero_grad()
             (energy(w, batch).mean() - energy(w, chains).mean()).backward()

@@ -9,30 +9,11 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import phimap
 from phimap.compute import backend
-from phimap.compute.backend import CPU_TENSORS, NUMPY, backend_for, has_gpu
+from phimap.compute.backend import NUMPY, backend_for
 from phimap.compute.neighbours import Index
 from phimap.gp import model
 
 torch = pytest.importorskip("torch")
-
-
-class AsOnAGpu(torch.overrides.TorchFunctionMode):
-    """Refuse what CPU tensors forgive and a GPU's do not: silent mixing with NumPy arrays."""
-
-    def __torch_function__(self, function, types, arguments=(), keywords=None):
-        name = getattr(function, "__name__", "")
-        assert name != "__array__", "a tensor was taken for a NumPy array"
-        if name not in ("asarray", "tensor", "__getitem__"):
-            operands = arguments[2:] if name == "__setitem__" else arguments
-            assert not any(isinstance(each, np.ndarray) for each in operands), name
-        return function(*arguments, **(keywords or {}))
-
-
-@pytest.fixture(params=[CPU_TENSORS, "cuda"] if has_gpu() else [CPU_TENSORS])
-def device(request):
-    # A tensor that is made without naming its device lands on one that mixes with no other.
-    with torch.device("meta"), AsOnAGpu():
-        yield request.param
 
 
 @pytest.fixture
@@ -91,49 +72,6 @@ def test_neighbours_agree_even_in_their_ties(device, rng, monkeypatch):
         for each in (backend_for(device), NUMPY)
     )
     np.testing.assert_array_equal(found, expected)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [{}, {"recipe": "2010", "l1_penalty": 0.1}, {"sampler": "gibbs"}, {"persistent": False}],
-    ids=str,
-)
-def test_mcrbm_training_agrees(arguments, device, rng):
-    X = rng.laplace(size=(210, 3))
-    rbm = phimap.McRBM(4, n_mean_units=2, max_iter=2, batch_size=16, random_state=0, **arguments)
-    found, expected = both(rbm.set_params(n_leapfrog_steps=3), device, X)
-    np.testing.assert_allclose(found.parameters_.C, expected.parameters_.C, atol=2e-3)
-    np.testing.assert_allclose(found.transform(X), expected.transform(X), atol=1e-2)
-    np.testing.assert_allclose(
-        found.history_["free_energy"], expected.history_["free_energy"], 1e-2
-    )
-
-
-def test_mcrbm_densities_samples_and_imputation_agree(device, rng, monkeypatch):
-    monkeypatch.setattr("phimap.mcrbm.sampling.annealing._PILOT_STEPS", 30)
-    monkeypatch.setattr("phimap.mcrbm.fitted._N_STARTS", 128)
-    X = rng.laplace(size=(200, 2))
-    expected = phimap.McRBM(3, n_mean_units=2, max_iter=5, random_state=0).fit(X)
-    found = pickle.loads(pickle.dumps(expected)).set_params(device=device)
-    estimates = (each.log_partition(n_steps=30).estimate for each in (found, expected))
-    assert next(estimates) == pytest.approx(next(estimates), abs=0.1)
-    samples = found.sample(500, n_moves=5), expected.sample(500, n_moves=5)
-    np.testing.assert_allclose(samples[0].std(axis=0), samples[1].std(axis=0), rtol=0.15)
-    filled = found.impute([[np.nan, 0.5]] * 200)
-    assert (filled[:, 1] == 0.5).all() and 0.3 < filled[:, 0].std() < 3
-
-
-def test_a_replayed_trajectory_never_reads_a_value():
-    """CUDA graphs need that, and tensors on the meta device have no values to read."""
-    from phimap.mcrbm.sampling.dynamics import _contrast, _trajectory
-
-    def empty(*shapes):
-        return [torch.empty(shape, device="meta") for shape in shapes]
-
-    weights = empty((3, 4), (4, 4), (3, 2), (4,), (2,), (3,), ())
-    moved = _trajectory(True, 2, *empty((2,), (3,), (8, 3), (8, 3), (8,), (8,)), *weights)
-    assert moved.v.shape == (8, 3)
-    assert _contrast(True, (1.0, -1.0), *empty((5, 3), (8, 3)), *weights)[0].shape == (3, 4)
 
 
 def test_a_missing_gpu_names_the_install_command(monkeypatch):

@@ -8,7 +8,7 @@ from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.parameters import weights_of
 from phimap.mcrbm.sampling import gibbs, hmc
 from phimap.mcrbm.sampling.dynamics import FusedDynamics, PlainDynamics, dynamics_of
-from phimap.mcrbm.training import scouting
+from phimap.mcrbm.training import far_modes
 from tests.mcrbm.models import assert_follows, random_model
 
 
@@ -67,7 +67,7 @@ def test_hmc_draws_from_the_model_even_with_steps_that_are_often_rejected(rng, k
 def test_gibbs_sampling_draws_from_the_model(rng):
     model, v = random_model(rng), np.full((4000, 2), 2.0)
     for _ in range(40):
-        v = gibbs.sweep(weights_of(model), v, rng)
+        v = gibbs.sweep(weights_of(model), v, gibbs.noise(rng, 4000, 2, 4))
     assert_follows(v, model)
 
 
@@ -87,5 +87,5 @@ def test_a_chain_is_sent_to_a_far_mode_only_if_it_has_mass(rng, b_m, n_moved):
     W = np.tile([[2.0], [0.0]], 8)
     model = McRBMParameters(np.zeros((2, 0)), np.zeros((0, 0)), W, [], b_m, precision=1)
     chains = rng.normal(size=(128, 2))
-    scouting.visit_far_mode(weights_of(model), chains, rng)
+    far_modes.visit(weights_of(model), chains, far_modes.noise(rng, 128, 2))
     assert (chains[:, 0] > 10).sum() == n_moved

@@ -3,12 +3,13 @@ import pytest
 from sklearn.base import clone
 
 from phimap import McRBM, load, save
-from phimap.mcrbm.training.batches import Deck, sample_of
+from phimap.mcrbm.estimator import training
+from phimap.mcrbm.training.batches import Batches, sample_of
 
 
-def test_a_deck_on_disk_deals_every_row_once_from_all_over_the_file(rng, mapped, small_chunks):
+def test_batches_from_disk_hold_every_row_once_from_all_over_the_file(rng, mapped, small_chunks):
     X = mapped(np.arange(9001.0)[:, None])
-    dealt = list(Deck.on_disk(X, X[:1], np.float32).batches(rng, 71))
+    dealt = list(Batches.on_disk(X, X[:1], np.float32).deal(rng, 71))
     assert {len(batch) for batch in dealt} == {126, 127}
     np.testing.assert_array_equal(np.sort(np.concatenate(dealt), axis=0), X)
     assert min(np.ptp(batch) for batch in dealt) > 7000
@@ -37,10 +38,12 @@ def test_a_gap_anywhere_in_a_file_is_refused(rng, mapped, small_chunks):
 
 def test_a_resumed_checkpoint_ends_as_an_unbroken_run(rng, tmp_path):
     X, rbm = rng.laplace(size=(300, 3)), McRBM(max_iter=6, random_state=0)
-    for epoch, keep in enumerate(clone(rbm)._epochs(X)):
-        if epoch == 1:
-            save(keep(), tmp_path / "checkpoint")
-    resumed = load(tmp_path / "checkpoint")
-    assert len(list(resumed._epochs(X, resume=True))) == 4
+    with training(clone(rbm), X) as run:
+        for _ in run.epochs():
+            if run.n_done == 2:
+                save(run.commit(), tmp_path / "checkpoint")
+    with training(load(tmp_path / "checkpoint"), X, resume=True) as run:
+        assert len(list(run.epochs())) == 4
+        resumed = run.commit()
     np.testing.assert_array_equal(resumed.parameters_.C, rbm.fit(X).parameters_.C)
     np.testing.assert_array_equal(resumed.history_["free_energy"], rbm.history_["free_energy"])

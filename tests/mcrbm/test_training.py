@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -7,11 +8,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.mixture import GaussianMixture
 
 from phimap import McRBM
-from phimap.compute.backend import Backend
 from phimap.mcrbm.model.energy import Weights, weight_force
 from phimap.mcrbm.model.parameters import weights_of
-from phimap.mcrbm.training import epochs as training
-from phimap.mcrbm.training import recipes, settings
+from phimap.mcrbm.sampling.dynamics import PlainDynamics
+from phimap.mcrbm.training import loops, recipes, settings
+from phimap.mcrbm.training.update import Update
 from tests.mcrbm.models import two_regimes
 
 
@@ -60,19 +61,23 @@ def test_the_history_shows_the_step_size_settling_at_the_target_rejection(rng):
 def test_every_row_is_used_once_and_gradients_are_means_over_the_true_count(
     rng, monkeypatch, n_rows
 ):
-    batches, original = [], training._update
+    batches, starts, apply = [], Update.starts, Update.apply
 
-    def watched(dynamics, batch, *rest):
-        update = original(dynamics, batch, *rest)
-        layout, w = dynamics.layout, dynamics.layout.unpack(dynamics.vector)
-        up, down = (layout.pack(weight_force(w, v)) / len(v) for v in (batch, update.chains))
-        np.testing.assert_allclose(update.contrast.gradient, up - down, atol=1e-4)
-        batches.append(batch)
-        return update
+    def note_batch(self, now, batch):
+        if not batches or batches[-1] is not batch:
+            batches.append(batch)
+        return starts(self, now, batch)
 
-    monkeypatch.setattr(training, "_update", watched)
+    def check_gradient(self, now, phases, rate):
+        layout, w = self.recipe.layout, self.recipe.layout.unpack(now.vector)
+        up, down = (layout.pack(weight_force(w, v)) / len(v) for v in (batches[-1], phases.chains))
+        np.testing.assert_allclose(phases.contrast.gradient, up - down, atol=1e-4)
+        return apply(self, now, phases, rate)
+
+    monkeypatch.setattr(Update, "starts", note_batch)
+    monkeypatch.setattr(Update, "apply", check_gradient)
     X = rng.standard_normal((n_rows, 40), np.float32)
-    McRBM(100, n_mean_units=100, whiten=False, max_iter=1).fit(X)
+    McRBM(100, n_mean_units=100, whiten=False, max_iter=1, n_jobs=1).fit(X)
     np.testing.assert_array_equal(np.sort(np.vstack(batches), axis=0), np.sort(X, axis=0))
 
 
@@ -82,7 +87,7 @@ def test_threads_and_memory_change_no_draw(rng, sampler):
     rbm = McRBM(200, n_mean_units=50, max_iter=1, sampler=sampler, random_state=0)
     one = clone(rbm).set_params(n_jobs=1).fit(X)
     two = clone(rbm).set_params(n_jobs=2, memory="1MB").fit(X)
-    assert training._count_shards(settings.begin(rbm, np.float32(X), len(X), 0)[0].layout, 128) > 1
+    assert loops.count_shards(settings.begin(rbm, np.float32(X), len(X), 0)[0].layout, 128) > 1
     assert_same_weights(one, two)
     np.testing.assert_allclose(one.transform(X), two.transform(X), atol=1e-12)
     np.testing.assert_array_equal(one.sample(130, n_moves=2), two.sample(130, n_moves=2))
@@ -92,7 +97,7 @@ def test_threads_and_memory_change_no_draw(rng, sampler):
 def test_training_by_the_plain_formulas_gives_the_same_weights(rng, monkeypatch, recipe):
     X, rbm = two_regimes(rng), McRBM(recipe=recipe, max_iter=1, random_state=0)
     fused = clone(rbm).fit(X)
-    monkeypatch.setattr(Backend, "has_fused_kernels", False)
+    monkeypatch.setattr(loops, "dynamics_of", PlainDynamics)
     assert_same_weights(clone(rbm).fit(X), fused, atol=1e-4)
 
 
@@ -118,11 +123,11 @@ def test_queries_repeat_exactly_and_leave_later_training_alone(rng):
 
 
 def interrupt_at(monkeypatch, n_updates):
-    ascend = recipes.Recipe2010.ascend
+    ascend, counter = recipes.Recipe2010.ascend, itertools.count()
 
-    def interrupted(self, vector, memory, gradient, now):
-        ascend(self, vector, memory, gradient, now)
-        if now.n_updates == n_updates:
+    def interrupted(*arguments):
+        ascend(*arguments)
+        if next(counter) == n_updates:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(recipes.Recipe2010, "ascend", interrupted)

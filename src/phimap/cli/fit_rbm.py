@@ -76,8 +76,10 @@ def fit_rbm(
     names = names if len(set(names)) == len(names) else [str(path) for path in tables]
     if len({path.resolve() for path in tables}) < len(tables):
         raise ValueError("A file is named twice. Name each once.")
-    marks = list(filter(None, [group, time, labels]))
-    files = {n: partial(read_chunks, p, reading, marks) for n, p in zip(names, tables, strict=True)}
+    as_text = list(filter(None, [group, time, labels]))
+    files = {
+        n: partial(read_chunks, p, reading, as_text) for n, p in zip(names, tables, strict=True)
+    }
     columns = (tuple(given or ()) for given in (drop, categorical, numeric))
     roles = Roles(None, None, group, time, labels, *columns)
     recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))

@@ -68,12 +68,12 @@ def transform(
 
     def results() -> Iterator[pd.DataFrame]:
         for rows in chunks:
-            kept = rows[[find_column(name, rows) for name in keep or []]]
-            by_position = getattr(fitted, "n_features_in_", None) == rows.shape[1] - kept.shape[1]
-            codes = codes_of(rows.drop(columns=kept.columns) if by_position else rows)
+            copied = rows[[find_column(name, rows) for name in keep or []]]
+            by_position = getattr(fitted, "n_features_in_", None) == rows.shape[1] - copied.shape[1]
+            codes = codes_of(rows.drop(columns=copied.columns) if by_position else rows)
             if states:
                 on = codes.to_numpy()
                 codes = {"state": (known or LatentStates().fit(on)).predict(on)}
-            yield beside(kept, codes)
+            yield beside(copied, codes)
 
     say(f"Transformed {counted(write_table(results(), output), 'row')}.")

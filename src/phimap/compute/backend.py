@@ -39,7 +39,6 @@ class Backend:
     """Arrays in main memory. Products go to BLAS and release the GIL."""
 
     xp: Any = np
-    has_fused_kernels = True
     batch_factor = 1  # how many times more rows than a CPU core it is best given at once
     usual_memory = 512 * 10**6  # bytes, for temporary arrays
 
@@ -132,10 +131,6 @@ class Backend:
     def nearest(self, indexes: Sequence[neighbours.Index], queries: Array, k: int) -> Array:
         """Give each query's k nearest rows, the nearest first. The indexes' rows count in turn."""
         return neighbours.nearest(indexes, queries, k)
-
-    def replay(self, function: Callable[..., Any], settings: tuple, *arrays: Array) -> Any:
-        """Give the arrays ``function(*settings, *arrays)``, which must not look at any value."""
-        return function(*settings, *arrays)
 
 
 NUMPY = Backend()

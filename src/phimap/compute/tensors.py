@@ -1,9 +1,8 @@
 """The backend's PyTorch side. It is the same code on a GPU and, in the tests, on CPU tensors."""
 
-import threading
 import weakref
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ class TorchBackend(Backend):
     """Tensors on one device. Each method is described in `Backend`."""
 
     xp = xp
-    has_fused_kernels = False
     batch_factor = 64
 
     def __init__(self, device: torch.device) -> None:
@@ -28,7 +26,6 @@ class TorchBackend(Backend):
         self._constants: dict[int, Array] = {}
         if device.type == "cuda":
             self.usual_memory = torch.cuda.get_device_properties(device).total_memory // 4
-        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_on, (self.device,)
@@ -101,15 +98,6 @@ class TorchBackend(Backend):
             first += len(rows)
         return torch.concat(keys, 1).topk(k, largest=False).values & 0xFFFFFFFF
 
-    def replay(self, function: Callable[..., Any], settings: tuple, *arrays: Array) -> Any:
-        """Record the function's kernels once for these shapes, and launch them as one."""
-        with self._lock:
-            shapes = tuple((array.shape, array.dtype) for array in arrays)
-            recording = _record(function, settings, shapes, self.device)
-            for slot, array in zip(recording.inputs, arrays, strict=True):
-                slot.copy_(array)
-            return tuple(result.clone() for result in recording.run())
-
 
 def _shortlist(queries: Array, rows: Array, k: int) -> Array:
     """Give the k rows that seem nearest to each query, by distances that have lost some digits."""
@@ -117,35 +105,6 @@ def _shortlist(queries: Array, rows: Array, k: int) -> Array:
     scores = (torch.addmm(norms, part, rows.T, alpha=-2) for part in queries.split(step))
     k = min(k, len(rows))
     return torch.concat([each.topk(k, largest=False, sorted=False).indices for each in scores])
-
-
-class _Recording:
-    """A function on fixed input tensors: a CUDA graph on a GPU, and a plain call elsewhere."""
-
-    def __init__(
-        self, function: Callable[..., Any], settings: tuple, shapes: tuple, device: torch.device
-    ) -> None:
-        self.inputs = [torch.zeros(shape, dtype=dtype, device=device) for shape, dtype in shapes]
-        self._call, self._graph = lambda: function(*settings, *self.inputs), None
-        if device.type == "cuda":
-            # Libraries set up their workspaces on first use, which must not be recorded.
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
-                self._call()
-            torch.cuda.current_stream().wait_stream(side)
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-                self._outputs = self._call()
-
-    def run(self) -> Any:
-        if self._graph is None:
-            return self._call()
-        self._graph.replay()
-        return self._outputs
-
-
-_record = lru_cache(maxsize=16)(_Recording)
 
 
 @cache

@@ -1,9 +1,8 @@
 """The mean-covariance RBM as a scikit-learn estimator."""
 
-import functools
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import generator
-from phimap.compute.crew import crew
+from phimap.compute.backend import backend_of
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
+from phimap.compute.pool import Map, worker_pool
 from phimap.data.atomic import File
 from phimap.data.sources import is_dask, is_mapped
 from phimap.data.validation import check_columns, validate
@@ -27,9 +27,9 @@ from phimap.mcrbm.model.parameters import (
 )
 from phimap.mcrbm.model.preprocessing import Preprocessing
 from phimap.mcrbm.training import batches, settings
-from phimap.mcrbm.training import epochs as training
-from phimap.mcrbm.training.batches import Deck
-from phimap.mcrbm.training.epochs import Record
+from phimap.mcrbm.training.batches import Batches
+from phimap.mcrbm.training.epochs import Record, Schedule, State, Trainer
+from phimap.mcrbm.training.update import Update
 
 
 class McRBM(FittedMcRBM):
@@ -175,84 +175,35 @@ class McRBM(FittedMcRBM):
         FloatingPointError
             If training diverges.
         """
-        return self._run(self._epochs(X))
+        return self._train(X, partial=False)
 
     def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Train for one epoch on these rows.
 
         The first call settles the preprocessing and the "auto" sizes, so give it many rows.
         """
-        return self._run(self._epochs(X, partial=True))
+        return self._train(X, partial=True)
 
-    def _run(self, epochs: Generator[Callable[[], Self], None, None]) -> Self:
-        keep = None
-        try:
-            with closing(epochs):
-                for latest in epochs:
-                    keep = latest
-        except KeyboardInterrupt:
-            if keep is None:
-                raise
-            first, end = keep()._schedule
-            warnings.warn(
-                f"Training was interrupted; the model is as it stood after {self.n_iter_ - first} "
-                f"of {end - first} epochs. Go on with warm_start=True.",
-                stacklevel=3,
-            )
-        return self
-
-    def _epochs(
-        self, X: ArrayLike, resume: bool = False, *, partial: bool = False
-    ) -> Generator[Callable[[], Self], None, None]:
-        """Train as `fit` does. After each epoch, yield what makes this the model of that epoch.
-
-        At the end it is the finished model. With `resume`, a model that was kept part-way goes on
-        with its schedule, and on the same rows ends as an unbroken run would.
-        """
-        settings.check(self)
-        engine = Engine.of(self)
-        go_on = (resume or partial or self.warm_start) and self.__sklearn_is_fitted__()
-        if not go_on:  # a failed fit must not leave the last one's model
-            self.__dict__.pop("parameters_", None)
-        with self._deck(X, go_on, engine) as (deck, preprocessing), crew(engine.n_threads) as share:
-            if go_on:
-                require_density(self.parameters_)
-                seed, history, whitened = self._seed, self.history_, self._whitened
-                w = weights_of(self.parameters_)
-                recipe, state = settings.resume(self, w, self._state, deck.typical, seed)
-            else:
-                seed, history, whitened = self._draw_seed(), _NO_HISTORY, bool(self.whiten)
-                recipe, state = settings.begin(self, deck.typical, deck.n_rows, seed)
-            length = 1 if partial else settings.count_epochs(self, deck.n_rows)
-            first, end = self._schedule if go_on and resume else (state.epoch, state.epoch + length)
-            (F, N), M = recipe.layout.mask.shape, recipe.layout.n_mean
-            engine.log(
-                f"McRBM: {recipe.layout.n_visible} directions, {F} factors, {N} covariance units, "
-                f"{M} mean units, {end - first} epochs"
-            )
-            records: list[Record] = []
-
-            def keep(state: training.State, n_records: int) -> Any:
-                state = state.moved(engine.backend.to_numpy)
-                training.check_health(state, deck.typical, recipe)
-                columns = np.reshape(records[:n_records], (-1, len(history))).T
-                pairs = zip(history.items(), columns, strict=True)
-                self.history_ = {name: np.append(old, new) for (name, old), new in pairs}
-                self._whitened, self._schedule = whitened, (first, end)
-                parameters = McRBMParameters(*recipe.layout.unpack(state.vector))
-                return self._adopt(parameters, preprocessing, seed, state.epoch, state)
-
-            state, sampler = state.moved(engine.backend.asarray), settings.sampler_for(self)
-            for i in engine.track(range(state.epoch, end), "Training", end - state.epoch):
-                left = (end - i) / (end - first), (end - i - 1) / (end - first)
-                pace = None if partial else left
-                state, record = training.run_epoch(state, deck, recipe, sampler, seed, pace, share)
-                records.append(record)
-                yield functools.partial(keep, state, len(records))
-            keep(state, len(records))
+    def _train(self, X: ArrayLike, partial: bool) -> Self:
+        with training(self, X, partial=partial) as run:
+            try:
+                for _ in run.epochs():
+                    pass
+            except KeyboardInterrupt:
+                if not run.n_done:
+                    raise
+                first, end = run.commit()._schedule
+                warnings.warn(
+                    f"Training was interrupted; the model is as it stood after {run.n_done} of "
+                    f"{end - first} epochs. Go on with warm_start=True.",
+                    stacklevel=3,
+                )
+            return run.commit()
 
     @contextmanager
-    def _deck(self, X: Any, go_on: bool, engine: Engine) -> Iterator[tuple[Deck, Preprocessing]]:
+    def _batches(
+        self, X: Any, go_on: bool, engine: Engine
+    ) -> Iterator[tuple[Batches, Preprocessing]]:
         """Check and preprocess the rows. Of a large file or Dask, a sample sets the whitening."""
         with ExitStack() as stack:
             if is_dask(X) or is_mapped(X):
@@ -269,9 +220,9 @@ class McRBM(FittedMcRBM):
 
             move = engine.backend.asarray
             if len(some) == len(table):
-                yield Deck.in_memory(visible(some), move), steps
+                yield Batches.in_memory(visible(some), move), steps
             else:
-                yield Deck.on_disk(table, visible(some), lambda rows: move(visible(rows))), steps
+                yield Batches.on_disk(table, visible(some), lambda rows: move(visible(rows))), steps
 
     def _draw_seed(self) -> int:
         return int(generator(self.random_state).integers(2**53))
@@ -282,7 +233,7 @@ class McRBM(FittedMcRBM):
         preprocessing: Preprocessing,
         seed: int,
         n_epochs: int,
-        state: training.State | None = None,
+        state: State | None = None,
     ) -> Self:
         self._preprocessing, self._seed, self._state = preprocessing, seed, state
         self._log_partition = None
@@ -382,3 +333,76 @@ class McRBM(FittedMcRBM):
 
 
 _NO_HISTORY = {name: np.empty(0) for name in Record._fields}
+
+
+class Run:
+    """One call of training. The estimator stays as it was until `commit`."""
+
+    def __init__(
+        self,
+        rbm: McRBM,
+        trainer: Trainer,
+        start: State,
+        preprocessing: Preprocessing,
+        parallel_map: Map,
+    ) -> None:
+        self._rbm, self._trainer, self._preprocessing = rbm, trainer, preprocessing
+        self._start, self._state, self._map = start, start, parallel_map
+        self._records: list[Record] = []
+        goes_on = rbm.__sklearn_is_fitted__()
+        self._history = rbm.history_ if goes_on else _NO_HISTORY
+        self._whitened = rbm._whitened if goes_on else bool(rbm.whiten)
+
+    @property
+    def n_done(self) -> int:
+        """Give the number of whole epochs so far."""
+        return self._state.epoch - self._start.epoch
+
+    def epochs(self) -> Iterator[None]:
+        """Train to the end, and pause after each epoch."""
+        for state, record in self._trainer.epochs(self._state, Engine.of(self._rbm), self._map):
+            self._records.append(record)
+            self._state = state
+            yield
+
+    def commit(self) -> McRBM:
+        """Make the estimator the model of the last whole epoch, and give it."""
+        rbm, trainer = self._rbm, self._trainer
+        state = self._state.moved(backend_of(self._state.vector).to_numpy)
+        trainer.check(state)
+        columns = np.reshape(self._records[: self.n_done], (-1, len(self._history))).T
+        pairs = zip(self._history.items(), columns, strict=True)
+        rbm.history_ = {name: np.append(old, new) for (name, old), new in pairs}
+        rbm._whitened, rbm._schedule = self._whitened, trainer.schedule[:2]
+        parameters = McRBMParameters(*trainer.update.recipe.layout.unpack(state.vector))
+        return rbm._adopt(parameters, self._preprocessing, trainer.seed, state.epoch, state)
+
+
+@contextmanager
+def training(
+    rbm: McRBM, X: ArrayLike, *, partial: bool = False, resume: bool = False
+) -> Iterator[Run]:
+    """Set up what `fit` or `partial_fit` does, for a caller that acts between the epochs.
+
+    With `resume`, a model that was committed part-way goes on with its schedule, and on the same
+    rows ends as an unbroken run would.
+    """
+    settings.check(rbm)
+    engine = Engine.of(rbm)
+    go_on = (resume or partial or rbm.warm_start) and rbm.__sklearn_is_fitted__()
+    if not go_on:  # a failed fit must not leave the last one's model
+        vars(rbm).pop("parameters_", None)
+    with rbm._batches(X, go_on, engine) as (rows, steps), worker_pool(engine.n_threads) as pool:
+        if go_on:
+            require_density(rbm.parameters_)
+            seed, w = rbm._seed, weights_of(rbm.parameters_)
+            recipe, state = settings.resume(rbm, w, rbm._state, rows.sample, seed)
+        else:
+            seed = rbm._draw_seed()
+            recipe, state = settings.begin(rbm, rows.sample, rows.n_rows, seed)
+        length = 1 if partial else settings.count_epochs(rbm, rows.n_rows)
+        first, end = rbm._schedule if go_on and resume else (state.epoch, state.epoch + length)
+        engine.log(f"McRBM: {recipe.layout}, {end - first} epochs")
+        update = Update(recipe, settings.sampler_for(rbm))
+        trainer = Trainer(update, rows, Schedule(first, end, anneals=not partial), seed)
+        yield Run(rbm, trainer, state, steps, pool)

@@ -110,7 +110,7 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_count("n_chains", n_chains, 2)
         if self._log_partition is None or n_steps is not None:
             rng = np.random.default_rng([self._seed, 0, 1])
-            path, chains, engine = self._survey(rng)
+            path, chains, engine = self._annealing_path(rng)
             self._log_partition = annealing.estimate(path, chains, n_steps, n_chains, rng, engine)
         return self._log_partition
 
@@ -215,23 +215,31 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         assert out is not None
         return out
 
-    def _survey(self, rng: np.random.Generator) -> tuple[annealing.Path, Array | None, Engine]:
+    def _annealing_path(
+        self, rng: np.random.Generator
+    ) -> tuple[annealing.Path, Array | None, Engine]:
         require_density(self.parameters_)
         w, engine = weights_of(self.parameters_), Engine.of(self)
         layout, move = Layout.of(w), engine.backend.asarray
         if layout.size < _THREADED_SIZE:
             engine = replace(engine, n_threads=1)
         chains = None if self._state is None else move(self._state.chains.copy())
-        path = annealing.survey(dynamics_of(layout, move(layout.pack(w))), chains, rng)
+        path = annealing.pilot_run(dynamics_of(layout, move(layout.pack(w))), chains, rng)
         return path, chains, engine
 
     def _draw(
         self, n_rows: int, n_moves: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, float]:
         """Give visible values drawn from the model, and a step size that suits them."""
-        path, chains, engine = self._survey(rng)
+        path, chains, engine = self._annealing_path(rng)
         if chains is None:
             chains, _ = annealing.anneal(path, min(max(n_rows, 128), 4096), rng, engine)
         starts = chains[np.resize(rng.permutation(len(chains)), n_rows)]
         v = annealing.settle(path, starts, n_moves, rng, engine)
         return engine.backend.to_numpy(v).astype(float), float(path.step_sizes[-1])
+
+
+def standardised_weights(rbm: FittedMcRBM, weights: np.ndarray) -> np.ndarray:
+    """Turn weights on the visible values into weights on the standardised columns."""
+    steps = rbm._preprocessing
+    return steps.forward * np.linalg.norm(steps.backward, axis=0)[:, None] @ weights

@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from phimap.mcrbm.estimator import McRBM
+from phimap.mcrbm.fitted import standardised_weights
 from phimap.report import drawing, states
 from phimap.report.drawing import BLUE, ORANGE, label, picture
 from phimap.report.page import Page, Picture, Section
-from phimap.tables.encoder import encoding_of
 from phimap.tables.names import counted, listed
-from phimap.workflows.recordings.fitting import RecordingModel
+from phimap.workflows.recordings.fitting import RecordingModel, findings_of
 
 _MOST_FILTERS = 40
 _MOST_HISTOGRAMS = 12
@@ -22,8 +22,8 @@ _N_SAMPLES = 2000
 
 def of_recording(model: RecordingModel) -> Page:
     """Report on a model that ``phimap fit-rbm`` made."""
-    rbm, summary = model.rbm, model._summary
-    sources, features = model._sources, list(model.encoder.get_feature_names_out())
+    rbm, (sources, summary, examples) = model.rbm, findings_of(model)
+    features = list(model.encoder.get_feature_names_out())
     n_rows, n_steps = int(summary.counts.sum()), int(summary.transitions.sum())
     common = np.searchsorted(model.latent_states.counts_.cumsum(), 0.9 * n_rows) + 1
     figures = [
@@ -49,10 +49,7 @@ def of_recording(model: RecordingModel) -> Page:
         figures,
         [
             *states.sections(summary, features),
-            *_samples(
-                encoding_of(model.encoder).decode(model._examples),
-                model.sample(_N_SAMPLES, random_state=0),
-            ),
+            *_samples(examples, model.sample(_N_SAMPLES, random_state=0)),
             _filters(rbm, features),
             *_training(rbm),
         ],
@@ -111,9 +108,7 @@ def _training(rbm: McRBM) -> list[Section]:
 
 
 def _filters(rbm: McRBM, features: Sequence[str]) -> Section:
-    steps, w = rbm._preprocessing, rbm.parameters_
-    # From standardised columns to the visible values, so that the columns' units do not matter.
-    standard = steps.forward * np.linalg.norm(steps.backward, axis=0)[:, None]
+    w = rbm.parameters_
     kinds = {
         "covariance factor": (w.C, np.linalg.norm(w.C, axis=0) ** 2 * abs(w.P).sum(axis=1)),
         "mean unit": (w.W, np.linalg.norm(w.W, axis=0)),
@@ -123,7 +118,7 @@ def _filters(rbm: McRBM, features: Sequence[str]) -> Section:
         if not weights.size:
             continue
         units = np.argsort(-strength, kind="stable")[:_MOST_FILTERS]
-        filters = standard @ weights[:, units]
+        filters = standardised_weights(rbm, weights[:, units])
         filters /= np.maximum(abs(filters).max(axis=0), np.finfo(float).tiny)
         ax = drawing.small(1 + 0.15 * min(len(features), 40), 4.6)
         drawing.heat_map(ax, filters, features, list(units + 1), cmap="RdBu_r", vmin=-1, vmax=1)

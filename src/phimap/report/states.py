@@ -33,15 +33,15 @@ def _names(summary: StateSummary) -> list[str]:
 
 
 def _profiles(summary: StateSummary, features: Sequence[str]) -> Section:
-    kept = np.sort(np.argsort(-abs(summary.profiles).max(axis=0))[:_MOST_COLUMNS])
-    figure = drawing.wide(1.7 + 0.2 * len(kept))
-    top, ax = figure.subplots(2, sharex=True, height_ratios=[1, 0.2 * len(kept) + 0.2])
+    shown = np.sort(np.argsort(-abs(summary.profiles).max(axis=0))[:_MOST_COLUMNS])
+    figure = drawing.wide(1.7 + 0.2 * len(shown))
+    top, ax = figure.subplots(2, sharex=True, height_ratios=[1, 0.2 * len(shown) + 0.2])
     shares = 100 * row_shares(summary.counts)
     bars = top.bar(range(len(shares)), shares, color=drawing.GREY)
     top.bar_label(bars, fmt="%.1f", fontsize=7.5)
     top.set(ylabel="% of rows", yticks=[])
     top.spines["left"].set_visible(False)
-    values, rows = summary.profiles[:, kept].T, [features[i] for i in kept]
+    values, rows = summary.profiles[:, shown].T, [features[i] for i in shown]
     image = drawing.heat_map(ax, values, rows, _names(summary), cmap="RdBu_r", vmin=-2, vmax=2)
     ax.set(xlabel="state")
     figure.colorbar(image, ax=ax, label="deviations", extend="both", pad=0.02, aspect=15)
@@ -51,7 +51,7 @@ def _profiles(summary: StateSummary, features: Sequence[str]) -> Section:
         "to bottom: red where its rows lie above the mean of all rows, and blue where below. Two "
         "states with one profile differ in how widely their rows spread."
         + " The columns that differ most are shown."
-        * (len(kept) < len(features)),
+        * (len(shown) < len(features)),
         [picture(figure, "Each state's share of the rows, and its mean in each column")],
     )
 

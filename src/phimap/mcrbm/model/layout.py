@@ -1,8 +1,10 @@
 """A model's weights as one float32 vector, which is what optimisers and fused kernels work on."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,22 @@ class Layout:
     n_mean: int
     mask: np.ndarray  # (F, N)  the entries of P that may differ from zero
     normalize: bool
+    _on_devices: dict[Any, Array] = field(default_factory=dict, init=False, repr=False)
+
+    # By value, so that what is compiled or recorded for a layout serves the next call too.
+    @cached_property
+    def _key(self) -> tuple:
+        return self.n_visible, self.n_mean, self.mask.shape, self.mask.tobytes(), self.normalize
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __str__(self) -> str:
+        (F, N), D, M = self.mask.shape, self.n_visible, self.n_mean
+        return f"{D} directions, {F} factors, {N} covariance units, {M} mean units"
 
     @classmethod
     def of(cls, w: Weights) -> "Layout":
@@ -28,6 +46,12 @@ class Layout:
     def support(self) -> tuple[np.ndarray, ...]:
         """Give the factor and the unit of each allowed entry of P."""
         return np.nonzero(self.mask)
+
+    def table(self, make: Callable[["Layout"], np.ndarray], like: Array) -> Array:
+        """Give ``make(layout)`` on an array's backend, where it stays as long as the layout."""
+        if (key := (make, like.device)) not in self._on_devices:
+            self._on_devices[key] = backend_of(like).asarray(make(self))
+        return self._on_devices[key]
 
     @cached_property
     def parts(self) -> dict[str, slice]:
@@ -42,11 +66,16 @@ class Layout:
         """Give the vector's length."""
         return self.parts["precision"].stop
 
+    @property
+    def n_units(self) -> int:
+        """Give the number of hidden units of both kinds."""
+        return self.mask.shape[1] + self.n_mean
+
     def pack(self, w: Weights) -> Array:
         """Join weights, or a gradient, into a vector."""
-        xp = backend_of(w.C).xp
+        xp, entries = backend_of(w.C).xp, w.P.reshape(-1)[self.table(_places, w.P)]
         vector = xp.empty(self.size, dtype=xp.float32, device=w.C.device)
-        flat = w._replace(C=w.C.reshape(-1), P=w.P[self.support], W=w.W.reshape(-1))
+        flat = w._replace(C=w.C.reshape(-1), P=entries, W=w.W.reshape(-1))
         for name, part in self.parts.items():
             vector[part] = getattr(flat, name)
         return vector
@@ -54,7 +83,16 @@ class Layout:
     def unpack(self, vector: Array) -> Weights:
         """Split a vector into weights. All but P are views of it."""
         C, W, entries, b_c, b_m, b_v, precision = (vector[part] for part in self.parts.values())
-        P = backend_of(vector).xp.zeros(self.mask.shape, dtype=vector.dtype, device=vector.device)
-        P[self.support] = entries
+        P = self.pooling(entries)
         C, W = C.reshape(self.n_visible, len(P)), W.reshape(self.n_visible, self.n_mean)
         return Weights(C, P, W, b_c, b_m, b_v, precision[0], self.normalize)
+
+    def pooling(self, entries: Array) -> Array:
+        """Give P from its allowed entries."""
+        P = backend_of(entries).xp.zeros(self.mask.size, dtype=entries.dtype, device=entries.device)
+        P[self.table(_places, entries)] = entries
+        return P.reshape(self.mask.shape)
+
+
+def _places(layout: Layout) -> np.ndarray:
+    return np.flatnonzero(layout.mask)

@@ -122,17 +122,17 @@ def whitening(X: np.ndarray, n_components: int | str) -> Preprocessing:
     variances, axes = linalg.eigh((Z.T @ Z)[np.ix_(varies, varies)] / len(Z))
     deviations, axes = np.sqrt(variances[::-1].clip(0)), axes[:, ::-1]
     if isinstance(n_components, str):
-        kept = int((deviations > _NULL * deviations[0]).sum())
+        rank = int((deviations > _NULL * deviations[0]).sum())
     else:
-        kept = min(n_components, int((deviations > 1e-6 * deviations[0]).sum()))
-    basis = np.zeros((X.shape[1], kept))
-    basis[varies] = axes[:, :kept]
+        rank = min(n_components, int((deviations > 1e-6 * deviations[0]).sum()))
+    basis = np.zeros((X.shape[1], rank))
+    basis[varies] = axes[:, :rank]
     # An eigenvector's sign is arbitrary: settle it by a direction that no symmetry ties.
     basis *= np.copysign(1, np.sqrt(np.arange(1, len(basis) + 1)) @ basis)
     slack = None
-    if kept < X.shape[1]:
+    if rank < X.shape[1]:
         seen = abs(Z - Z @ basis @ basis.T).max(axis=0)
         slack = (3 * seen + np.where(varies, 10 * _NULL * deviations[0], 1e-6)) * scale * size
-    forward = basis / deviations[:kept] / (scale * size)[:, None]
-    backward = (basis * deviations[:kept]).T * (scale * size)
+    forward = basis / deviations[:rank] / (scale * size)[:, None]
+    backward = (basis * deviations[:rank]).T * (scale * size)
     return Preprocessing(np.zeros(len(size), bool), center * size, forward, backward, slack)

@@ -80,13 +80,13 @@ class Path(NamedTuple):
         return self._replace(betas=betas, step_sizes=sizes)
 
 
-def survey(model: PlainDynamics, typical: Array | None, rng: np.random.Generator) -> Path:
+def pilot_run(model: PlainDynamics, examples: Array | None, rng: np.random.Generator) -> Path:
     """Lay out a path by a short pilot run, so that the real runs need not adapt.
 
     Steps are closest where the chains' energy is most sensitive to β, which is where their weights
     would gain most variance.
     """
-    base = _covering_gaussian(model, typical)
+    base = _covering_gaussian(model, examples)
     betas = np.sin(np.linspace(0, np.pi / 2, _PILOT_STEPS + 1)) ** 4
     path = Path(model, base, betas, np.empty_like(betas))
     v, step = path.draw_base(_GROUP, rng), 0.3 / math.sqrt(base.precision)
@@ -100,16 +100,16 @@ def survey(model: PlainDynamics, typical: Array | None, rng: np.random.Generator
     return path._replace(betas=even, step_sizes=np.interp(even, betas, path.step_sizes))
 
 
-def _covering_gaussian(model: PlainDynamics, typical: Array | None) -> hmc.Target:
+def _covering_gaussian(model: PlainDynamics, examples: Array | None) -> hmc.Target:
     """Fit a round Gaussian to typical rows: annealing finds only the modes that its start covers.
 
     With no such rows, fit the model whose mean units are fair coins and covariance units are off.
     """
-    if typical is not None and len(typical) > 1:
-        mean = typical.mean(axis=0)
-        variance = float(((typical - mean) ** 2).mean()) or 1.0
+    if examples is not None and len(examples) > 1:
+        mean = examples.mean(axis=0)
+        variance = float(((examples - mean) ** 2).mean()) or 1.0
     else:
-        w = model.layout.unpack(model.vector)
+        w = model.weights()
         reach = w.W / (2 * w.precision)
         mean = w.b_v / w.precision + reach.sum(axis=1)
         variance = float(1 / w.precision + (reach * reach).sum(axis=1).mean())

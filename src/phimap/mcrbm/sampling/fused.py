@@ -32,10 +32,10 @@ from phimap.mcrbm.model.energy import NORM_FLOOR
 from phimap.mcrbm.model.layout import Layout
 
 # The first rows of a tile hold one number for each chain.
-ONE, SHRINK, STEP, UNITS, HAMILTONIAN, SHARE = range(6)
+ONE, SHRINK, STEP, UNITS, HAMILTONIAN, SCALE = range(6)
 
 
-class Rows(NamedTuple):
+class Offsets(NamedTuple):
     """The model's sizes, and the row of a tile at which each quantity starts."""
 
     D: int
@@ -57,27 +57,23 @@ class Rows(NamedTuple):
     end: int
 
 
-class Circuit(NamedTuple):
+class Wiring(NamedTuple):
     """How a layout's vector of weights is wired to the rows of a tile."""
 
-    rows: Rows
+    offsets: Offsets
     panels: Panels
     pairs: np.ndarray  # for P's entries and the biases, the two rows whose product is the gradient
 
 
-def circuit_of(layout: Layout) -> Circuit:
-    """Wire a layout. Recent ones are remembered, for the sake of ``partial_fit``."""
-    mask = layout.mask
-    return _wire(layout.n_visible, *mask.shape, layout.n_mean, mask.tobytes(), layout.normalize)
-
-
 @lru_cache(maxsize=2)
-def _wire(D: int, F: int, N: int, M: int, mask: bytes, normalize: bool) -> Circuit:
-    heights = [SHARE + 1, D, D, D, F, F, M, N, M, N, F, D, D]
-    at = Rows(D, F, N, M, *accumulate(-(-height // PANEL) * PANEL for height in heights))
-    at = at if normalize else at._replace(u=at.v)
+def wiring_of(layout: Layout) -> Wiring:
+    """Wire a layout. Recent ones are remembered, for the sake of ``partial_fit``."""
+    (F, N), D, M = layout.mask.shape, layout.n_visible, layout.n_mean
+    heights = [SCALE + 1, D, D, D, F, F, M, N, M, N, F, D, D]
+    at = Offsets(D, F, N, M, *accumulate(-(-height // PANEL) * PANEL for height in heights))
+    at = at if layout.normalize else at._replace(u=at.v)
     c_row, c_column = np.indices((D, F)).reshape(2, -1)
-    p_row, p_column = np.nonzero(np.frombuffer(mask, bool).reshape(F, N))
+    p_row, p_column = layout.support
     w_row, w_column = np.indices((D, M)).reshape(2, -1)
 
     def join(C: Any, P: Any, W: Any, *biases: Any) -> np.ndarray:
@@ -99,7 +95,7 @@ def _wire(D: int, F: int, N: int, M: int, mask: bytes, normalize: bool) -> Circu
         np.concatenate([np.arange(len(adds)), np.arange(len(adds_down))]),
     )
     partners = join(*returning, at.h_c + n, at.h_m + m, at.momentum + d)
-    return Circuit(at, panels, np.stack([reads, partners], axis=1)[D * (F + M) :].astype(np.int32))
+    return Wiring(at, panels, np.stack([reads, partners], axis=1)[D * (F + M) :].astype(np.int32))
 
 
 @fused
@@ -119,7 +115,7 @@ def _sigmoid(inputs: Any, out: Any) -> None:
 
 
 @fused
-def _ascend(at: Rows, starts: Any, columns: Any, entries: Any, tile: Any) -> None:
+def _activate(at: Offsets, starts: Any, columns: Any, entries: Any, tile: Any) -> None:
     """From v, fill in everything up to the units' probabilities and the pooled responses."""
     if at.u != at.v:
         shrink = 1 / sqrt(_dot(tile, at.v, at.v, at.D) / at.D + NORM_FLOOR)
@@ -153,8 +149,8 @@ def _softplus_sum(tile: Any, inputs: int, probabilities: int, length: int) -> An
 
 
 @fused
-def _potential(at: Rows, tile: Any, strength: float, precision: float, b_v: Any) -> Any:
-    """Give the target's energy after `_ascend`, and leave the units' share in the tile."""
+def _potential(at: Offsets, tile: Any, strength: float, precision: float, b_v: Any) -> Any:
+    """Give the target's energy after `_activate`, and leave the units' share in the tile."""
     units = 0 - _softplus_sum(tile, at.input_c, at.h_c, at.N)
     units -= _softplus_sum(tile, at.input_m, at.h_m, at.M)
     store(tile, UNITS, units)
@@ -180,7 +176,7 @@ def _place(rows: Any, first: int, tile: Any, start: int) -> int:
 
 @fused
 def trajectories(
-    rows: tuple[int, ...],
+    offsets: tuple[int, ...],
     matrix: tuple[Any, Any, Any],
     target: tuple[float, float, Any],
     v: Any,
@@ -189,7 +185,7 @@ def trajectories(
     out: tuple[Any, Any, Any],
 ) -> None:
     """Do what `hmc.move` does, and write the fields of its result to `out`."""
-    at = Rows(*rows)
+    at = Offsets(*offsets)
     starts, columns, entries = matrix
     strength, precision, b_v = target
     momenta, steps, chance = draws
@@ -204,7 +200,7 @@ def trajectories(
         step = load(tile, STEP)
 
         for done in range(n_steps + 1):
-            _ascend(at, starts, columns, entries, tile)
+            _activate(at, starts, columns, entries, tile)
             multiply(starts, columns, entries, tile, at.force_c, at.end)
             if at.u != at.v:
                 shrink, along = load(tile, SHRINK), _dot(tile, at.force_c, at.u, at.D) / at.D
@@ -239,19 +235,19 @@ def trajectories(
 
 @fused
 def contrast(
-    rows: tuple[int, ...],
+    offsets: tuple[int, ...],
     matrix: tuple[Any, Any, Any],
     pairs: Any,
     target: tuple[float, float, Any],
     phases: tuple[Any, Any],
-    shares: tuple[float, float],
+    scales: tuple[float, float],
     out: Any,
 ) -> tuple[float, float]:
-    """Write the sum of two sets of rows' `weight_force`, each times its share, to `out`.
+    """Write the sum of two sets of rows' `weight_force`, each times its scale, to `out`.
 
     Gives each set's summed free energy.
     """
-    at = Rows(*rows)
+    at = Offsets(*offsets)
     starts, columns, entries = matrix
     strength, precision, b_v = target
     n_tiles = -(-len(phases[0]) // LANES) - (-len(phases[1]) // LANES)
@@ -266,22 +262,22 @@ def contrast(
     for phase in range(2):
         for first in range(0, len(phases[phase]), LANES):
             count = _place(phases[phase], first, tile, at.v)
-            _ascend(at, starts, columns, entries, tile)
+            _activate(at, starts, columns, entries, tile)
             store(tile, HAMILTONIAN, _potential(at, tile, strength, precision, b_v))
-            store(tile, SHARE, spread(0))
+            store(tile, SCALE, spread(0))
             for lane in range(count):
-                tile[SHARE, lane] = shares[phase]
+                tile[SCALE, lane] = scales[phase]
                 energies[phase] += tile[HAMILTONIAN, lane]
-            share = load(tile, SHARE)
-            square += share * _dot(tile, at.v, at.v, at.D)
+            scale = load(tile, SCALE)
+            square += scale * _dot(tile, at.v, at.v, at.D)
             store(tiles, ONE * stride + j, spread(1))
             for i in range(at.v, at.responses):
                 store(tiles, i * stride + j, load(tile, i))
             # Weigh the second row of every product. For b_v that is a copy of v, in idle rows.
             for i in range(at.h_m, at.force_c):
-                store(tiles, i * stride + j, share * load(tile, i))
+                store(tiles, i * stride + j, scale * load(tile, i))
             for i in range(at.D):
-                store(tiles, (at.momentum + i) * stride + j, share * load(tile, at.v + i))
+                store(tiles, (at.momentum + i) * stride + j, scale * load(tile, at.v + i))
             j += 1
 
     wide = tiles.reshape(at.force_c, stride * LANES)[:, : n_tiles * LANES]

@@ -8,6 +8,8 @@ import numpy as np
 from phimap.compute.backend import Array, backend_of
 from phimap.mcrbm.model.energy import Weights, gaussian_energy, unit_energy, unit_force
 
+JITTER = 0.5
+
 
 class Target(NamedTuple):
     """The energy ``strength·unit_energy(v) + ½ precision·|v|² - b_vᵀv``.
@@ -16,7 +18,7 @@ class Target(NamedTuple):
     """
 
     strength: float
-    precision: float
+    precision: Any
     b_v: Array
 
 
@@ -36,17 +38,34 @@ class Moved(NamedTuple):
     unit_energy: Array  # (chains,)  at v
 
 
-def draw(rng: np.random.Generator, v: Array, step: Any, jitter: float = 0.5) -> Draws:
-    """Draw for the chains v, with step sizes spread evenly over ``step·(1 ± jitter)``.
+class Noise(NamedTuple):
+    """The draws of a move before its step size is known, so that they can be made ahead."""
 
-    The jitter keeps a trajectory from returning to its start each time, and lets a chain in a
-    narrow region move at all.
-    """
+    momentum: Array  # (chains, D)
+    spread: Array  # (chains,)  uniform
+    chance: Array  # (chains,)  uniform
+
+    def with_step(self, step: Any, jitter: float) -> Draws:
+        """Spread the chains' step sizes evenly over ``step·(1 ± jitter)``.
+
+        The jitter keeps a trajectory from returning to its start each time, and lets a chain in a
+        narrow region move at all.
+        """
+        steps = self.spread * (2 * jitter * step) + (1 - jitter) * step
+        steps = backend_of(steps).xp.astype(steps, self.momentum.dtype)
+        return Draws(self.momentum, steps, self.chance)
+
+
+def noise(rng: np.random.Generator, n_chains: int, n_visible: int, dtype: Any) -> Noise:
+    """Draw in main memory, so that a seed means the same on every device."""
+    return Noise(rng.standard_normal((n_chains, n_visible), dtype), *rng.random((2, n_chains)))
+
+
+def draw(rng: np.random.Generator, v: Array, step: Any) -> Draws:
+    """Draw for the chains v, on their backend."""
     backend = backend_of(v)
-    momentum = backend.normal(rng, v.shape, v.dtype)
-    spread, chance = backend.uniform(rng, (2, len(v)))
-    steps = spread * (2 * jitter * step) + (1 - jitter) * step
-    return Draws(momentum, backend.xp.astype(steps, v.dtype), chance)
+    drawn = noise(rng, *v.shape, np.float32 if v.dtype == backend.xp.float32 else float)
+    return Noise(*map(backend.asarray, drawn)).with_step(step, JITTER)
 
 
 def retune(step: Any, rejection: Any, wanted: float, gain: float) -> Any:

@@ -1,19 +1,18 @@
 """Binary codes as numbered states, and what happens among them in a recording."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import entropy
 from sklearn.base import BaseEstimator
-from sklearn.metrics import mutual_info_score
-from sklearn.utils import check_array, column_or_1d, gen_batches
+from sklearn.utils import gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.arguments import check_count, check_number
+from phimap.mcrbm.states.counting import information, tally
+from phimap.mcrbm.states.sequences import group_numbers, per_row, steps
 
-_LATE = 1.5  # in sampling intervals; a later row follows a break, and an earlier one has jitter
 _MOST_DISTANCES = 2**22  # held at once in the search for the nearest state
 
 
@@ -74,7 +73,7 @@ class LatentStates(BaseEstimator):
         check_number("threshold", self.threshold)
         check_count("min_count", self.min_count)
         on = validate_data(self, X) >= self.threshold
-        labels = None if y is None else _per_row("y", y, len(on))
+        labels = None if y is None else per_row("y", y, len(on))
         if labels is not None:
             check_classification_targets(labels)
         patterns, pattern_of_row = _distinct(on)
@@ -103,11 +102,9 @@ class LatentStates(BaseEstimator):
 
     def _describe(self, states: np.ndarray, labels: np.ndarray) -> None:
         self.classes_, numbers = np.unique(labels, return_inverse=True)
-        self.table_ = _tally(states, numbers, (self.n_states_, len(self.classes_)))
+        self.table_ = tally(states, numbers, (self.n_states_, len(self.classes_)))
         self.state_labels_ = self.classes_[self.table_.argmax(axis=1)]
-        self.mutual_information_ = float(mutual_info_score(None, None, contingency=self.table_))
-        most = float(entropy(self.table_.sum(axis=0)))
-        self.normalized_mutual_information_ = self.mutual_information_ / most if most else 1.0
+        self.mutual_information_, self.normalized_mutual_information_ = information(self.table_)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Give each row's state number, where 0 is the commonest state of the training rows."""
@@ -140,10 +137,10 @@ class LatentStates(BaseEstimator):
             Counts, from the row's state to the column's.
         """
         states = self.predict(X)
-        members = _group_numbers(groups, len(states))
-        times = None if time is None else _per_row("time", time, len(states))
-        before, after = _steps(members, times)
-        return _tally(states[before], states[after], (self.n_states_, self.n_states_))
+        members = group_numbers(groups, len(states))
+        times = None if time is None else per_row("time", time, len(states))
+        before, after = steps(members, times)
+        return tally(states[before], states[after], (self.n_states_, self.n_states_))
 
     def occupancy(self, X: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
         """Give the share of rows in each state.
@@ -154,8 +151,8 @@ class LatentStates(BaseEstimator):
             With `groups`, one row for each, in the order of ``numpy.unique(groups)``.
         """
         states = self.predict(X)
-        members = _group_numbers(groups, len(states))
-        counts = _tally(members, states, (members.max() + 1, self.n_states_))
+        members = group_numbers(groups, len(states))
+        counts = tally(members, states, (members.max() + 1, self.n_states_))
         shares = counts / counts.sum(axis=1, keepdims=True)
         return shares[0] if groups is None else shares
 
@@ -191,55 +188,3 @@ def _nearest(patterns: np.ndarray, codes: np.ndarray) -> np.ndarray:
             own = np.where(patterns[unseen[block]], np.float32(1), np.float32(-1))
             nearest[unseen[block]] = (own @ signs).argmax(axis=1)
     return nearest
-
-
-def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
-
-
-def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
-    column = column_or_1d(check_array(values, ensure_2d=False, dtype=None, input_name=name))
-    if len(column) != n_rows:
-        raise ValueError(
-            f"{name} must have one value for each of {n_rows} rows, not {len(column)}."
-        )
-    return column
-
-
-def _group_numbers(groups: Any, n_rows: int) -> np.ndarray:
-    if groups is None:
-        return np.zeros(n_rows, int)
-    return np.unique(_per_row("groups", groups, n_rows), return_inverse=True)[1]
-
-
-def _neighbours(members: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    together = np.diff(members[order]) == 0
-    return order[:-1][together], order[1:][together]
-
-
-def _steps(members: np.ndarray, time: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Give the row numbers of each pair of rows that follow each other."""
-    as_given = _neighbours(members, np.argsort(members, kind="stable"))
-    if time is None or not len(as_given[0]):
-        return as_given
-    if time.dtype.kind not in "iufMm" or np.isnan(time).any():
-        raise ValueError("time must hold numbers or NumPy datetimes, with none missing.")
-    before, after = _neighbours(members, np.lexsort((time, members)))
-    if (time[after] == time[before]).any():
-        # A clock that restarts, as epoch numbers do each day: only the rows' order tells the days.
-        before, after = as_given
-        onward = time[after] > time[before]
-        if onward.mean() < 2 / 3:
-            raise ValueError(
-                "Times repeat within a group, and its rows are not in the order of time either. If "
-                "they are from different animals or recordings, tell them apart with groups."
-            )
-        before, after = before[onward], after[onward]
-    gaps = (time[after] - time[before]).astype(float)
-    # The shortest gap that is common, to within jitter: the first well-filled [gap, 1.5·gap).
-    ordered = np.sort(gaps)
-    ends = np.searchsorted(ordered, _LATE * ordered)
-    counts = ends - np.arange(len(ends))
-    start = (counts >= counts.max() / 10).argmax()
-    follows = gaps < _LATE * ordered[(start + ends[start] - 1) // 2]
-    return before[follows], after[follows]

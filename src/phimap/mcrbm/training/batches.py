@@ -17,21 +17,21 @@ _RUNS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class Deck:
+class Batches:
     """Visible values, in float32."""
 
     n_rows: int
-    typical: np.ndarray  # all of them, or a random sample
+    sample: np.ndarray  # all of them, or a random sample
     shuffled: Callable[[np.random.Generator], Iterator[Array]]  # every row once, in pieces
 
     @classmethod
-    def in_memory(cls, rows: np.ndarray, move: Callable[[np.ndarray], Array]) -> "Deck":
+    def in_memory(cls, rows: np.ndarray, move: Callable[[np.ndarray], Array]) -> "Batches":
         """Keep all rows on a backend."""
         moved = move(rows)
         return cls(len(rows), rows, lambda rng: iter([moved[rng.permutation(len(rows))]]))
 
     @classmethod
-    def on_disk(cls, X: np.ndarray, typical: np.ndarray, visible: Callable[..., Array]) -> "Deck":
+    def on_disk(cls, X: np.ndarray, sample: np.ndarray, visible: Callable[..., Array]) -> "Batches":
         """Read short runs of rows from all over a file, and shuffle as many as fit in a piece."""
         length = max(rows_at_once(X.shape[1]) // _RUNS_AT_ONCE, 1)
 
@@ -44,9 +44,9 @@ class Deck:
                 rows = np.concatenate(parts)
                 yield visible(rows[rng.permutation(len(rows))])
 
-        return cls(len(X), typical, shuffled)
+        return cls(len(X), sample, shuffled)
 
-    def batches(self, rng: np.random.Generator, n_batches: int) -> Iterator[Array]:
+    def deal(self, rng: np.random.Generator, n_batches: int) -> Iterator[Array]:
         """Yield every row once, in batches whose sizes differ by one at most."""
         pieces = self.shuffled(rng)
         left = next(pieces)

@@ -1,8 +1,8 @@
 """The two ways to train: where the weights start, and how a gradient changes them."""
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,54 +12,55 @@ from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.sampling import hmc
 
 
-class Moment(NamedTuple):
-    """Where an update stands in training."""
-
-    epoch: int  # whole epochs before it, in all calls
-    n_updates: int  # updates before it, in all calls
-    pace: float  # the share of the learning rate that is left, from 1 down to 0
-
-
 @dataclass(frozen=True)
 class Recipe:
-    """What both recipes share. `memory` is whatever a recipe carries from update to update."""
+    """What both recipes share. Its accumulators are what it carries from update to update."""
 
     layout: Layout
     learning_rate: float
     batch_size: int
     l1_penalty: float
-    l1_start: int
-    pooling_start: int
+    l1_start: int  # epochs until the penalty applies
+    pooling_start: int  # epochs until P is learned
 
     default_rate: ClassVar[float] = 0.01
     default_pooling: ClassVar[str]
     first_step: ClassVar[float]
     jitter: ClassVar[float]
-    scouts: ClassVar[bool]  # whether to look for modes beyond the chains
+    seeks_far_modes: ClassVar[bool]
+
+    def in_epoch(self, epoch: int) -> "Recipe":
+        """Give the recipe as it stands after some epochs, with a 1 for each start yet to come."""
+        l1_waits, pooling_waits = epoch < self.l1_start, epoch < self.pooling_start
+        return replace(self, l1_start=int(l1_waits), pooling_start=int(pooling_waits))
+
+    def rates(self, n_earlier: int, decay: np.ndarray) -> np.ndarray:
+        """Give the rates of the updates that follow so many, with their shares of the first."""
+        raise NotImplementedError
 
     def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
-        """Give the first weights and the first memory."""
+        """Give the first weights and the first accumulators."""
         raise NotImplementedError
 
-    def recall(self, w: Weights) -> np.ndarray:
-        """Give the memory with which to go on from weights that were trained elsewhere."""
+    def accumulators_for(self, w: Weights) -> np.ndarray:
+        """Give the accumulators with which to go on from weights that were trained elsewhere."""
         raise NotImplementedError
 
-    def ascend(self, vector: Array, memory: Array, gradient: Array, now: Moment) -> None:
-        """Change the weights and the memory in place; the gradient may be overwritten."""
+    def ascend(self, vector: Array, accumulators: Array, gradient: Array, rate: Any) -> None:
+        """Change the weights and the accumulators in place; the gradient may be overwritten."""
         raise NotImplementedError
 
-    def retune(self, step: float, rejection: float, average: float, wanted: float) -> float:
+    def retune(self, step: Any, rejection: Any, average: Any, wanted: float) -> Any:
         """Give the next HMC step size, from the last rejection rate and its running average."""
         raise NotImplementedError
 
-    def _restrain(self, vector: Array, gradient: Array, now: Moment) -> None:
+    def _restrain(self, vector: Array, gradient: Array) -> None:
         """Add the L1 penalty, which counts once a batch, and hold P while it is frozen."""
-        if self.l1_penalty and now.epoch >= self.l1_start:
+        if self.l1_penalty and not self.l1_start:
             matrices = slice(self.layout.parts["P"].stop)
             signs = backend_of(vector).xp.sign(vector[matrices])
             gradient[matrices] -= self.l1_penalty / self.batch_size * signs
-        if now.epoch < self.pooling_start:
+        if self.pooling_start:
             gradient[self.layout.parts["P"]] = 0
 
     def _clip_pooling(self, vector: Array) -> Array:
@@ -73,8 +74,8 @@ class Adam(Recipe):
 
     default_pooling = "local"
     first_step = 0.1
-    jitter = 0.5
-    scouts = True
+    jitter = hmc.JITTER
+    seeks_far_modes = True
 
     def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
         """Start half as wide as whitened data: λ = 1 fits it, and leaves the units no work."""
@@ -82,26 +83,28 @@ class Adam(Recipe):
         C, W = (rng.standard_normal((D, count)) / math.sqrt(D) for count in (F, M))
         biases = np.full(N, 2.0), np.full(M, -2.0), np.zeros(D)
         w = Weights(C, P, W, *biases, 4.0, self.layout.normalize)
-        return w, self.recall(w)
+        return w, self.accumulators_for(w)
 
-    def recall(self, w: Weights) -> np.ndarray:
+    def accumulators_for(self, w: Weights) -> np.ndarray:
         """Give empty running sums of the gradient and of its square."""
         return np.zeros((2, self.layout.size), np.float32)
 
-    def ascend(self, vector: Array, memory: Array, gradient: Array, now: Moment) -> None:
-        """Take a step of Adam (Kingma and Ba, 2015), with the bias correction in the rate."""
+    def rates(self, n_earlier: int, decay: np.ndarray) -> np.ndarray:
+        """Include the bias correction. The sums lack factors of 0.1 and 0.01, which cancel."""
+        count = n_earlier + 1 + np.arange(len(decay))
+        return self.learning_rate * decay * np.sqrt(1 - 0.99**count) / (1 - 0.9**count)
+
+    def ascend(self, vector: Array, accumulators: Array, gradient: Array, rate: Any) -> None:
+        """Take a step of Adam (Kingma and Ba, 2015)."""
         xp = backend_of(vector).xp
-        self._restrain(vector, gradient, now)
+        self._restrain(vector, gradient)
         gradient[-1] *= vector[-1]
-        mean, square = memory[0], memory[1]
+        mean, square = accumulators[0], accumulators[1]
         mean *= 0.9
         mean += gradient
         gradient *= gradient
         square *= 0.99
         square += gradient
-        count = now.n_updates + 1
-        # The two sums above lack their factors of 0.1 and 0.01, which cancel here.
-        rate = self.learning_rate * now.pace * math.sqrt(1 - 0.99**count) / (1 - 0.9**count)
         step = xp.sqrt(square)
         step += 1e-7
         step = mean / step
@@ -110,7 +113,7 @@ class Adam(Recipe):
         vector[-1] *= xp.exp(step[-1])
         self._clip_pooling(vector)
 
-    def retune(self, step: float, rejection: float, average: float, wanted: float) -> float:
+    def retune(self, step: Any, rejection: Any, average: Any, wanted: float) -> Any:
         """Follow each move's rejections, since Adam changes the model quickly."""
         return hmc.retune(step, rejection, wanted, gain=0.2)
 
@@ -121,46 +124,55 @@ class Recipe2010(Recipe):
     default_pooling = "full"
     first_step = 0.01
     jitter = 0.0
-    scouts = False
+    seeks_far_modes = False
     _RATES: ClassVar = {"C": 2.0, "P": 0.02, "W": 0.2, "b_c": 0.02, "b_m": 0.1, "b_v": 0.02}
 
     def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
-        """Start as the paper's code does. The memory is the running norm of C's columns."""
+        """Start as the paper's code does. It accumulates the running norm of C's columns."""
         (F, N), D, M = P.shape, self.layout.n_visible, self.layout.n_mean
         C, W = 0.02 * rng.standard_normal((D, F)), 0.05 * rng.standard_normal((D, M))
         biases = np.full(N, 2.0), np.full(M, -2.0), np.zeros(D)
         return Weights(C, P, W, *biases, 1.0, self.layout.normalize), np.ones(1, np.float32)
 
-    def recall(self, w: Weights) -> np.ndarray:
+    def accumulators_for(self, w: Weights) -> np.ndarray:
         """Give the mean norm of C's columns."""
         return np.array([np.linalg.norm(w.C, axis=0).sum() / max(len(w.P), 1)], np.float32)
 
-    def ascend(self, vector: Array, memory: Array, gradient: Array, now: Moment) -> None:
+    def rates(self, n_earlier: int, decay: np.ndarray) -> np.ndarray:
+        """Keep the rate as it is."""
+        return np.full(len(decay), self.learning_rate)
+
+    def ascend(self, vector: Array, accumulators: Array, gradient: Array, rate: Any) -> None:
         """Take a step, then give C's columns one norm and P's columns a sum of -1."""
         xp, layout = backend_of(vector).xp, self.layout
-        self._restrain(vector, gradient, now)
-        for name, rate in self._RATES.items():
-            vector[layout.parts[name]] += rate * self.learning_rate * gradient[layout.parts[name]]
+        self._restrain(vector, gradient)
+        for name, factor in self._RATES.items():
+            vector[layout.parts[name]] += factor * rate * gradient[layout.parts[name]]
         if not len(layout.mask):
             return
         C = vector[layout.parts["C"]].reshape(layout.n_visible, -1)
         norms = xp.sqrt((C * C).sum(axis=0))
-        memory[0] = 0.95 * memory[0] + 0.05 * norms.sum() / len(norms)
-        C *= memory[0] / (norms + (norms == 0))
-        if now.epoch >= self.pooling_start:
+        accumulators[0] = 0.95 * accumulators[0] + 0.05 * norms.sum() / len(norms)
+        C *= accumulators[0] / (norms + (norms == 0))
+        if not self.pooling_start:
             entries = self._clip_pooling(vector)
             entries /= self._column_sums(entries)
 
     def _column_sums(self, entries: Array) -> Array:
         """Give, for each entry of P, minus its column's sum; or 1 where the column is empty."""
-        xp, mask = backend_of(entries).xp, self.layout.mask
-        units = xp.asarray(self.layout.support[1], device=entries.device)
-        sums = xp.astype(xp.bincount(units, -entries, mask.shape[1]), entries.dtype)
-        return (sums + (sums == 0))[units]
+        xp = backend_of(entries).xp
+        sums = xp.astype(-self.layout.pooling(entries).sum(axis=0, dtype=xp.float64), entries.dtype)
+        return (sums + (sums == 0))[self.layout.table(_units, entries)]
 
-    def retune(self, step: float, rejection: float, average: float, wanted: float) -> float:
+    def retune(self, step: Any, rejection: Any, average: Any, wanted: float) -> Any:
         """Change the step by 1%, within fixed bounds."""
-        return min(1.01 * step, 0.25) if average < wanted else max(0.99 * step, 0.001)
+        # Without a branch, as the numbers may be on a device.
+        longer, shorter = (1.01 * step).clip(max=0.25), (0.99 * step).clip(min=0.001)
+        return longer * (average < wanted) + shorter * (average >= wanted)
+
+
+def _units(layout: Layout) -> np.ndarray:
+    return layout.support[1]
 
 
 RECIPES: dict[str, type[Recipe]] = {"adam": Adam, "2010": Recipe2010}

@@ -12,7 +12,8 @@ from phimap.mcrbm.model.energy import Weights
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.pooling import pooling_of
 from phimap.mcrbm.model.preprocessing import Preprocessing, whitening
-from phimap.mcrbm.training.epochs import Sampler, State
+from phimap.mcrbm.sampling.sampler import Sampler
+from phimap.mcrbm.training.epochs import State
 from phimap.mcrbm.training.recipes import RECIPES, Recipe
 
 _AUTO = ("auto",)
@@ -95,26 +96,27 @@ def count_epochs(rbm: Any, n_rows: int) -> int:
 
 def sampler_for(rbm: Any) -> Sampler:
     """Gather the sampler's settings."""
-    return Sampler(rbm.sampler, rbm.persistent, rbm.n_leapfrog_steps, rbm.target_rejection)
+    moves = rbm.n_leapfrog_steps, rbm.target_rejection, RECIPES[rbm.recipe].jitter
+    return Sampler(rbm.sampler, rbm.persistent, *moves)
 
 
-def _recipe(rbm: Any, sizes: tuple[int, ...], kept: Any = False) -> tuple[Recipe, np.ndarray]:
+def _recipe(rbm: Any, sizes: tuple[int, ...], nonzero: Any = False) -> tuple[Recipe, np.ndarray]:
     D, F, N, M = sizes
     kind = RECIPES[rbm.recipe]
     P, mask = pooling_of(_or(rbm.pooling, kind.default_pooling), F, N)
     rate = float(_or(rbm.learning_rate, kind.default_rate))
     schedule = rbm.batch_size, float(rbm.l1_penalty), rbm.l1_start, rbm.pooling_start
-    return kind(Layout(D, M, mask | kept, _normalizes(rbm)), rate, *schedule), P
+    return kind(Layout(D, M, mask | nonzero, _normalizes(rbm)), rate, *schedule), P
 
 
 def begin(rbm: Any, rows: np.ndarray, n_rows: int, seed: int) -> tuple[Recipe, State]:
     """Draw the first weights, and start one chain at a random row for each row of a batch."""
     rng = np.random.default_rng(seed)
     recipe, P = _recipe(rbm, (rows.shape[1], *_sizes(rbm, n_rows, rows.shape[1])))
-    w, memory = recipe.start(P, rng)
+    w, accumulators = recipe.start(P, rng)
     chains = rows[rng.integers(len(rows), size=rbm.batch_size)]
     vector = recipe.layout.pack(w)
-    return recipe, State(vector, memory, chains, recipe.first_step, rbm.target_rejection)
+    return recipe, State(vector, accumulators, chains, recipe.first_step, rbm.target_rejection)
 
 
 def resume(
@@ -134,12 +136,12 @@ def resume(
                 f"Training cannot go on with {name}={asked!r} from a model that has {value!r}. "
                 "Set it back, or start anew with fit and warm_start=False."
             )
-    recipe, _ = _recipe(rbm, (len(w.C), *w.P.shape, len(w.b_m)), kept=w.P != 0)
-    vector, memory = recipe.layout.pack(w), recipe.recall(w)
+    recipe, _ = _recipe(rbm, (len(w.C), *w.P.shape, len(w.b_m)), nonzero=w.P != 0)
+    vector, accumulators = recipe.layout.pack(w), recipe.accumulators_for(w)
     if state is None:
         chains = rows[np.random.default_rng(seed).integers(len(rows), size=rbm.batch_size)]
         step = recipe.first_step
-        return recipe, State(vector, memory, chains, step, rbm.target_rejection, rbm.n_iter_)
-    if state.memory.shape != memory.shape:  # another recipe or pooling
-        state = replace(state, memory=memory, n_updates=0)
+        return recipe, State(vector, accumulators, chains, step, rbm.target_rejection, rbm.n_iter_)
+    if state.accumulators.shape != accumulators.shape:  # another recipe or pooling
+        state = replace(state, accumulators=accumulators, n_updates=0)
     return recipe, replace(state, vector=vector)

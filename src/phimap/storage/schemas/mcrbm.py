@@ -42,7 +42,9 @@ SCHEMAS = {
         Preprocessing, "logged", "center", "forward", "backward", "slack", "undecided"
     ),
     "training_state": record(
-        State, "vector", "memory", "chains", "step_size", "rejection", "epoch", "n_updates"
+        State,
+        *("vector", "chains", "step_size", "rejection", "epoch", "n_updates"),
+        attributes={"memory": "accumulators"},
     ),
     "log_partition": record(LogPartition, "estimate", "error", "reverse"),
     "timeline": record(Timeline, "group", "starts", "states", "labels"),

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import pandas as pd
 
 from phimap.data.sources import read
 from phimap.data.spill import stacked
-from phimap.mcrbm.estimator import McRBM
+from phimap.mcrbm.estimator import McRBM, training
 from phimap.mcrbm.states.latent import LatentStates
 from phimap.tables import diagnostics
 from phimap.tables.encoder import TableEncoder, encoding_of
@@ -22,7 +21,7 @@ from phimap.tables.parsing.cells import labels
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import Roles, groups_of, times_of
 from phimap.tables.scan import Scan
-from phimap.workflows.recordings.summary import MOST_LABELS, Marks, StateSummary, summarise
+from phimap.workflows.recordings.summary import MOST_LABELS, Annotations, StateSummary, summarise
 
 Files = Mapping[str, Callable[[], Iterable[pd.DataFrame]]]  # each name with its chunks
 
@@ -70,6 +69,21 @@ class RecordingModel:
         return encoding_of(self.encoder).decode(
             self.rbm.sample(n_samples, random_state=random_state)
         )
+
+
+class Findings(NamedTuple):
+    """What a model remembers of its training rows."""
+
+    sources: list[str]
+    summary: StateSummary
+    examples: pd.DataFrame
+
+
+def findings_of(model: RecordingModel) -> Findings:
+    """Give what the report needs."""
+    return Findings(
+        model._sources, model._summary, encoding_of(model.encoder).decode(model._examples)
+    )
 
 
 class Checkpoint(NamedTuple):
@@ -124,23 +138,23 @@ class Recordings:
         rbm: McRBM,
         states: LatentStates,
         earlier: Checkpoint | None,
-        keep: Callable[[Checkpoint], None],
+        save: Callable[[Checkpoint], None],
     ) -> RecordingModel:
-        """Train, or go on from a checkpoint, and find the states. `keep` is given checkpoints."""
+        """Train, or go on from a checkpoint, and find the states. `save` is given checkpoints."""
         arguments = rbm.get_params()
         resources = {name: arguments.pop(name) for name in _RESOURCES}
-        digest, marks = hashlib.sha256(repr(arguments).encode()), _Marking(self)
+        digest, annotator = hashlib.sha256(repr(arguments).encode()), _Annotator(self)
 
         def blocks() -> Iterator[tuple[np.ndarray]]:
             encoding = encoding_of(self.encoder)
             for name, chunk in _chunks(self.files):
-                marks.add(name, chunk)
+                annotator.add(name, chunk)
                 X = encoding.expand(encoding.values(chunk, self.notation))
                 digest.update(X.tobytes())
                 yield (X,)
 
         with stacked(blocks(), not self.scan.is_whole) as (X,):
-            known = marks.finished()
+            known = annotator.finished()
             if earlier is not None:
                 if earlier.digest != digest.hexdigest():
                     raise ValueError(
@@ -148,7 +162,7 @@ class Recordings:
                         "command with --resume, or leave --resume out to start again."
                     )
                 rbm = earlier.rbm.set_params(**resources)
-            _train(rbm, X, lambda now: keep(Checkpoint(now, digest.hexdigest())))
+            _train(rbm, X, digest.hexdigest(), save)
             step = max(_VALUES_AT_ONCE // X.shape[1], 1)
             pieces = (read(X, slice(start, start + step)) for start in range(0, len(X), step))
             on = np.concatenate([rbm.transform(piece) >= states.threshold for piece in pieces])
@@ -177,21 +191,22 @@ def _chunks(
             yield name, chunk[columns]
 
 
-def _train(rbm: McRBM, X: np.ndarray, keep: Callable[[McRBM], None]) -> None:
-    kept_at, latest = -np.inf, None
-    try:
-        with closing(rbm._epochs(X, resume=True)) as epochs:
-            for latest in epochs:
-                if monotonic() > kept_at + _SECONDS_TO_LOSE:
-                    keep(latest())
-                    kept_at = monotonic()
-    except KeyboardInterrupt:
-        if latest is not None:
-            keep(latest())
-        raise
+def _train(rbm: McRBM, X: np.ndarray, digest: str, save: Callable[[Checkpoint], None]) -> None:
+    saved_at = -np.inf
+    with training(rbm, X, resume=True) as run:
+        try:
+            for _ in run.epochs():
+                if monotonic() > saved_at + _SECONDS_TO_LOSE:
+                    save(Checkpoint(run.commit(), digest))
+                    saved_at = monotonic()
+        except KeyboardInterrupt:
+            if run.n_done:
+                save(Checkpoint(run.commit(), digest))
+            raise
+        run.commit()
 
 
-class _Marking:
+class _Annotator:
     """Collects each row's group, time and label, chunk by chunk."""
 
     def __init__(self, recordings: Recordings) -> None:
@@ -222,10 +237,10 @@ class _Marking:
         numbers = [known.setdefault(name, len(known)) for name in distinct]
         self.parts[kind].append(np.array(numbers)[codes])
 
-    def finished(self) -> Marks:
+    def finished(self) -> Annotations:
         joined = {kind: np.concatenate(own) for kind, own in self.parts.items() if own}
-        marks = Marks(joined["groups"], list(self.names["groups"]), joined.get("time"))
+        known = Annotations(joined["groups"], list(self.names["groups"]), joined.get("time"))
         if "labels" not in joined:
-            return marks
+            return known
         names, places = np.unique(list(self.names["labels"]), return_inverse=True)
-        return replace(marks, labels=places[joined["labels"]], label_names=tuple(names.tolist()))
+        return replace(known, labels=places[joined["labels"]], label_names=tuple(names.tolist()))

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import mutual_info_score
 from sklearn.utils import gen_batches
 
-from phimap.mcrbm.states.latent import _steps, _tally
+from phimap.mcrbm.states.counting import information, tally
+from phimap.mcrbm.states.sequences import steps
 
 MOST_LABELS = 50
 _MOST_STATES = 20
@@ -17,7 +17,7 @@ _CLOSE_UP = 500
 
 
 @dataclass(frozen=True)
-class Marks:
+class Annotations:
     """What is known of each row besides its values. Groups and labels are numbered."""
 
     groups: np.ndarray
@@ -58,56 +58,57 @@ class StateSummary:
     agreement: float  # the share of rows with the commonest label of their state's other rows
 
 
-def summarise(states: np.ndarray, X: np.ndarray, marks: Marks) -> StateSummary:
+def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSummary:
     """Count the rows by state. X holds their features, and is read in blocks."""
     shown = np.minimum(states, _MOST_STATES)
-    S, L = int(shown.max()) + 1, len(marks.label_names)
-    before, after = _steps(marks.groups, marks.time)
-    names = marks.group_names[:_MOST_GROUPS]
-    named = marks.groups < len(names)
-    members = [_in_time(group, marks) for group in range(min(len(names), _MOST_TIMELINES))]
+    S, L = int(shown.max()) + 1, len(known.label_names)
+    before, after = steps(known.groups, known.time)
+    names = known.group_names[:_MOST_GROUPS]
+    named = known.groups < len(names)
+    members = [_in_time(group, known) for group in range(min(len(names), _MOST_TIMELINES))]
 
     def timeline(group: int, part: slice, n_spans: int) -> Timeline:
         rows, numbers = members[group][part], np.arange(len(members[group]))[part] + 1
         n_spans = min(n_spans, len(rows))
         spans = np.arange(len(rows)) * n_spans // len(rows)
-        times = numbers if marks.time is None else marks.time[rows]
+        times = numbers if known.time is None else known.time[rows]
         labels = np.zeros((n_spans, 0), int)
-        if marks.labels is not None:
-            labels = _tally(spans, marks.labels[rows], (n_spans, L))
+        if known.labels is not None:
+            labels = tally(spans, known.labels[rows], (n_spans, L))
         starts = times[np.searchsorted(spans, np.arange(n_spans))]
-        return Timeline(names[group], starts, _tally(spans, shown[rows], (n_spans, S)), labels)
+        return Timeline(names[group], starts, tally(spans, shown[rows], (n_spans, S)), labels)
 
-    by_label, information, agreement = np.zeros((S, 0), int), np.nan, np.nan
-    if marks.labels is not None:
-        by_label = _tally(shown, marks.labels, (S, L))
-        information, agreement = _association(_tally(states, marks.labels, (states.max() + 1, L)))
+    by_label, explained, agreement = np.zeros((S, 0), int), np.nan, np.nan
+    if known.labels is not None:
+        by_label = tally(shown, known.labels, (S, L))
+        table = tally(states, known.labels, (states.max() + 1, L))
+        explained, agreement = information(table)[1], _agreement(table)
     first = max(0, (len(members[0]) - _CLOSE_UP) // 2)
     return StateSummary(
         counts=np.bincount(shown),
         has_rest=S > _MOST_STATES,
         profiles=_profiles(shown, X),
-        transitions=_tally(shown[before], shown[after], (S, S)),
+        transitions=tally(shown[before], shown[after], (S, S)),
         n_stays=int((states[before] == states[after]).sum()),
-        n_groups=len(marks.group_names),
+        n_groups=len(known.group_names),
         group_names=names,
-        by_group=_tally(marks.groups[named], shown[named], (len(names), S)),
-        timed=marks.time is not None,
+        by_group=tally(known.groups[named], shown[named], (len(names), S)),
+        timed=known.time is not None,
         timelines=[timeline(group, slice(None), _MOST_SPANS) for group in range(len(members))],
         close_up=timeline(0, slice(first, first + _CLOSE_UP), _CLOSE_UP),
-        label_names=list(marks.label_names),
+        label_names=list(known.label_names),
         by_label=by_label,
-        information=information,
+        information=explained,
         agreement=agreement,
     )
 
 
-def _in_time(group: int, marks: Marks) -> np.ndarray:
+def _in_time(group: int, known: Annotations) -> np.ndarray:
     """Give a group's rows in order. Where the clock restarts, only the rows' own order tells."""
-    rows = np.flatnonzero(marks.groups == group)
-    if marks.time is None:
+    rows = np.flatnonzero(known.groups == group)
+    if known.time is None:
         return rows
-    _, order = np.unique(marks.time[rows], return_index=True)
+    _, order = np.unique(known.time[rows], return_index=True)
     return rows[order] if len(order) == len(rows) else rows
 
 
@@ -124,11 +125,9 @@ def _profiles(states: np.ndarray, X: np.ndarray) -> np.ndarray:
     return sums / np.maximum(counts, 1) / np.where(deviation > 1e-12 * abs(mean), deviation, np.inf)
 
 
-def _association(table: np.ndarray) -> tuple[float, float]:
-    """Give how much the state (row) says of the label (column): information and agreement."""
+def _agreement(table: np.ndarray) -> float:
+    """Give the share of rows whose label (column) is the commonest in their state (row)."""
     totals = table.sum(axis=0)
-    entropy = mutual_info_score(None, None, contingency=np.diag(totals))
-    information = mutual_info_score(None, None, contingency=table) / entropy if entropy else 1.0
     # A row never votes for itself, or a state of one row would always be right. Ties, and such
     # states, go to the commoner label.
     votes = table + totals / (totals.sum() + 1)
@@ -136,4 +135,4 @@ def _association(table: np.ndarray) -> tuple[float, float]:
         table[(votes - own).argmax(axis=1) == label, label].sum()
         for label, own in enumerate(np.eye(len(totals)))
     )
-    return float(information), float(right / totals.sum())
+    return float(right / totals.sum())

@@ -7,19 +7,21 @@ from typing import Any, TypeAlias
 
 from phimap.compute.threads import single_threaded_blas
 
-Share: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Gives ``[function(item) for item in items]``."""
 
 
 @contextmanager
-def crew(n_threads: int) -> Iterator[Share]:
+def worker_pool(n_threads: int) -> Iterator[Map]:
     """Yield a map for rounds of a millisecond, where starting threads each time would dominate.
 
     The calling thread works too. Threads start when first needed and end with the context.
     """
     with single_threaded_blas(), ThreadPoolExecutor(max(1, n_threads - 1)) as pool:
 
-        def share(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+            if n_threads == 1 or len(items) == 1:
+                return [function(item) for item in items]
             results: list[Any] = [None] * len(items)
             waiting = iter(range(len(items)))
 
@@ -34,4 +36,4 @@ def crew(n_threads: int) -> Iterator[Share]:
                     other.result()
             return results
 
-        yield share
+        yield parallel_map
