@@ -390,8 +390,8 @@ def training(
     settings.check(rbm)
     engine = Engine.of(rbm)
     go_on = (resume or partial or rbm.warm_start) and rbm.__sklearn_is_fitted__()
-    if not go_on:  # a failed fit must not leave the last one's model
-        vars(rbm).pop("parameters_", None)
+    if not go_on and rbm.__sklearn_is_fitted__():
+        del rbm.parameters_  # a failed fit must not leave the last one's model
     with rbm._batches(X, go_on, engine) as (rows, steps), worker_pool(engine.n_threads) as pool:
         if go_on:
             require_density(rbm.parameters_)

@@ -64,7 +64,7 @@ def noise(rng: np.random.Generator, n_chains: int, n_visible: int, dtype: Any) -
 def draw(rng: np.random.Generator, v: Array, step: Any) -> Draws:
     """Draw for the chains v, on their backend."""
     backend = backend_of(v)
-    drawn = noise(rng, *v.shape, np.float32 if v.dtype == backend.xp.float32 else float)
+    drawn = noise(rng, len(v), v.shape[1], np.float32 if v.dtype == backend.xp.float32 else float)
     return Noise(*map(backend.asarray, drawn)).with_step(step, JITTER)
 
 

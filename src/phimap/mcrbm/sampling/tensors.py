@@ -48,7 +48,8 @@ class TensorDynamics(PlainDynamics):
         """Make one HMC move."""
         down, step = target.strength * self._filters.T, draws.step[:, None]
         half_step, pull = 0.5 * step, -target.precision * step
-        end, momentum, units = v.clone(), draws.momentum.clone(), []
+        end, momentum = v.clone(), draws.momentum.clone()
+        units: list[Array] = []
 
         def hamiltonian() -> Array:
             gaussian = gaussian_energy(target.precision, target.b_v, end)

@@ -58,8 +58,8 @@ class Recipe:
         """Add the L1 penalty, which counts once a batch, and hold P while it is frozen."""
         if self.l1_penalty and not self.l1_start:
             matrices = slice(self.layout.parts["P"].stop)
-            signs = backend_of(vector).xp.sign(vector[matrices])
-            gradient[matrices] -= self.l1_penalty / self.batch_size * signs
+            entries, pull = vector[matrices], self.l1_penalty / self.batch_size
+            gradient[matrices] -= pull * (entries > 0) - pull * (entries < 0)
         if self.pooling_start:
             gradient[self.layout.parts["P"]] = 0
 
