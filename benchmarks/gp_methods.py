@@ -38,7 +38,7 @@ def phimap(split: Split, seed: int, **arguments: object) -> Prediction:
     return Prediction(*model.predict(split.X_test, return_std=True), model)
 
 
-def sgpr(split: Split, seed: int) -> Prediction:
+def sgpr(split: Split, seed: int, device: str = "cpu") -> Prediction:
     """GPyTorch's SGPR: 512 inducing points, Matérn-3/2 with a scale a column, 100 Adam steps.
 
     As in GPyTorch's examples it runs in float32 on standardised columns, and the inducing points
@@ -49,7 +49,7 @@ def sgpr(split: Split, seed: int) -> Prediction:
 
     scaler = StandardScaler().fit(split.X)
     X, y, X_test = (
-        torch.tensor(values, dtype=torch.float32)
+        torch.tensor(values, dtype=torch.float32, device=device)
         for values in (scaler.transform(split.X), split.y, scaler.transform(split.X_test))
     )
     torch.manual_seed(seed)
@@ -68,7 +68,7 @@ def sgpr(split: Split, seed: int) -> Prediction:
         def forward(self, rows):
             return gpytorch.distributions.MultivariateNormal(self.level(rows), self.kernel(rows))
 
-    model = Model().train()
+    model = Model().to(device).train()
     evidence = gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model)
     adam = torch.optim.Adam(model.parameters(), lr=0.1)
     for _ in range(100):
@@ -78,7 +78,7 @@ def sgpr(split: Split, seed: int) -> Prediction:
     model.eval()
     with torch.no_grad(), gpytorch.settings.fast_pred_var():
         predicted = likelihood(model(X_test))
-        return Prediction(predicted.mean.numpy(), predicted.stddev.numpy())
+        return Prediction(predicted.mean.cpu().numpy(), predicted.stddev.cpu().numpy())
 
 
 def nystroem(split: Split, seed: int) -> Prediction:

@@ -12,10 +12,15 @@ from benchmarks.gp_data import Split
 from benchmarks.gp_regression import isolated, measure, peak_gigabytes, summary, warm_up
 
 
-def run(n_rows: int) -> dict[str, float]:
-    """Fit so many rows of 8 columns, and predict a tenth as many."""
+def friedman(n_rows: int) -> Split:
+    """Give so many rows of 8 columns to fit, and a tenth as many to predict."""
     X, y = make_friedman1(n_rows + n_rows // 10, 8, noise=0.5, random_state=0)
-    split = Split.of(X, y, np.arange(len(y)) >= n_rows)
+    return Split.of(X, y, np.arange(len(y)) >= n_rows)
+
+
+def run(n_rows: int) -> dict[str, float]:
+    """Time and score so many rows."""
+    split = friedman(n_rows)
     warm_up("phimap", split)
     return measure("phimap", split, 0, {}) | {"GB": peak_gigabytes()}
 

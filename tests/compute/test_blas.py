@@ -35,4 +35,4 @@ def test_gemm_works_on_slices_in_float32(rng, flip_a, flip_b):
 
 @pytest.mark.parametrize("corner", [-1.0, np.nan])
 def test_cholesky_reports_failure(corner):
-    assert NUMPY.cholesky(np.diag([1.0, corner])) is None
+    assert np.isnan(NUMPY.cholesky(np.diag([1.0, corner])).diagonal()).all()

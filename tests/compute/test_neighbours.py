@@ -24,7 +24,7 @@ def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k,
 def test_a_large_tree_holds_no_copy_of_its_rows(rng):
     rows = rng.normal(size=(20_000, 16))
     with patch.object(neighbours, "MOST_VALUES_COPIED", rows.size - 1):
-        own = [array for array in vars(Index.of(rows)).values() if array is not rows]
+        own = [array for array in Index.of(rows).tree if array is not rows]
     assert sum(array.nbytes for array in own) < rows.nbytes / 10
 
 

@@ -74,6 +74,14 @@ def test_neighbours_agree_even_in_their_ties(device, rng, monkeypatch):
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize(("n", "most"), [(1, 5), (700, 1000), (1301, 7), (3000, 512)])
+@pytest.mark.parametrize("levels", [1, 4, 10**6])
+def test_blocks_agree_even_in_their_ties(device, rng, n, most, levels):
+    rows, tensors = rng.integers(0, levels, (n, 3)) * [1.0, 1.3, 0.6], backend_for(device)
+    found, expected = tensors.split_rows(tensors.asarray(rows), most), NUMPY.split_rows(rows, most)
+    assert list(map(list, found)) == list(map(list, expected))
+
+
 def test_a_missing_gpu_names_the_install_command(monkeypatch):
     monkeypatch.setattr(backend, "has_gpu", lambda: False)
     with pytest.raises(ValueError, match=r"pip install '\.\[gpu\]'"):

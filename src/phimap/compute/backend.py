@@ -58,6 +58,10 @@ class Backend:
         """Bring an array of this backend to main memory."""
         return array
 
+    def all_to_numpy(self, *arrays: Array) -> list[np.ndarray]:
+        """Bring several float64 arrays to main memory, with one wait."""
+        return list(arrays)
+
     def normal(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: Any = float) -> Array:
         """Draw standard normal values."""
         return rng.standard_normal(shape, dtype=dtype)
@@ -131,6 +135,10 @@ class Backend:
     def nearest(self, indexes: Sequence[neighbours.Index], queries: Array, k: int) -> Array:
         """Give each query's k nearest rows, the nearest first. The indexes' rows count in turn."""
         return neighbours.nearest(indexes, queries, k)
+
+    def split_rows(self, rows: Array, most: int) -> list[np.ndarray]:
+        """Split row numbers into even blocks of at most `most` near rows, in main memory."""
+        return neighbours.split_rows(rows, most)
 
 
 NUMPY = Backend()

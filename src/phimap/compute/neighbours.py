@@ -1,14 +1,17 @@
 """Nearest neighbours, and the split of rows into blocks of near ones."""
 
+import threading
 from collections.abc import Sequence
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phimap.compute.jit import fused
 
 _LEAF = 192
+AXIS_ROWS, AXIS_STEPS = 512, 8
+"""The sample on which the main axis of a block is found, and the steps of power iteration."""
 MOST_ROWS_SEARCHED = 65_536
 """For one query in one tree. In many columns an exact search would read nearly every row."""
 MOST_VALUES_COPIED = 10**8
@@ -39,12 +42,12 @@ def _smallest(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def _along_main_axis(rows: np.ndarray) -> np.ndarray:
-    sample = rows[:: -(-len(rows) // 512)]
+    sample = rows[:: -(-len(rows) // AXIS_ROWS)]
     sample = sample - sample.mean(axis=0)
     sample /= np.abs(sample).max() or 1.0
     # Power iteration from a fixed, lopsided start, so that rounding never decides a tie.
     axis = np.sqrt(np.arange(1.0, rows.shape[1] + 1))
-    for _ in range(8):
+    for _ in range(AXIS_STEPS):
         axis = sample.T @ (sample @ axis)
     return rows @ (axis / (np.abs(axis).max() or 1.0))
 
@@ -54,53 +57,96 @@ def copies_rows(n_rows: int, width: int) -> bool:
     return n_rows * width <= MOST_VALUES_COPIED
 
 
-class Index:
-    """A k-d tree with wide leaves, each laid out by column so that it is scanned with SIMD.
+class _Tree(NamedTuple):
+    """What a search reads. Node i has the children 2i+1 and 2i+2."""
 
-    A small tree stores its leaves so; a large one gathers a leaf from the rows at each visit.
-    Distances are compared as float32 and ties go to the lower row number, so that on a grid the
-    neighbours depend neither on rounding nor on the shape of the tree.
-    """
+    leaves: np.ndarray  # (leaves, d, width)  the rows, by column; one of these two is empty
+    uncopied: np.ndarray  # (n, d)
+    members: np.ndarray  # (leaves, width)
+    low: np.ndarray  # (nodes, d)  bounding boxes
+    high: np.ndarray
 
-    def __init__(self, rows: np.ndarray, members: np.ndarray) -> None:
-        """`members` has a row for each leaf. Numbers past the last row stand for the first ones."""
-        n_leaves, width = members.shape
-        if n_leaves.bit_count() != 1 or members.dtype != np.int64 or members.min() < 0:
-            raise ValueError("the neighbour index is not a tree")
-        self.rows, self.members = rows, members
-        d, is_copied = rows.shape[1], copies_rows(*rows.shape)
-        # One of these two is empty.
-        self.leaves = np.empty((n_leaves * is_copied, d, width))
-        self.uncopied = np.empty((0, d)) if is_copied else np.ascontiguousarray(rows, float)
+    @classmethod
+    def of(cls, rows: np.ndarray, members: np.ndarray) -> "_Tree":
+        """Lay out the leaves, and bound every node."""
+        (n_leaves, width), d, is_copied = members.shape, rows.shape[1], copies_rows(*rows.shape)
+        copied = np.empty((n_leaves * is_copied, d, width))
         low, high = [np.empty((n_leaves, d))], [np.empty((n_leaves, d))]
         step = max(1, 2**20 // (d * width))
         for part in (slice(start, start + step) for start in range(0, n_leaves, step)):
             leaves = rows[members[part] % len(rows)].transpose(0, 2, 1).copy()
             low[0][part], high[0][part] = leaves.min(axis=2), leaves.max(axis=2)
             if is_copied:
-                self.leaves[part] = leaves
+                copied[part] = leaves
         while len(low[0]) > 1:
             low.insert(0, np.minimum(low[0][::2], low[0][1::2]))
             high.insert(0, np.maximum(high[0][::2], high[0][1::2]))
-        # Bounding boxes. Node i has the children 2i+1 and 2i+2.
-        self.low, self.high = np.vstack(low), np.vstack(high)
+        uncopied = np.empty((0, d)) if is_copied else np.ascontiguousarray(rows, float)
+        return cls(copied, uncopied, members, np.vstack(low), np.vstack(high))
+
+
+def _leaf_members(rows: np.ndarray) -> np.ndarray:
+    """Halve each node along its widest column, until the leaves are small enough."""
+    n = len(rows)
+    depth = ((n - 1) // _LEAF).bit_length()
+    # Copies of the first rows fill the tree, so that a whole level is split at once.
+    members = np.arange(-(-n // 2**depth) * 2**depth, dtype=np.int64)[None]
+    for _ in range(depth):
+        step = max(1, 2**17 // members.shape[1])
+        for nodes in (members[start : start + step] for start in range(0, len(members), step)):
+            sample = rows[nodes[:, :: -(-nodes.shape[1] // 64)] % n]
+            values = rows[nodes % n, sample.var(axis=1).argmax(axis=1)[:, None]]
+            order = np.argpartition(values, nodes.shape[1] // 2, axis=1)
+            nodes[:] = np.take_along_axis(nodes, order, axis=1)
+        members = members.reshape(2 * len(members), -1)
+    return members
+
+
+class Index:
+    """A k-d tree with wide leaves, each laid out by column so that it is scanned with SIMD.
+
+    A small tree stores its leaves so; a large one gathers a leaf from the rows at each visit.
+    Distances are compared as float32 and ties go to the lower row number, so that on a grid the
+    neighbours depend neither on rounding nor on the shape of the tree.
+
+    The tree grows when it is first searched: a GPU reads only the rows.
+    """
+
+    def __init__(self, rows: np.ndarray, members: np.ndarray | None = None) -> None:
+        """`members` has a row for each leaf. Numbers past the last row stand for the first ones."""
+        if members is not None and (
+            members.ndim != 2
+            or len(members).bit_count() != 1
+            or members.dtype != np.int64
+            or members.min() < 0
+        ):
+            raise ValueError("the neighbour index is not a tree")
+        self.rows, self._members, self._lock = rows, members, threading.RLock()
+        self._tree: _Tree | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.rows, self.members)
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Index":
-        """Build the tree by halving each node along its widest column."""
-        n = len(rows)
-        depth = ((n - 1) // _LEAF).bit_length()
-        # Copies of the first rows fill the tree, so that a whole level is split at once.
-        members = np.arange(-(-n // 2**depth) * 2**depth, dtype=np.int64)[None]
-        for _ in range(depth):
-            step = max(1, 2**17 // members.shape[1])
-            for nodes in (members[start : start + step] for start in range(0, len(members), step)):
-                sample = rows[nodes[:, :: -(-nodes.shape[1] // 64)] % n]
-                values = rows[nodes % n, sample.var(axis=1).argmax(axis=1)[:, None]]
-                order = np.argpartition(values, nodes.shape[1] // 2, axis=1)
-                nodes[:] = np.take_along_axis(nodes, order, axis=1)
-            members = members.reshape(2 * len(members), -1)
-        return cls(rows, members)
+        """Index some rows."""
+        return cls(rows)
+
+    @property
+    def members(self) -> np.ndarray:
+        """The rows of each leaf."""
+        with self._lock:
+            if self._members is None:
+                self._members = _leaf_members(self.rows)
+            return self._members
+
+    @property
+    def tree(self) -> _Tree:
+        """What a search reads."""
+        with self._lock:
+            if self._tree is None:
+                self._tree = _Tree.of(self.rows, self.members)
+            return self._tree
 
     def nearest(self, queries: np.ndarray, k: int) -> np.ndarray:
         """Give each query's k nearest row numbers, the nearest first."""
@@ -118,9 +164,8 @@ def nearest(
     for index in indexes:
         if queries.shape[1:] != index.rows.shape[1:]:
             raise ValueError("The queries and the indexed rows have different columns.")
-        tree = index.leaves, index.uncopied, index.members, index.low, index.high
         numbers, budget = (first, len(index.rows)), max(most_rows, 8 * k)
-        _search(*tree, *numbers, budget, np.array(queries, order="C"), keys)
+        _search(*index.tree, *numbers, budget, np.array(queries, order="C"), keys)
         first += len(index.rows)
     keys.sort(axis=1)
     return keys & 0xFFFFFFFF

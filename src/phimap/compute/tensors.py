@@ -1,5 +1,6 @@
 """The backend's PyTorch side. It is the same code on a GPU and, in the tests, on CPU tensors."""
 
+import math
 import weakref
 from collections.abc import Sequence
 from functools import cache
@@ -10,9 +11,10 @@ import torch
 from array_api_compat import torch as xp
 
 from phimap.compute.backend import Array, Backend
-from phimap.compute.neighbours import Index
+from phimap.compute.neighbours import AXIS_ROWS, AXIS_STEPS, Index
 
-_DISTANCES_AT_ONCE = 2**27
+_DISTANCES_AT_ONCE = 2**28
+_GAPS_AT_ONCE = 2**25
 
 
 class TorchBackend(Backend):
@@ -31,12 +33,14 @@ class TorchBackend(Backend):
         return backend_on, (self.device,)
 
     def asarray(self, values: Any) -> Array:
-        return torch.from_numpy(np.require(values, requirements=["C", "W"])).to(self.device)
+        # The driver stages the values before this returns, and the device's queue keeps running.
+        host = torch.from_numpy(np.require(values, requirements=["C", "W"]))
+        return host.to(self.device, non_blocking=True)
 
     def constant(self, values: np.ndarray) -> Array:
         if id(values) not in self._constants:
             # A copy, since a tensor that shared the array's memory would keep it alive.
-            self._constants[id(values)] = torch.tensor(values, device=self.device)
+            self._constants[id(values)] = self.asarray(values).clone()
             weakref.finalize(values, self._constants.pop, id(values), None)
         return self._constants[id(values)]
 
@@ -45,6 +49,11 @@ class TorchBackend(Backend):
 
     def to_numpy(self, array: Array) -> np.ndarray:
         return array.cpu().numpy()
+
+    def all_to_numpy(self, *arrays: Array) -> list[np.ndarray]:
+        flat = self.to_numpy(torch.concat([array.reshape(-1) for array in arrays]))
+        pieces = np.split(flat, np.cumsum([array.numel() for array in arrays[:-1]], dtype=int))
+        return [piece.reshape(array.shape) for piece, array in zip(pieces, arrays, strict=True)]
 
     # Draws are made in main memory, so that a seed means the same on every device.
     def normal(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: Any = float) -> Array:
@@ -81,6 +90,8 @@ class TorchBackend(Backend):
         return rows @ lower.mT.to(rows.dtype)
 
     def squared_distances(self, a: Array, b: Array) -> Array:
+        if a.numel() * b.shape[-2] <= _GAPS_AT_ONCE:  # launches take longer than the arithmetic
+            return (a.movedim(-1, 0)[..., None] - b.movedim(-1, 0)[..., None, :]).square_().sum(0)
         gaps = (a[..., :, None, c] - b[..., None, :, c] for c in range(a.shape[-1]))
         total = next(gaps).square_()
         for gap in gaps:
@@ -98,13 +109,62 @@ class TorchBackend(Backend):
             first += len(rows)
         return torch.concat(keys, 1).topk(k, largest=False).values & 0xFFFFFFFF
 
+    def split_rows(self, rows: Array, most: int) -> list[np.ndarray]:
+        """Split as the NumPy side does, but all the nodes of a level at once."""
+        order = torch.arange(len(rows), device=self.device)
+        sizes, n_blocks = np.array([len(rows)]), np.array([-(-len(rows) // most)])
+        while n_blocks.max() > 1:
+            halves = n_blocks // 2
+            counts = sizes * halves // n_blocks
+            order = _halved(rows, order, *map(self.asarray, (sizes, counts)), int(sizes.max()))
+            sizes, n_blocks = np.c_[counts, sizes - counts], np.c_[halves, n_blocks - halves]
+            sizes, n_blocks = sizes[n_blocks > 0], n_blocks[n_blocks > 0]
+        return np.split(self.to_numpy(order), np.cumsum(sizes)[:-1])
+
 
 def _shortlist(queries: Array, rows: Array, k: int) -> Array:
     """Give the k rows that seem nearest to each query, by distances that have lost some digits."""
-    norms, step = rows.square().sum(dim=1), max(_DISTANCES_AT_ONCE // len(rows), 1)
-    scores = (torch.addmm(norms, part, rows.T, alpha=-2) for part in queries.split(step))
-    k = min(k, len(rows))
-    return torch.concat([each.topk(k, largest=False, sorted=False).indices for each in scores])
+    (n, d), k = rows.shape, min(k, len(rows))
+    # The k nearest rows lie in the k groups with the nearest rows, which is far less to rank.
+    each = max(1, math.isqrt(n // k))
+    n_groups = -(-n // (8 * each)) * 8
+    padded = rows.new_zeros((each * n_groups, d + 2 - d % 2))
+    padded[:n, :d], padded[:n, d], padded[n:, d] = -2 * rows, rows.square().sum(dim=1), 1e300
+    queries = torch.nn.functional.pad(queries, (0, 2 - d % 2), value=1.0)
+    offsets = n_groups * torch.arange(each, device=rows.device)[:, None]
+
+    def shortlist(part: Array) -> Array:
+        scores = part @ padded.T
+        least = scores.view(len(part), each, n_groups).amin(dim=1)
+        listed = (offsets + least.topk(k, largest=False, sorted=False).indices[:, None]).flatten(1)
+        best = scores.gather(1, listed).topk(k, largest=False, sorted=False).indices
+        return listed.gather(1, best)
+
+    return torch.concat(list(map(shortlist, queries.split(max(_DISTANCES_AT_ONCE // n, 1)))))
+
+
+def _halved(rows: Array, order: Array, sizes: Array, counts: Array, longest: int) -> Array:
+    """Within each run of `order`, put first the `counts` rows that are lowest on its main axis."""
+    starts, sizes = (sizes.cumsum(0) - sizes)[:, None], sizes[:, None]
+    at = torch.arange(longest, device=rows.device)
+    sampled = at[:AXIS_ROWS] * -(-sizes // AXIS_ROWS)
+    is_sampled = (sampled < sizes)[..., None]
+    sample = rows[order[starts + sampled % sizes]] * is_sampled
+    sample = (sample - sample.sum(1, keepdim=True) / is_sampled.sum(1, keepdim=True)) * is_sampled
+    sample /= sample.abs().amax(dim=(1, 2), keepdim=True).clamp_(min=1e-300)
+    axis = torch.arange(1, rows.shape[1] + 1, dtype=rows.dtype, device=rows.device).sqrt()[:, None]
+    for _ in range(AXIS_STEPS):
+        axis = sample.mT @ (sample @ axis)
+    axis /= axis.abs().amax(dim=1, keepdim=True).clamp_(min=1e-300)
+
+    members = order[starts + at % sizes]
+    values = (rows[members] * axis.mT).sum(dim=2).masked_fill_(at >= sizes, torch.inf)
+    ranks = torch.empty_like(members).scatter_(
+        1, values.argsort(dim=1, stable=True), at.expand_as(members)
+    )
+    runs = 2 * starts + (ranks >= counts[:, None])
+    runs.masked_fill_(at >= sizes, 2 * len(order))
+    return members.ravel()[runs.ravel().argsort(stable=True)[: len(order)]]
 
 
 @cache

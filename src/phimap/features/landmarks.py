@@ -5,10 +5,11 @@ The blocks and their rejection step are those of Epperly, Tropp and Webber, "Emb
 """
 
 from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
-from phimap.compute.backend import NUMPY
+from phimap.compute.backend import Array
 from phimap.compute.engine import Engine
 from phimap.kernels.base import Kernel
 
@@ -27,57 +28,63 @@ def choose_landmarks(
     Rows are proposed with a probability proportional to what the landmarks so far leave of their
     variance, until there are enough or nothing is left.
     """
-    most = min(most, len(z))
-    factor, residuals = np.zeros((len(z), most)), np.empty((len(z), _PROPOSALS))
-    left = kernel.diagonal(z)
+    backend, most = engine.backend, min(most, len(z))
+    left, z = kernel.diagonal(z), backend.asarray(z)
+    factor, residuals = backend.zeros((len(z), most)), backend.zeros((len(z), _PROPOSALS))
     negligible = _EXHAUSTED * left
     chosen = np.empty(0, np.intp)
     pieces = engine.slices(len(z), 32 * _PROPOSALS)
 
-    def propose(proposed: np.ndarray, rows: slice) -> np.ndarray:
+    def propose(proposed: Array, rows: slice) -> Array:
         known = factor[:, : len(chosen)]
         residuals[rows] = kernel(z[rows], z[proposed]) - known[rows] @ known[proposed].T
-        return NUMPY.gram(residuals[rows])
+        return backend.gram(residuals[rows])
 
     while len(chosen) < most and (left > 0).any():
         proposed = rng.choice(len(z), _PROPOSALS, p=left / left.sum())
-        overlaps = reduce(np.add, engine.map(partial(propose, proposed), pieces))
-        among = residuals[proposed]
+        moved = backend.asarray(proposed)
+        overlaps = reduce(add, engine.map(partial(propose, moved), pieces))
+        among, overlaps = backend.all_to_numpy(residuals[moved], overlaps)
         left[proposed] = among.diagonal()
         bars = np.maximum(rng.random(_PROPOSALS) * left[proposed], negligible[proposed])
         kept, lower = _eliminate(among, overlaps, bars, min(most - len(chosen), _KEPT))
         new = proposed[kept]
         if len(new):
-            columns = NUMPY.solve_rows(lower, residuals.take(kept, axis=1))
-            columns[new] = lower
+            kept, lower = backend.asarray(kept), backend.asarray(lower)
+            columns = backend.solve_rows(lower, residuals[:, kept])
+            columns[moved[kept]] = lower
             factor[:, len(chosen) : len(chosen) + len(new)] = columns
-            left -= np.vecdot(columns, columns)
+            left -= backend.to_numpy(backend.xp.sum(columns * columns, axis=1))
             chosen = np.concatenate([chosen, new])
         left[new] = 0
         left[left <= negligible] = 0
-    return chosen, np.tril(factor[chosen, : len(chosen)])
+    return chosen, np.tril(backend.to_numpy(factor[backend.asarray(chosen), : len(chosen)]))
 
 
 def _eliminate(
     among: np.ndarray, overlaps: np.ndarray, bars: np.ndarray, most: int
-) -> tuple[list[int], np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Run Cholesky on the proposals, each time at the one that explains the most variance.
 
     With R the residual kernel between all rows and the proposals, `overlaps` is ``RᵀR`` and
-    `among` the proposals' own rows of R. Both are overwritten. A pivot must stay above its bar.
+    `among` the proposals' own rows of R. A pivot must stay above its bar.
     """
-    columns = np.zeros((most, len(bars)))
+    # A step takes c cᵀ from `among` and c uᵀ + u cᵀ from `overlaps`. Only their diagonals and
+    # the next pivot's rows are needed, so the vectors are kept and the matrices left alone.
+    C, U = np.zeros((2, most, len(bars)))
+    pivots, norms = among.diagonal().copy(), overlaps.diagonal().copy()
     kept: list[int] = []
     # Ties go to the earlier draw, and not to rounding.
     favour = np.linspace(1.001, 1, len(bars))
-    pivots = among.diagonal()
-    while len(kept) < most and len(able := np.flatnonzero(pivots > bars)):
-        gains = overlaps.diagonal()[able] / pivots[able] - (1 - _OWN_SHARE) * pivots[able]
+    while (step := len(kept)) < most and len(able := np.flatnonzero(pivots > bars)):
+        gains = norms[able] / pivots[able] - (1 - _OWN_SHARE) * pivots[able]
         i = int(able[np.argmax(gains * favour[able])])
-        columns[len(kept)] = among[i] / np.sqrt(pivots[i])
-        shares = among[i] / pivots[i]  # R becomes R - R[:, i]·sharesᵀ
-        change = np.outer(shares, overlaps[i] - overlaps[i, i] / 2 * shares)
-        overlaps -= change + change.T
-        among -= np.outer(shares, among[i])
+        root = np.sqrt(pivots[i])
+        column = (among[i] - C[:, i] @ C) / root
+        column[i] = root
+        overlap = (overlaps[i] - C[:, i] @ U - U[:, i] @ C) / root
+        C[step], U[step] = column, overlap - overlap[i] / (2 * root) * column
+        pivots -= column * column
+        norms -= 2 * column * U[step]
         kept.append(i)
-    return kept, np.tril(columns[: len(kept), kept].T)
+    return np.array(kept, np.intp), np.tril(C[: len(kept), kept].T)

@@ -8,7 +8,6 @@ from scipy.sparse import csc_array
 
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
-from phimap.compute.neighbours import split_rows
 from phimap.gp.posteriors.base import Moments, average_errors
 from phimap.gp.posteriors.local_solves import Region, Solves, solver_for
 from phimap.gp.posteriors.store import RowStore
@@ -99,10 +98,8 @@ class LocalPosterior(ByWeights):
         backend = engine.backend
         most_rows = engine.memory * 0.7 // (8 * (self.basis.size + z.shape[1]))
         most_queries = max(1, engine.memory // (160 * self.n_neighbors))
-        order = np.concatenate(
-            split_rows(z, min(most_queries, _QUERIES_AT_ONCE * backend.batch_factor))
-        )
-        order, rows = backend.asarray(order), backend.asarray(z)
+        rows, most = backend.asarray(z), min(most_queries, _QUERIES_AT_ONCE * backend.batch_factor)
+        order = backend.asarray(np.concatenate(backend.split_rows(rows, most)))
         for start in range(0, len(z), most_queries):
             queries = order[start : start + most_queries]
             pending = [(queries, self._neighbours(rows[queries], engine))]
