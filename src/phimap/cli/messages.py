@@ -1,10 +1,14 @@
 """Everything that is said on standard error. Users' words stay words there."""
 
+import errno
 import os
 import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -27,7 +31,22 @@ def printable(text: Any) -> str:
 
 def say(message: str, style: str = "") -> None:
     """Write a line to standard error. Nothing in it is markup."""
-    Console(stderr=True).print(Text(printable(message), style), soft_wrap=True)
+    _write(Text(printable(message), style), soft_wrap=True)
+
+
+def _write(text: Any, **layout: Any) -> None:
+    """Write to standard error. The work goes on if nobody reads that any more."""
+    console = Console(stderr=True)
+    with console.capture() as captured:
+        console.print(text, **layout)
+    try:
+        print(captured.get(), end="", file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: Any) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def warn(message: str) -> None:
@@ -42,7 +61,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(stderr=True).print(table)
+    _write(table)
 
 
 def show_columns(summary: dict[str, str]) -> None:
@@ -53,6 +72,19 @@ def show_columns(summary: dict[str, str]) -> None:
     else:
         rest = f"{'the other' if others else 'all'} {len(summary) - len(others):,}"
         show_table(["column", "taken as"], [*others, (rest, "numbers")])
+
+
+@contextmanager
+def _tidy_on_termination() -> Iterator[None]:
+    """Make SIGTERM unwind the stack as Ctrl-C does, so that drafts and spilled rows are removed."""
+    if threading.current_thread() is not threading.main_thread():  # only it may set a handler
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def guarded(command: Command) -> Command:
@@ -72,17 +104,19 @@ def guarded(command: Command) -> Command:
                 warn(str(message))
 
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), _tidy_on_termination():
                 warnings.showwarning = show
                 return command(*arguments, **keywords)
         except BrokenPipeError:  # the reader, such as head, has seen enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard(sys.stdout)
             raise typer.Exit(141) from None
         except OSError as error:
-            known = error.strerror and error.filename
-            problem = (
-                f"{error.filename}: {error.strerror}. Check the path." if known else str(error)
-            )
+            problem = str(error)
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                name = error.filename or "The output"
+                problem = f"{name}: {error.strerror}. Make room, or write to another disk."
+            elif error.strerror and error.filename:
+                problem = f"{error.filename}: {error.strerror}. Check the path."
         except MemoryError:
             problem = "The memory ran out. Give a smaller --memory, or use fewer rows or columns."
         except (ValueError, ImportError, FloatingPointError) as error:

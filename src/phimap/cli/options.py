@@ -87,7 +87,7 @@ def _read_options(
         str | None, _reading(metavar="MARK", help="What stands between fields: ';', '\\t', ...")
     ] = None,
     encoding: Annotated[
-        Literal["utf-8", "utf-16", "latin-1"], _reading(help="Of a text file.")
+        str, _reading(metavar="NAME", help="Of a text file: cp1252, utf-16, shift-jis, ...")
     ] = "utf-8",
     missing: Annotated[
         list[str] | None,

@@ -88,7 +88,10 @@ def _write_parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:
 
 def _typed(column: pd.Series) -> pa.Array:
     """Give a column to Arrow. A sheet's column may mix types, and then becomes text."""
-    return pa.array(column.astype(TEXT) if column.dtype == object else column)
+    array = pa.array(column.astype(TEXT) if column.dtype == object else column)
+    if pa.types.is_dictionary(array.type):  # a later chunk may have more categories
+        return array.cast(pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered))
+    return array
 
 
 def _as_text(chunks: Iterator[pd.DataFrame], separator: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Files that are written whole or not at all."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -30,5 +31,10 @@ def replacing(path: File) -> Iterator[Path]:
         if final.exists():
             shutil.copymode(final, draft)
         draft.replace(final)
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename
+        if error.errno and (is_full or error.filename == str(draft)):
+            raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from None
+        raise
     finally:
         draft.unlink(missing_ok=True)

@@ -124,6 +124,9 @@ class Category:
         """Give the values of new cells."""
         text = labels(cells, notation)
         places, gaps = pd.Index(self.levels).get_indexer(text), text.isna().to_numpy()
+        if (places == _UNSEEN).any():  # our own output has an apostrophe before a formula
+            bare = pd.Index(self.levels).get_indexer(text.str.removeprefix("'"))
+            places = np.where(places == _UNSEEN, bare, places)
         if (unseen := (places == _UNSEEN) & ~(gaps & bool(self.n_gaps))).any():
             warnings.warn(
                 f"Column {quoted(self.name)} has values that training never saw. They count as "

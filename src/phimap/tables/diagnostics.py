@@ -1,16 +1,19 @@
 """Signs that a table will give a model that looks better, or worse, than it is."""
 
 import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from phimap.tables.columns import Category, Column, Quantity
 from phimap.tables.names import listed, quoted
 
 _MOST_ROWS = 5000
 _MOST_TERMS = 4
+_INCIDENTAL = r"[\u0300-\u036f]|[.,;]+$|(?<=[^\W\d])[-_. ']+(?=\w)"
 
 
 def missing_codes(columns: dict[str, np.ndarray]) -> list[str]:
@@ -29,6 +32,23 @@ def missing_codes(columns: dict[str, np.ndarray]) -> list[str]:
         f"If it is one, give --missing={code}."
         for code, names in found.items()
     ]
+
+
+def near_duplicates(columns: Sequence[Column]) -> list[str]:
+    """Warn of categories that differ only in case, accents, spaces or a full stop."""
+    found = []
+    for column in columns:
+        spellings = defaultdict(list)
+        for level in column.levels if isinstance(column, Category) else []:
+            plain = unicodedata.normalize("NFKD", level).casefold()
+            spellings[re.sub(_INCIDENTAL, "", plain)].append(level)
+        if alike := [levels for levels in spellings.values() if len(levels) > 1]:
+            more = f" (and the like for {len(alike) - 1:,} more)" * (len(alike) > 1)
+            found.append(
+                f"Column {quoted(column.name)} has {listed(alike[0])}{more}, which count as "
+                "different categories. If they are one, spell them alike."
+            )
+    return found
 
 
 def numbers_by_name(columns: list[Column], values: np.ndarray) -> dict[str, np.ndarray]:
@@ -63,7 +83,7 @@ def _tells(column: Column, values: np.ndarray, y: np.ndarray) -> bool:
     if isinstance(column, Category):
         return len(set(zip(x, classes, strict=True))) == n_values < len(x) / 3
     if y.dtype.kind == "f":
-        return abs(np.corrcoef(rankdata(x), rankdata(y))[0, 1]) > 0.9995
+        return abs(np.corrcoef(pd.Series(x).rank(), pd.Series(y).rank())[0, 1]) > 0.9995
     order = np.argsort(x)
     changes = np.diff(classes[order]) != 0  # along the column, each class must come once
     return bool(changes.sum() == classes.max() and (np.diff(x[order])[changes] > 0).all())

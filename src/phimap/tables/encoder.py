@@ -1,5 +1,6 @@
 """TableEncoder."""
 
+import warnings
 from copy import copy
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from phimap.compute.arguments import check_choice
 from phimap.compute.rollback import all_or_nothing
 from phimap.data.frames import to_pandas
+from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoding import Encoding
 from phimap.tables.names import check_width, find_column
 from phimap.tables.options import Notation
@@ -132,6 +134,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         given = [(self.numeric, "number"), (self.categorical, "text")]
         kinds = {find_column(str(n), frame): kind for names, kind in given for n in _as_list(names)}
         encoding = Encoding.of(frame, Notation(codes, self.decimal, self.day_first), kinds)
+        for warning in near_duplicates(encoding.columns):
+            warnings.warn(warning, stacklevel=2)
         values = encoding.values(frame, encoding.notation)
         if y is not None:
             check_consistent_length(values, y)

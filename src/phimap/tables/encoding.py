@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 
 from phimap.tables.columns import FOLDS, Category, Column
 from phimap.tables.inference import infer_column
-from phimap.tables.names import MAX_COLUMNS, check_width, distinct, find_column
+from phimap.tables.names import MAX_COLUMNS, check_width, distinct, find_columns
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
 
@@ -70,7 +70,7 @@ class Encoding:
     def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
         """Parse another table. Its own notation comes before that of the training table."""
         names = [column.name for column in self.columns]
-        frame = frame[[find_column(name, frame) for name in names]]
+        frame = frame[find_columns(names, frame)]
         check_width(frame.columns)
         notation = settle(frame, given).otherwise(self.notation)
         return self.values(frame.set_axis(names, axis=1), notation)

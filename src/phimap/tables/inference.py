@@ -11,7 +11,7 @@ from phimap.tables.names import quoted
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import labels, refuse, tidy
 from phimap.tables.parsing.dates import clock_reading, date_readings, days, hours, is_typed_date
-from phimap.tables.parsing.numbers import numbers, plain_numbers, readings
+from phimap.tables.parsing.numbers import numbers, plain_numbers, readings, typed_cells
 
 MAX_CATEGORIES = 100_000
 _LOOKED_AT = 1000  # distinct values
@@ -31,7 +31,11 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
         raise ValueError(f"Complex data not supported: split column {quoted(cells.name)} in two.")
     if plain_numbers(cells) is not None:
         return "number"
-    text = tidy(cells, notation, dashes=True).dropna().drop_duplicates()
+    typed = ~np.isnan(typed_cells(cells))
+    text = tidy(cells, notation, dashes=True)
+    if 2 * text[typed].nunique() > text.nunique():
+        return "number"
+    text = text.dropna().drop_duplicates()
     text = text.iloc[:: max(1, len(text) // _LOOKED_AT)].reset_index(drop=True)
     if not len(text):
         return "number"

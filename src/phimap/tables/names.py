@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
 MAX_COLUMNS = 10_000
 _LISTED = 12
@@ -19,13 +19,22 @@ def find_column(name: str, columns: Iterable[Any], what: str = "column") -> str:
     ValueError
         If there is none. It names the nearest.
     """
-    names = [str(column) for column in columns]
-    if (found := match_column(name, names)) is not None:
-        return found
-    folded = {_fold(column): column for column in names}
-    nearest = get_close_matches(_fold(name), folded, n=1)
+    return find_columns([name], columns, what)[0]
+
+
+def find_columns(wanted: Iterable[str], columns: Iterable[Any], what: str = "column") -> list[str]:
+    """Do so for several names. No column is taken, or suggested, for two of them."""
+    names, wanted = [str(column) for column in columns], list(wanted)
+    exact = set(wanted).intersection(names)
+    others = [name for name in names if name not in exact]
+    found = [name if name in exact else match_column(name, others) for name in wanted]
+    if None not in found:
+        return cast(list[str], found)
+    name = wanted[found.index(None)]
+    unused = {_fold(column): column for column in others if column not in found}
+    nearest = get_close_matches(_fold(name), unused, n=1)
     hint = (
-        f"Did you mean {quoted(folded[nearest[0]])}?" if nearest else f"There are {listed(names)}."
+        f"Did you mean {quoted(unused[nearest[0]])}?" if nearest else f"There are {listed(names)}."
     )
     raise ValueError(f"There is no {what} {quoted(name)}. {hint}")
 
@@ -86,4 +95,5 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """Drop what spellings differ in, and the apostrophe that guards a formula in our output."""
+    return re.sub(r"^'|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

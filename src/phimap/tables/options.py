@@ -40,14 +40,17 @@ class ReadOptions:
         The sheet of a workbook, or the array of an .npz or .mat file. Several arrays, named with
         commas between, are put side by side.
     header : int or None
-        The line with the column names, counted from 1, or 0 if there is none. None is line 1,
-        unless that line looks like data.
+        The line with the column names, counted from 1, or 0 if there is none. None is the first
+        below any comments and title, unless that line looks like data.
     separator : str or None
-        What stands between the fields of a text file; None leaves it to DuckDB.
-    encoding : {"utf-8", "utf-16", "latin-1"}
-        Of a text file.
+        What stands between the fields of a text file; None finds it.
+    encoding : str
+        Of a text file: the name of any of Python's codecs.
     notation : Notation
         For whatever turns the table's text into numbers and dates.
+    expected : tuple of str
+        The columns that a model will ask for. They tell a file without names from one with them,
+        and MATLAB's row from its vector.
     """
 
     key: str | None = None
@@ -55,3 +58,4 @@ class ReadOptions:
     separator: str | None = None
     encoding: str = "utf-8"
     notation: Notation = Notation()
+    expected: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from phimap.gp import reporting
 from phimap.gp.estimator import GPEstimator
 from phimap.mcrbm.estimator import McRBM
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
-from phimap.tables.names import counted, find_column
+from phimap.tables.names import counted, find_columns
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import refuse
 from phimap.tables.parsing.notation import as_numbers
@@ -101,7 +101,7 @@ def _plain(frame: pd.DataFrame, estimator: Any, notation: Notation) -> Any:
         raise ValueError("This model has not been fitted on a table. Fit it, and save it again.")
     names = getattr(estimator, "feature_names_in_", None)
     if names is not None:
-        frame = frame[[find_column(name, frame) for name in names]]
+        frame = frame[find_columns(names, frame)]
     elif frame.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"The model takes {counted(estimator.n_features_in_, 'column')} by position, and the "

@@ -1,6 +1,5 @@
 """Cells as tidy text and as labels, and the error that points to one."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -39,9 +38,6 @@ def tidy(column: pd.Series, notation: Notation, dashes: bool = False) -> pd.Seri
 
 
 def _spell(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        # A fourth decimal keeps a true number from being taken for thousands.
-        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return text.encode(errors="replace").decode()
 
@@ -58,4 +54,6 @@ def labels(column: pd.Series, notation: Notation) -> pd.Series:
     plain = plain.mask(plain == "-0", "0")
     plain = plain.mask(text.str.fullmatch("true|false", case=False), text.str.lower())
     plain = plain.mask(plain.isin(notation.missing))
+    if distinct.dtype.kind == "f":  # a float32 is spelt as the code only in its own precision
+        plain = plain.mask(distinct.astype(str).isin(notation.missing))
     return pd.Series(plain.array.take(codes, allow_fill=True), column.index, name=column.name)

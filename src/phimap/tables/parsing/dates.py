@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
+from phimap.data.frames import time_kind, to_days
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import refuse, tidy
 from phimap.tables.parsing.numbers import is_typed_number, numbers
@@ -22,18 +22,18 @@ _WORDED = (
 )
 _CLOCK = r"(?i)^([01]?[0-9]|2[0-4])(?::([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?) ?([ap]m)?$"
 _DOTTED_CLOCK = r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
-_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("us")
+_SHORT_YEAR = f"(?i)^((?:[a-z]+,? )?[0-9]{{1,2}}\\.?[- ]?{_MONTH}[-, ]*)([0-9]{{2}})((?:,? .*)?)$"
 
 
 def is_typed_date(column: pd.Series) -> bool:
     """Say whether the column holds points in time, and not their spelling."""
-    return types.is_datetime64_any_dtype(column)
+    return time_kind(column) == "date"
 
 
 def days(column: pd.Series, notation: Notation) -> np.ndarray:
     """Give dates as days since 1970 (in UTC, if they name a zone), with NaN for gaps."""
     if is_typed_date(column):
-        return _to_days(column)
+        return to_days(column)
     text = tidy(column, notation, dashes=True)
     codes, distinct = pd.factorize(text)
     day_first, month_first = (
@@ -69,7 +69,7 @@ def date_readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     local = (text.str.fullmatch(_LOCAL) & ~text.str.fullmatch(_VERSION)).to_numpy(bool)
     if local.any():
         a, b, year, rest = (part for _, part in text[local].str.extract(_LOCAL).items())
-        year = year.mask(year.str.len() == 2, ("20" + year).where(year < "69", "19" + year))
+        year = _in_full(year)
         for values, day, month in [(day_first, a, b), (month_first, b, a)]:
             date = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2)
             valid = pd.to_datetime(date, format="%Y-%m-%d", errors="coerce").notna()
@@ -78,20 +78,24 @@ def date_readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _parse(text: pd.Series) -> np.ndarray:
-    values = _to_days(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
+    values = to_days(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
     rest = np.isnan(values) & text.notna().to_numpy()
     # The lenient parser would swap month and day to make sense of 2024-13-01.
     rest &= ~text.str.match(r"[0-9]{4}[-/.](?:1[3-9]|[2-9][0-9])").to_numpy(bool)
     if rest.any():
+        # It would also put a short year near today, and take GMT+3 for three hours behind GMT.
+        before, year, after = (part for _, part in text[rest].str.extract(_SHORT_YEAR).items())
+        text = (before + _in_full(year) + after).fillna(text[rest])
+        text = text.str.replace(r"(?i) ?(?:GMT|UTC) ?([-+][0-9:]+)(?: \(.*\))?$", r" \1", regex=True)
         with warnings.catch_warnings(action="ignore"):
-            worded = pd.to_datetime(text[rest], format="mixed", errors="coerce", utc=True)
-        values[rest] = _to_days(worded)
+            worded = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+        values[rest] = to_days(worded)
     return values
 
 
-def _to_days(column: pd.Series) -> np.ndarray:
-    since = pd.to_datetime(column, utc=True).dt.as_unit("us") - _EPOCH
-    return (since / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan, copy=True)
+def _in_full(year: pd.Series) -> pd.Series:
+    """Put years of two digits between 1969 and 2068, as POSIX does."""
+    return year.mask(year.str.len() == 2, ("20" + year).where(year < "69", "19" + year))
 
 
 def as_dates(values: np.ndarray) -> np.ndarray:

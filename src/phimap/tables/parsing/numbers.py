@@ -5,6 +5,10 @@ decides the others, such as 1,234; where it does not, the error names the cell a
 """
 
 import re
+from datetime import timedelta
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -12,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
+from phimap.data.frames import to_seconds
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import GAPS, TEXT, refuse, tidy
 
@@ -52,10 +57,11 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
     """Read a column of typed numbers, or of text that a program wrote, quickly; else None."""
     if is_typed_number(column):
         return column.to_numpy(float, na_value=np.nan, copy=True)
-    if types.is_timedelta64_dtype(column):
-        return plain_numbers(column / pd.Timedelta(seconds=1))
+    if column.dtype.kind == "m":
+        return to_seconds(column)
     if column.dtype != TEXT:
-        return None
+        values = typed_cells(column)
+        return values if column.isna().sum() == np.isnan(values).sum() else None
     text = pa.array(column)
     text = pc.if_else(pc.is_in(text, pa.array(GAPS, text.type)), None, text)
     try:
@@ -65,12 +71,25 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
         return None
 
 
+def typed_cells(column: pd.Series) -> np.ndarray:
+    """Give the numbers and durations among cells of any type, and NaN for the other cells."""
+    values = np.full(len(column), np.nan)
+    if types.infer_dtype(column) != "string":
+        for i, cell in enumerate(column.to_numpy(object)):
+            if isinstance(cell, timedelta | np.timedelta64):
+                values[i] = pd.Timedelta(cell).total_seconds()
+            elif isinstance(cell, Real | Decimal | np.bool_):
+                values[i] = cell
+    return values
+
+
 def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
     """Give a column as float64, with NaN for gaps, or an error that names the cell in the way."""
     is_plain = notation.decimal in (None, ".") or column.dtype != TEXT
     values = plain_numbers(column) if is_plain else None
     if values is None:
-        text = tidy(column, notation, dashes=True)
+        typed = typed_cells(column)  # they never go through text, which has a notation
+        text = tidy(column, notation, dashes=True).where(np.isnan(typed))
         point, comma = readings(text)
         if notation.decimal in (None, "both"):
             torn = np.abs(point - comma) > 0
@@ -83,7 +102,7 @@ def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
                 "--decimal . or --decimal ,",
             )
         first, second = (comma, point) if notation.decimal == "," else (point, comma)
-        values = np.where(np.isnan(first), second, first)
+        values = np.where(np.isnan(typed), np.where(np.isnan(first), second, first), typed)
         truth = text.str.lower()
         values[truth.eq("true").to_numpy()], values[truth.eq("false").to_numpy()] = 1, 0
         refuse(
@@ -93,16 +112,24 @@ def numbers(column: pd.Series, notation: Notation) -> np.ndarray:
             "names or codes needs --categorical.",
         )
     if notation.missing:
-        codes = tidy(pd.Series(notation.missing, dtype=TEXT), Notation())
-        point, comma = readings(codes)
-        infinite = [float(c) for c in notation.missing if re.fullmatch("[-+]?inf", c.lower())]
-        values[np.isin(values, [*np.where(np.isnan(point), comma, point), *infinite])] = np.nan
+        codes = _gap_codes(notation.missing)
+        if column.dtype.kind == "f":  # as the column's own precision rounds them
+            with np.errstate(over="ignore"):
+                codes = codes.astype(f"f{column.dtype.itemsize}")
+        values[np.isin(values, codes)] = np.nan
     refuse(
         column,
         np.abs(values) > LARGEST,
         f"which is past the limit of {LARGEST:g}. Correct it, or declare it a gap with --missing.",
     )
     return values
+
+
+@lru_cache
+def _gap_codes(missing: tuple[str, ...]) -> np.ndarray:
+    point, comma = readings(tidy(pd.Series(missing, dtype=TEXT), Notation()))
+    infinite = [float(code) for code in missing if re.fullmatch("[-+]?inf", code.lower())]
+    return np.array([*np.where(np.isnan(point), comma, point), *infinite])
 
 
 def decimal_marks(column: pd.Series, notation: Notation) -> set[str]:

@@ -11,6 +11,13 @@ import numpy as np
 import pandas as pd
 
 from phimap.tables.names import check_width, find_column, listed, match_column, quoted
+from phimap.tables.options import ReadOptions
+
+_REFUSED = 3  # the exit status with which `matlab.py` refuses a sound file
+
+
+class _UnsupportedError(ValueError):
+    """A file is sound, and cannot be read all the same."""
 
 
 def load_arrays(path: Path, *, is_matlab: bool = False) -> dict[str, np.ndarray]:
@@ -18,6 +25,8 @@ def load_arrays(path: Path, *, is_matlab: bool = False) -> dict[str, np.ndarray]
     path.open("rb").close()  # a missing file is not a damaged one
     try:
         return _from_matlab(path) if is_matlab or path.suffix.lower() == ".mat" else _numpy(path)
+    except _UnsupportedError:
+        raise
     except Exception as error:  # NumPy raises whatever a damaged byte leads it to
         raise ValueError(
             f"{path.name} is damaged, or holds more than plain arrays "
@@ -39,19 +48,26 @@ def _from_matlab(path: Path) -> dict[str, np.ndarray]:
         run = subprocess.run([sys.executable, "-P", program, path, copy], capture_output=True)
         if run.returncode:
             said = run.stderr.decode(errors="replace").splitlines()
+            if run.returncode == _REFUSED:
+                raise _UnsupportedError(f"{path.name} {said[-1]}")
             raise ValueError(said[-1] if said and run.returncode == 1 else "its reader crashed")
         names, *arrays = _numpy(copy).values()
     return dict(zip(names.tolist(), arrays, strict=True))
 
 
 def read_arrays(
-    path: Path, key: str | None, also: Sequence[str], cells: int
+    path: Path, options: ReadOptions, also: Sequence[str], cells: int
 ) -> Iterator[pd.DataFrame]:
     """Yield the arrays of the key and the columns `also`, about so many cells at a time."""
     arrays = load_arrays(path)
-    if path.suffix.lower() == ".mat":  # MATLAB has no vectors, only matrices of one row or column
+    picked = _pick_arrays(arrays, options.key)
+    if path.suffix.lower() == ".mat":
+        # MATLAB has no vectors, only matrices of one row or column. Such a row is one case where
+        # a model wants more columns than there are arrays.
         arrays = {k: v.ravel() if v.size in v.shape else v for k, v in arrays.items()}
-    columns = _columns_of(_pick_arrays(arrays, key))
+        is_case = len(options.expected) > len(picked) and {len(v) for v in picked.values()} == {1}
+        picked = {k: v if is_case and v.size > 1 else arrays[k] for k, v in picked.items()}
+    columns = _columns_of(picked)
     for name in also:
         if match_column(name, list(columns)) is None:
             home = match_column(name, list(arrays)) or re.sub(r"_\d+$", "", name)
@@ -91,7 +107,10 @@ def _pick_arrays(arrays: dict[str, np.ndarray], key: str | None) -> dict[str, np
             held = f"the arrays {listed(names)}. Pick with --key" if names else "no array"
             raise ValueError(f"It holds {held}.")
     else:
-        names = [find_column(name.strip(), arrays, "array") for name in key.split(",")]
+        names = []
+        for given in map(str.strip, key.split(",")):
+            fields = [name for name in arrays if name.startswith(f"{given}.")]  # of a structure
+            names += fields or [find_column(given, arrays, "array")]
     for name in names:
         array = arrays[name]
         if array.ndim not in (1, 2) or array.dtype.hasobject or array.dtype.kind == "c":

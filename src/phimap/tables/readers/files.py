@@ -1,12 +1,14 @@
 """Reading a table from a file, in chunks.
 
 The cells of a text file stay text, exactly as written, and those of other formats keep their
-types: `phimap.tables.parsing` turns either into numbers and dates. A frame's index is the number
-of each row as a spreadsheet would show it, so that a message can point to a cell.
+types: `phimap.tables.parsing` turns either into numbers and dates. A frame's index is each row's
+line in the file, or its number in the sheet, so that a message can point to a cell.
 """
 
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pandas as pd
 
@@ -16,6 +18,8 @@ from phimap.tables.readers.grids import name_columns
 from phimap.tables.readers.parquet import read_parquet
 from phimap.tables.readers.sheets import read_sheet
 from phimap.tables.readers.text import read_text
+from phimap.tables.scan import Chunks
+from phimap.tables.totals import without_totals
 
 _CHUNK_CELLS = 1_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -33,7 +37,7 @@ def read_chunks(
     ----------
     path : path
         Its suffix gives the format: Parquet, a workbook, .npy, .npz or .mat. Any other is text
-        with separators, and may be compressed (.gz).
+        with separators, and may be compressed (.gz, .bz2, .xz, .zst). It may be a pipe.
     options : ReadOptions, optional
         Where the table is in the file.
     also : sequence of str
@@ -51,25 +55,52 @@ def read_chunks(
     ValueError
         If the file holds no table, or more than one reading of it. It names the file.
     """
-    path, options = Path(path), options or ReadOptions()
+    return _reader(Path(path), options or ReadOptions(), also)()
+
+
+def training_chunks(path: str | Path, options: ReadOptions, also: Sequence[str] = ()) -> Chunks:
+    """Give what reads a table as often as a fit asks, without a last row of totals."""
+    read = _reader(Path(path), options, also)
+    return lambda: without_totals(read(), options.notation)
+
+
+def _reader(
+    path: Path, options: ReadOptions, also: Sequence[str]
+) -> Callable[[], Iterator[pd.DataFrame]]:
+    with path.open("rb") as file:  # a missing file is the same error for every format
+        if path.is_file():
+            return lambda: _read(path, path, options, also)
+        # A pipe gives its bytes once. The copy lasts for as long as anything reads it.
+        copy = NamedTemporaryFile(prefix="phimap-", suffix=path.suffix)  # noqa: SIM115
+        shutil.copyfileobj(file, copy)
+        copy.flush()
+
+    def read() -> Iterator[pd.DataFrame]:
+        yield from _read(Path(copy.name), path, options, also)
+
+    return read
+
+
+def _read(
+    path: Path, name: Path, options: ReadOptions, also: Sequence[str]
+) -> Iterator[pd.DataFrame]:
     suffix, is_empty = path.suffix.lower(), True
-    path.open("rb").close()  # a missing file is the same error for every format
     if options.key is not None and suffix not in (*_WORKBOOKS, ".npz", ".mat"):
-        raise ValueError(f"{path} holds one table, so there is nothing to pick. Leave --key out.")
+        raise ValueError(f"{name} holds one table, so there is nothing to pick. Leave --key out.")
     try:
         if suffix in _ARRAYS:
-            chunks = read_arrays(path, options.key, also, _CHUNK_CELLS)
+            chunks = read_arrays(path, options, also, _CHUNK_CELLS)
         elif suffix in _PARQUET:
             chunks = read_parquet(path, _CHUNK_CELLS)
         elif suffix in _WORKBOOKS:
-            chunks = name_columns(iter([read_sheet(path, options)]), options.header)
+            chunks = name_columns(iter([read_sheet(path, options)]), options)
         else:
-            chunks = name_columns(read_text(path, options, _CHUNK_CELLS), options.header)
+            chunks = name_columns(read_text(path, options, _CHUNK_CELLS), options)
         for chunk in chunks:
             if chunk.size:
                 is_empty = False
                 yield chunk
     except ValueError as error:
-        raise ValueError(f"Cannot read {path}. {error}") from None
+        raise ValueError(f"Cannot read {name}. {error}") from None
     if is_empty:
-        raise ValueError(f"{path} has no rows of data. Check that it was saved in full.")
+        raise ValueError(f"{name} has no rows of data. Check that it was saved in full.")

@@ -2,33 +2,68 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from phimap.tables.names import check_width, counted, quoted
+from phimap.tables.options import ReadOptions
 
-_BLANK = r"[\s,;]*"  # a file saved twice keeps the first program's separators as cells
+BLANK = r"[\s,;]*"  # a file saved twice keeps the first program's separators as cells
 FIND_HEADER = "If the column names are not on that line, give theirs with --header."
+HEAD_ROWS = 500  # by which the separator and the header are found
+_NUMBER = r"[-+]?[.,]?\d[-+.,\deE]*"
+_LONGEST_TITLE = 10  # lines
 
 
-def name_columns(grids: Iterator[pd.DataFrame], header: int | None) -> Iterator[pd.DataFrame]:
+def find_header(rows: Sequence[Sequence[str]], first_line: int, has_names: bool) -> int:
+    """Count the blank rows, comments and lines of a title that stand above a table."""
+    filled = ([c.strip() for c in row if not re.fullmatch(BLANK, c)] for row in rows)
+    cells = {i: row for i, row in enumerate(filled) if row}
+    places = list(cells)
+    if not places:
+        return 0
+    n = next((k for k, i in enumerate(places) if not cells[i][0].startswith("#")), 0)
+    body = [cells[i] for i in places[n:]]
+    # Names may start with # too. Then they are as many as the fields, and data follows.
+    fits = n and len(rows[places[n - 1]]) == len(rows[places[n]])
+    if has_names and fits and (_count_numbers(body[0]) or not any(map(_count_numbers, body))):
+        return places[n - 1]
+    # A title is a few lone words or sentences, above names and rows that have several cells.
+    k = next((k for k, row in enumerate(body) if len(row) > 1 or _count_numbers(row)), 0)
+    is_table = 2 * sum(len(row) > 1 for row in body[k:]) > len(body[k:]) > 1
+    is_title = is_table and rows[places[n]][0].strip() and not _count_numbers(body[k])
+    if not (has_names and is_title and 0 < k <= _LONGEST_TITLE):
+        return places[n]
+    warnings.warn(
+        f"Took {quoted(body[0][0])} for a title, and line {first_line + places[n + k]} for the "
+        "column names. If that is wrong, give --header.",
+        stacklevel=2,
+    )
+    return places[n + k]
+
+
+def _count_numbers(cells: Sequence[str]) -> int:
+    return sum(bool(re.fullmatch(_NUMBER, cell)) for cell in cells)
+
+
+def name_columns(grids: Iterator[pd.DataFrame], options: ReadOptions) -> Iterator[pd.DataFrame]:
     """Take the first row for the names, and leave out empty rows and empty nameless columns."""
     filled = _without_blank_rows(grids)
     if (top := next(filled, None)) is None:
         return
-    line = top.index[0]
-    if header == 0:
+    names, line = [str(cell).strip() for cell in top.iloc[0].fillna("")], top.index[0]
+    if options.header == 0 or (options.header is None and _lacks_names(names, options.expected)):
         names = [f"column_{j + 1}" for j in range(top.shape[1])]
     else:
-        names, top = [str(cell).strip() for cell in top.iloc[0]], top.iloc[1:]
-        if header is None:
+        top = top.iloc[1:]
+        if options.header is None:
             _check_not_data(names, line)
         if not names[0] and not _blank(top.iloc[:, 0]).all():
             names[0] = "column_1"  # pandas and R leave their row labels without a name
-    named = np.array([not re.fullmatch(_BLANK, name) for name in names])
+    named = np.array([not re.fullmatch(BLANK, name) for name in names])
     kept = [name for name, is_named in zip(names, named, strict=True) if is_named]
     check_width(kept)
     for grid in chain([top], filled):
@@ -41,19 +76,33 @@ def name_columns(grids: Iterator[pd.DataFrame], header: int | None) -> Iterator[
         yield grid.loc[:, named].set_axis(kept, axis=1)
 
 
+def _lacks_names(first_row: list[str], expected: Sequence[str]) -> bool:
+    """Say whether a model's table had no names, and this one does not give those that it got."""
+    were_numbered = all(re.fullmatch(r"column_\d+", name) for name in expected)
+    return bool(expected) and were_numbered and not set(expected) & set(first_row)
+
+
 def _without_blank_rows(grids: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    n_blank = 0
+    """Leave out blank rows; but between the values of a single column they are gaps."""
+    n_blank, waiting = 0, None
     for grid in grids:
-        blank = blank_rows(grid)
-        n_blank += int(blank.sum())
-        if not blank.all():
-            yield grid[~blank]
+        blank = _blank_rows(grid)
+        if grid.shape[1] > 1:
+            n_blank += int(blank.sum())
+            if not blank.all():
+                yield grid[~blank] if blank.any() else grid
+        elif not blank.all():
+            start, end = blank.argmin() * (waiting is None), len(grid) - blank[::-1].argmin()
+            yield pd.concat([waiting, grid.iloc[start:end]])
+            waiting = grid.iloc[end:]
+        elif waiting is not None:
+            waiting = pd.concat([waiting, grid])
     if n_blank:
         warnings.warn(f"Left out {counted(n_blank, 'empty row')}.", stacklevel=2)
 
 
 def _check_not_data(names: list[str], line: int) -> None:
-    numbers = [name for name in names if re.fullmatch(r"[-+]?[.,]?\d[-+.,\deE]*", name)]
+    numbers = [name for name in names if re.fullmatch(_NUMBER, name)]
     counts_up = numbers == [str(j) for j in range(len(numbers))] and len(numbers) > 2
     if 2 * len(numbers) > len(names) and not counts_up:
         raise ValueError(
@@ -63,11 +112,10 @@ def _check_not_data(names: list[str], line: int) -> None:
 
 
 def _blank(cells: pd.Series) -> np.ndarray:
-    return (cells.isna() | cells.astype("string").str.fullmatch(_BLANK)).to_numpy(bool)
+    return (cells.isna() | cells.astype("string").str.fullmatch(BLANK)).to_numpy(bool)
 
 
-def blank_rows(grid: pd.DataFrame) -> np.ndarray:
-    """Mark the rows that hold nothing but separators."""
+def _blank_rows(grid: pd.DataFrame) -> np.ndarray:
     blank = np.ones(len(grid), bool)
     for j in range(grid.shape[1]):
         if not blank.any():

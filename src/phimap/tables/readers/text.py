@@ -1,114 +1,170 @@
 """Text files with separators."""
 
-import glob
+import bz2
+import codecs
+import csv
+import gzip
+import io
+import lzma
 import re
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import duckdb
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from phimap.tables.names import MAX_COLUMNS, check_width, counted
+from phimap.tables.names import check_width, counted, quoted
 from phimap.tables.options import ReadOptions
-from phimap.tables.readers.grids import FIND_HEADER, blank_rows
+from phimap.tables.parsing.cells import TEXT
+from phimap.tables.readers.grids import BLANK, FIND_HEADER, HEAD_ROWS, find_header
 
-# Left to itself, DuckDB takes rows for a preamble or for comments and drops them, reads 0x10 as a
-# number, settles 01/02/2024 by a guess, and makes columns of folders named a=b. So it finds the
-# separator and nothing else. No field is null, so that a null marks a row that ends too soon.
-_DIALECT = """$path, skip = $skip, encoding = $encoding, compression = $compression,
-    header = false, comment = '', quote = '"', escape = '"', hive_partitioning = false"""
-_SNIFF = f"""SELECT Delimiter, len(Columns) FROM sniff_csv({_DIALECT}, all_varchar = true,
-    parallel = false"""
-_READ = f"""FROM read_csv({_DIALECT}, auto_detect = false, delim = $delim, columns = $columns,
-    null_padding = true, nullstr = chr(1), parallel = false, buffer_size = 4000000)"""
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": 1,
-    "memory_limit": "2GB",
-    "temp_directory": "",
+_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, "zstd"),
 }
+_SEPARATORS = "\t;|,"  # the first wins a tie, as commas are also decimal marks
+_STAND_IN = "\x1f"  # for a separator of several characters, which the csv module does not take
+_LONGEST_CELL = 2**27
+_CHARACTERS_A_CELL = 8
 
 
 def read_text(path: Path, options: ReadOptions, cells: int) -> Iterator[pd.DataFrame]:
-    """Yield the rows of a text file from its header on, as text."""
-    first = options.header or 1
-    arguments = {
-        "path": glob.escape(str(path.absolute())),
-        "skip": first - 1,
-        "encoding": options.encoding,
-        "compression": "gzip" if path.suffix.lower() == ".gz" else "auto",
-    }
+    """Yield the rows of a text file from its header on, as text under their lines' numbers."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     try:
-        with duckdb.connect(config=_SETTINGS) as database:
-            database.execute("SET enable_progress_bar = false")  # it draws on standard output
-            given = {} if options.separator is None else {"delim": options.separator}
-            query = _SNIFF + (
-                ", delim = $delim, ignore_errors = true, strict_mode = false)"
-                if given
-                else ", null_padding = true)"
-            )
-            ((separator, width),) = database.execute(query, arguments | given).fetchall()
-            check_width(range(width))
-            # DuckDB would fill its memory with the file. It needs some for each column.
-            database.execute(f"SET memory_limit = '{128 + width // 5}MB'")
-            layout = {"delim": separator, "columns": {str(j): "VARCHAR" for j in range(width)}}
-            start, result = first, database.sql(_READ, params=arguments | layout)
-            for batch in result.to_arrow_reader(max(2, cells // width)):
-                grid = batch.to_pandas().set_axis(pd.RangeIndex(start, start + len(batch)))
-                if start == first and not given:
-                    _check_separator(grid.head(20), separator)
-                _check_lengths(grid, first)
-                start += len(batch)
-                yield grid
-    except (duckdb.Error, OSError) as error:  # Arrow's reader wraps DuckDB's errors in OSError
-        raise ValueError(_explain(str(error), options)) from None
-
-
-def _check_separator(top: pd.DataFrame, separator: str) -> None:
-    """Refuse a grid whose cells look as if they were still to be split."""
-    lines = ["".join(row) for row in top.fillna("").to_numpy()]
-    others, needed = (",;\t|", len(lines) / 2) if top.shape[1] == 1 else (";\t", len(lines))
-    for other in others.replace(separator, ""):
-        if sum(other in line for line in lines) >= max(needed, 2):
-            raise ValueError(
-                f"Its rows do not split evenly at {other!r}. Look for a stray quotation mark, name "
-                "the separator with --separator, or the line of the column names with --header."
-            )
-
-
-def _check_lengths(grid: pd.DataFrame, first: int) -> None:
-    short = grid[grid.iloc[:, -1].isna()]
-    if len(short := short[~blank_rows(short)]):
+        with io.TextIOWrapper(_bytes_of(path), _codec(options.encoding)) as file:
+            yield from _grids(file, options, cells * _CHARACTERS_A_CELL)
+    except UnicodeError:
         raise ValueError(
-            f"Row {short.index[0]} has {counted(short.iloc[0].count(), 'field')}, and line {first} "
-            f"has {grid.shape[1]}. Complete the row, close its quotation marks, or delete it. "
-            + FIND_HEADER
-        )
+            f"It is not {options.encoding} text. Save it as UTF-8, or name its encoding: Windows "
+            "often writes --encoding cp1252 or --encoding utf-16, and older programs "
+            "--encoding latin-1."
+        ) from None
 
 
-def _explain(error: str, options: ReadOptions) -> str:
-    """Reword DuckDB's error, whose own advice is to skip the rows."""
-    line = re.search(r"on Line: (\d+)", error)
-    where = f"Line {line[1]}" if line else "A line"
-    if "encoded" in error or "unicode" in error.lower():
-        return (
-            f"It is not {options.encoding} text. Save it as UTF-8, or give --encoding latin-1 or "
-            "--encoding utf-16."
+def _bytes_of(path: Path) -> IO[bytes]:
+    if (decompress := _DECOMPRESSORS.get(path.suffix.lower())) is None:
+        return path.open("rb")
+    try:
+        with decompress(path) as file:  # the checksum comes last, and no row may be used before it
+            while file.read(2**22):
+                pass
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"It is damaged or cut short ({error}). Copy it again.") from None
+    return decompress(path)
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
+    except LookupError:
+        raise ValueError(
+            f"There is no encoding {quoted(encoding)}. Give one such as utf-8, cp1252 or utf-16."
+        ) from None
+    # As in browsers: Windows has € and quotation marks where Latin-1 has unused control codes.
+    return "cp1252" if codecs.lookup(encoding).name == "iso8859-1" else encoding
+
+
+def _grids(file: IO[str], options: ReadOptions, characters: int) -> Iterator[pd.DataFrame]:
+    lines = [file.readline().lstrip("\ufeff"), *islice(file, (options.header or 0) + HEAD_ROWS)]
+    if "\0" in lines[0]:
+        raise UnicodeError
+    declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\n', lines[0], re.IGNORECASE)
+    skipped = options.header - 1 if options.header else int(bool(declared))
+    separator = options.separator or (declared[1] if declared else _separator(lines[skipped:]))
+    separator = separator.replace(r"\t", "\t")
+    if not options.header:
+        top = [_fields(line, separator) for line in lines[skipped:]]
+        skipped += find_header(top, skipped + 1, has_names=options.header is None)
+    lines, first, width = lines[skipped:] + file.readlines(characters), skipped + 1, 0
+    start = first
+    while lines:
+        rows, numbers = _split(lines, file, separator, start)
+        width = width or len(rows[0])
+        check_width(range(width))
+        yield _grid(rows, numbers[:-1], width, first)
+        lines, start = file.readlines(characters), numbers[-1]
+
+
+def _separator(lines: list[str]) -> str:
+    """Give the mark that splits most of the lines into equally many fields."""
+    lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
+
+    def share(mark: str) -> float:
+        rows = list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
+        widths = Counter(len(row) for row in rows if any(row[1:]))
+        return max(widths.values()) / len(rows) if 2 * widths.total() > len(rows) else 0
+
+    shares = {mark: share(mark) for mark in _SEPARATORS}
+    return max(shares, key=shares.__getitem__) if any(shares.values()) else _in_names(lines)
+
+
+def _in_names(lines: list[str]) -> str:
+    """Give the mark of a table whose rows are mostly empty, or that has one column."""
+    return next((mark for mark in _SEPARATORS if lines and len(_fields(lines[0], mark)) > 1), ",")
+
+
+def _reader(lines: Iterator[str], separator: str, strict: bool) -> Any:
+    if len(separator) > 1:
+        lines, separator = (line.replace(separator, _STAND_IN) for line in lines), _STAND_IN
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    return next(_reader(iter([line]), separator, strict=False), [])
+
+
+def _split(
+    lines: list[str], rest: IO[str], separator: str, start: int
+) -> tuple[pa.Array, np.ndarray]:
+    """Give each row's fields, and the lines on which the rows and the next one start.
+
+    A quoted field may go on into the `rest`.
+    """
+    text = pa.array(lines, pa.large_string())
+    if not pc.any(pc.match_substring(text, '"')).as_py():
+        rows = pc.split_pattern(pc.utf8_rtrim(text, "\n"), separator)
+        return rows, start + np.arange(len(lines) + 1)
+    reader, rows, numbers = _reader(chain(lines, rest), separator, strict=True), [], [start]
+    try:
+        while reader.line_num < len(lines):
+            rows.append(next(reader) or [""])
+            numbers.append(start + reader.line_num)
+    except csv.Error:
+        raise ValueError(
+            f"Line {numbers[-1]} opens a quotation mark that does not close at a field's end. "
+            "Correct it."
+        ) from None
+    if len(separator) > 1:
+        rows = [[cell.replace(_STAND_IN, separator) for cell in row] for row in rows]
+    return pa.array(rows, pa.list_(pa.large_string())), np.array(numbers)
+
+
+def _grid(rows: pa.Array, numbers: np.ndarray, width: int, first: int) -> pd.DataFrame:
+    """Give the rows of that width. Any other must be blank, or end in empty fields."""
+    lengths, cells = pc.list_value_length(rows).to_numpy(), rows.flatten()
+    for i in np.flatnonzero(lengths != width):
+        fields = rows[i].as_py()
+        if re.fullmatch(BLANK, "".join(fields[width:] if len(fields) > width else fields)):
+            continue
+        remedy = (
+            "Complete the row, or delete it."
+            if len(fields) < width
+            else "Put quotation marks around a value that holds the separator, or give --separator."
         )
-    if "Out of Memory" in error:
-        return f"Its lines are too long. The limit is {MAX_COLUMNS:,} columns; keep fewer."
-    if "Expected Number of Columns" in error:
-        return (
-            f"{where} has more fields than line {options.header or 1}. Put quotation marks around "
-            f"a value that holds the separator. {FIND_HEADER}"
+        raise ValueError(
+            f"Row {numbers[i]} has {counted(len(fields), 'field')}, and line {first} has {width}, "
+            f"so the rows do not split evenly. {remedy} {FIND_HEADER}"
         )
-    if "unterminated quote" in error:
-        return f"{where} opens a quotation mark that does not close at a field's end. Correct it."
-    if "invalid state" in error or "parsing dialect" in error:
-        return (
-            "It mixes two kinds of line end, or has stray quotation marks. Save it again from an "
-            "editor, with one kind of line end; or give --separator, to be told the line."
-        )
-    return f"{error.splitlines()[0].rstrip('.')}. Check that it is a table, saved in full."
+    full = lengths >= width
+    starts = (np.cumsum(lengths) - lengths)[full]
+    columns = {j: pd.array(cells.take(starts + j), TEXT) for j in range(width)}
+    return pd.DataFrame(columns, numbers[full])
