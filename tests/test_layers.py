@@ -6,8 +6,9 @@ from pathlib import Path
 import phimap
 
 LAYERS = [
+    ["__version__"],
     *(["compute"], ["data"], ["tables"], ["kernels"], ["features"]),
-    *(["gp", "mcrbm"], ["workflows"], ["storage"], ["report"], ["cli"]),
+    *(["gp", "mcrbm"], ["workflows"], ["storage"], ["api", "report"], ["cli"]),
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 SOURCE = Path(phimap.__file__).parent

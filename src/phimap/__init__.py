@@ -7,7 +7,10 @@ package, and ``phimap --help``, are instant.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
+    from phimap.api import fit_table as fit_table
     from phimap.features.eigen import EigenFeatures as EigenFeatures
     from phimap.features.nystroem import NystroemFeatures as NystroemFeatures
     from phimap.features.patches import PatchFeatures as PatchFeatures
@@ -32,6 +35,7 @@ _HOMES = {
     "PatchFeatures": "features.patches",
     "TableEncoder": "tables.encoder",
     "TaylorFeatures": "features.taylor",
+    "fit_table": "api",
     "load": "storage",
     "save": "storage",
 }

@@ -53,9 +53,9 @@ def test_the_inspection_finds_what_the_columns_truly_do(run, table, rng):
     run("fit t.csv --target price -o m --seed 0")
     model = phimap.load("m")
     inspection = Inspection.of(model, summary_of(model).held_out)
-    x, kind, useless = inspection.importances()
+    kind, useless, x = inspection.importances()
     assert x > kind > 0.3 > 0.02 > useless
-    effect = inspection.effect(0)
+    effect = inspection.effect(2)
     assert np.std(effect.mean[:, 0] - np.sin(2 * effect.grid)) < 0.04
     assert ((effect.low < effect.mean) & (effect.high - effect.mean < 0.15)).all()
     # This model has not seen the held-out rows, and gives the scores that the fit printed.

@@ -22,10 +22,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
 
+from phimap.tables.given import training_chunks
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.dates import as_dates, days, hours
 from phimap.tables.parsing.notation import as_numbers
-from phimap.tables.readers.files import read_chunks, training_chunks
+from phimap.tables.readers.files import read_chunks
 
 CLEAN = "a,b\n1.5,1\n2.5,2\n4,3\n"
 TRUE = [[1.5, 1], [2.5, 2], [4, 3]]

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from phimap import __version__
 from phimap.cli import demo, fit, fit_rbm, predict, report, sample, transform
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -13,9 +14,7 @@ for _module in (fit, predict, report, fit_rbm, transform, sample, demo):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"phimap {version('phimap')}")
+        typer.echo(f"phimap {__version__}")
         raise typer.Exit
 
 

@@ -1,13 +1,13 @@
 """``phimap fit``."""
 
-from contextlib import ExitStack
-from functools import partial
+import sys
 from typing import Annotated, Any, Literal
 
 import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say, show_columns, show_table, warn
+from phimap.tables.names import counted, quoted
 from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
@@ -53,40 +53,44 @@ def fit(
 ) -> None:
     """Fit a Gaussian process to a table, and say how well it predicts rows it has not seen."""
     options.check_output(output, table)
-    from phimap.cli.resources import cluster, settings
-    from phimap.storage import save
-    from phimap.tables.names import counted, quoted
-    from phimap.tables.readers.files import read_chunks
-    from phimap.tables.roles import Roles
-    from phimap.workflows.supervised import fitting
+    from phimap.api import fit_table
     from phimap.workflows.supervised.model import summary_of
-    from phimap.workflows.supervised.table import TrainingTable
 
-    resources = settings(device, jobs, memory) | {"random_state": seed}
-    names = (tuple(given or ()) for given in (drop, categorical, numeric))
-    roles = Roles(target, weight, group, time, None, *names)
-    with ExitStack() as stack:
-        if scheduler is not None:
-            stack.enter_context(cluster(scheduler))
-        chunks = partial(
-            read_chunks, table, reading, [*filter(None, [target, weight, group, time])]
-        )
-        training = TrainingTable.of(chunks, roles, reading.notation, task)
-        name, size = quoted(training.roles.target), counted(training.scan.n_rows, "row")
-        if training.classes is None:
-            say(f"Regression of {name} on {size}. For classes, give --task classification.")
-        else:
-            say(f"Classification of {name} into {len(training.classes):,} classes, on {size}.")
-        if training.n_without_target:
-            warn(f"Left out {counted(training.n_without_target, 'row')} without a target.")
-        if not training.scan.is_whole:
-            say(f"The columns are judged by a sample of {len(training.scan.sample):,} rows.")
-        show_columns(training.encoder.summary_)
-        how = fitting.FitOptions(resources, correction, learn_features, scheduler is not None)
-        model = fitting.fit(training, how, table.name)
+    model = fit_table(
+        table,
+        target,
+        output=output,
+        task=task,
+        drop=drop,
+        categorical=categorical,
+        numeric=numeric,
+        weight=weight,
+        group=group,
+        time=time,
+        learn_features=learn_features,
+        correction=correction,
+        seed=seed,
+        memory=memory,
+        jobs=jobs,
+        device=device,
+        scheduler=scheduler,
+        verbose=sys.stderr.isatty(),
+        on_read=_show_table,
+        **options.keywords(reading),
+    )
     _show_scores(summary_of(model))
-    save(model, output)
     say(f"Saved a model of all the rows as {output}.")
+
+
+def _show_table(table: Any) -> None:
+    name, size = quoted(table.roles.target), counted(table.scan.n_rows, "row")
+    if table.classes is None:
+        say(f"Regression of {name} on {size}. For classes, give --task classification.")
+    else:
+        say(f"Classification of {name} into {len(table.classes):,} classes, on {size}.")
+    if not table.scan.is_whole:
+        say(f"The columns are judged by a sample of {len(table.scan.sample):,} rows.")
+    show_columns(table.encoder.summary_)
 
 
 def _show_scores(summary: Any) -> None:

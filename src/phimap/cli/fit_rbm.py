@@ -57,8 +57,8 @@ def fit_rbm(
     from phimap.mcrbm.legacy.files import read_flags
     from phimap.mcrbm.states.latent import LatentStates
     from phimap.storage import save
+    from phimap.tables.given import training_chunks
     from phimap.tables.names import counted
-    from phimap.tables.readers.files import read_chunks
     from phimap.tables.roles import Roles
     from phimap.workflows.recordings.fitting import Recordings
 
@@ -77,9 +77,7 @@ def fit_rbm(
     if len({path.resolve() for path in tables}) < len(tables):
         raise ValueError("A file is named twice. Name each once.")
     as_text = list(filter(None, [group, time, labels]))
-    files = {
-        n: partial(read_chunks, p, reading, as_text) for n, p in zip(names, tables, strict=True)
-    }
+    files = {n: training_chunks(p, reading, as_text) for n, p in zip(names, tables, strict=True)}
     columns = (tuple(given or ()) for given in (drop, categorical, numeric))
     roles = Roles(None, None, group, time, labels, *columns)
     recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))

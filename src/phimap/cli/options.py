@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from phimap.tables.options import Notation, ReadOptions
+from phimap.tables.options import ReadOptions
 
 
 def _reading(*names: str, **settings: Any) -> Any:
@@ -101,8 +101,7 @@ def _read_options(
         _reading("--day-first/--month-first", help="The order in dates such as 01/02/2024."),
     ] = None,
 ) -> ReadOptions:
-    notation = Notation(tuple(missing or ()), decimal, day_first)
-    return ReadOptions(key, header, separator, encoding, notation)
+    return ReadOptions.of(key, header, separator, encoding, missing, decimal, day_first)
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -119,6 +118,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
+
+
+def keywords(reading: ReadOptions) -> dict[str, Any]:
+    """Give the reading options as the Python functions take them."""
+    names = "key", "header", "separator", "encoding"
+    return {name: getattr(reading, name) for name in names} | vars(reading.notation)
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

@@ -33,13 +33,14 @@ def predict(
     if not 0 < level < 1:
         raise ValueError(f"--level {level} is no probability. Give one such as 0.95.")
     from phimap.cli.resources import opened
-    from phimap.cli.writing import beside, write_table
+    from phimap.cli.writing import write_table
+    from phimap.tables.given import beside
     from phimap.tables.names import counted
     from phimap.tables.readers.files import read_chunks
-    from phimap.workflows.applying import predictor
+    from phimap.workflows.applying import expecting, predictor
 
-    answer = predictor(opened(model, device, jobs, memory), reading.notation, level)
-    count = write_table(
-        (beside(rows, answer(rows)) for rows in read_chunks(table, reading)), output
-    )
+    fitted = opened(model, device, jobs, memory)
+    answer = predictor(fitted, reading.notation, level)
+    chunks = read_chunks(table, expecting(fitted, reading))
+    count = write_table((beside(rows, answer(rows)) for rows in chunks), output)
     say(f"Predicted {counted(count, 'row')}.")

@@ -44,12 +44,13 @@ def transform(
     import pandas as pd
 
     from phimap.cli.resources import opened, settings
-    from phimap.cli.writing import beside, write_table
+    from phimap.cli.writing import write_table
     from phimap.mcrbm.estimator import McRBM
     from phimap.mcrbm.states.latent import LatentStates
+    from phimap.tables.given import beside
     from phimap.tables.names import counted, find_column
     from phimap.tables.readers.files import read_chunks
-    from phimap.workflows.applying import transformer
+    from phimap.workflows.applying import expecting, transformer
 
     if is_older := model.suffix.lower() == ".mat":
         files: dict[str, Any] = {"preprocessing": preprocessing, "statistics": statistics}
@@ -60,7 +61,7 @@ def transform(
         fitted = opened(model, device, jobs, memory)
     codes_of = transformer(fitted, reading.notation, legacy)
     known = getattr(fitted, "latent_states", None)
-    chunks = read_chunks(table, reading, keep or [])
+    chunks = read_chunks(table, expecting(fitted, reading), keep or [])
     if is_older or (states and known is None):  # then a row's result depends on the other rows
         chunks = iter([pd.concat(chunks)])
     if states and known is None:

@@ -2,10 +2,8 @@
 
 import gzip
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -14,24 +12,12 @@ import pyarrow.parquet as pq
 
 from phimap.cli.messages import printable
 from phimap.data.atomic import replacing
-from phimap.tables.names import distinct, listed
 from phimap.tables.parsing.cells import TEXT
 from phimap.tables.parsing.numbers import is_typed_number
 from phimap.tables.readers.files import BINARY_SUFFIXES
 
 _FORMULA = r"\s*[-+=@]|[\t\r]"
 _HARMLESS = r"\s*(?:[-+]?[0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?|--|[-+]inf)\s*"
-
-
-def beside(rows: pd.DataFrame, added: Any) -> pd.DataFrame:
-    """Give the rows with more columns. A name that is taken gets an underscore after it."""
-    added = pd.DataFrame(added, rows.index)
-    names = distinct([*rows.columns, *added.columns])
-    if taken := [name for name in added if name in rows]:
-        warnings.warn(
-            f"The table has {listed(taken)} already, so the new ones end in _.", stacklevel=2
-        )
-    return pd.concat([rows, added], axis=1).set_axis(names, axis=1)
 
 
 def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:

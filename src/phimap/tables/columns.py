@@ -6,6 +6,7 @@ for a gap. These *values* are then expanded to the finite *features* that a mode
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 
 from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
-from phimap.tables.parsing.cells import labels
+from phimap.tables.parsing.cells import TEXT, labels
 from phimap.tables.parsing.dates import as_dates, days, hours
 from phimap.tables.parsing.numbers import numbers
 
@@ -21,7 +22,7 @@ FOLDS = 5
 _PARSERS = {"number": numbers, "date": days, "time of day": hours}
 _PERIODS = {"day": 1.0, "week": 7.0, "year": 365.2425, "clock": 24.0}
 _ALL_INDICATED, _SOME_INDICATED = 32, 16
-_UNSEEN = -1
+UNSEEN = -1
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Quantity:
         if not self.n_gaps and (gaps := np.isnan(values)).any():
             warnings.warn(
                 f"Column {quoted(self.name)} had no gaps in training, so the median stands in for "
-                f"them and the error bars do not widen, as in row {cells.index[gaps.argmax()]}.",
+                f"them, as in row {cells.index[gaps.argmax()]}.",
                 stacklevel=2,
             )
         return values
@@ -80,6 +81,12 @@ class Quantity:
     def spell(self, values: np.ndarray) -> np.ndarray:
         """Give values as a user would see them. A time of day stays a number of hours."""
         return as_dates(values) if self.kind == "date" else values
+
+    def show(self, value: float) -> str:
+        """Write a value for a message."""
+        if self.kind != "date":
+            return f"{value:.10g}"
+        return str(pd.Timestamp(as_dates(np.array(value))[()])).removesuffix(" 00:00:00")
 
     def __str__(self) -> str:
         text = self.kind
@@ -112,6 +119,10 @@ class Category:
         """Whether the levels are too many for an indicator each."""
         return len(self.levels) > _ALL_INDICATED
 
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.levels, dtype=object)
+
     @property
     def _is_pair(self) -> bool:
         return len(self.levels) == 2 and not self.n_gaps
@@ -122,12 +133,17 @@ class Category:
 
     def parse(self, cells: pd.Series, notation: Notation) -> np.ndarray:
         """Give the values of new cells."""
+        if cells.dtype == TEXT and not self._index.isin(notation.missing).any():
+            # Most tables spell every cell as its level is spelt.
+            places = self._index.get_indexer(cells)
+            if (places != UNSEEN).all():
+                return places.astype(float)
         text = labels(cells, notation)
-        places, gaps = pd.Index(self.levels).get_indexer(text), text.isna().to_numpy()
-        if (places == _UNSEEN).any():  # our own output has an apostrophe before a formula
-            bare = pd.Index(self.levels).get_indexer(text.str.removeprefix("'"))
-            places = np.where(places == _UNSEEN, bare, places)
-        if (unseen := (places == _UNSEEN) & ~(gaps & bool(self.n_gaps))).any():
+        places, gaps = self._index.get_indexer(text), text.isna().to_numpy()
+        if (places == UNSEEN).any():  # our own output has an apostrophe before a formula
+            bare = self._index.get_indexer(text.str.removeprefix("'"))
+            places = np.where(places == UNSEEN, bare, places)
+        if (unseen := (places == UNSEEN) & ~(gaps & bool(self.n_gaps))).any():
             warnings.warn(
                 f"Column {quoted(self.name)} has values that training never saw. They count as "
                 f"none of the known categories, as in row {cells.index[unseen.argmax()]}: "
@@ -151,7 +167,7 @@ class Category:
     def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
         """Give the features. A training row's `folds` keep its own target out of them."""
         if self._is_pair:
-            return [np.where(values == _UNSEEN, 0.5, values == 0)]
+            return [np.where(values == UNSEEN, 0.5, values == 0)]
         out = [values == place for place in range(self._n_indicated)]
         out += [np.isnan(values)] * bool(self.n_gaps)
         if self.is_many:
@@ -178,6 +194,10 @@ class Category:
     def spell(self, values: np.ndarray) -> np.ndarray:
         """Give values as a user would see them."""
         return np.array([*self.levels, None, None], object)[self._places(values)]
+
+    def show(self, value: float) -> str:
+        """Write a value for a message."""
+        return self.spell(np.array([value]))[0] or ""
 
     def __str__(self) -> str:
         text = f"category of {counted(len(self.levels), 'value')}"

@@ -2,6 +2,7 @@
 
 import warnings
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from phimap.data.frames import to_pandas
 from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoding import Encoding
 from phimap.tables.names import check_width, find_column
-from phimap.tables.options import Notation
+from phimap.tables.options import Notation, ReadOptions, as_tuple
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -130,10 +131,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if _is_named(X):
             self.feature_names_in_ = frame.columns.to_numpy(object)
-        codes = tuple(str(code).removesuffix(".0") for code in _as_list(self.missing))
+        notation = ReadOptions.of(missing=self.missing).notation
+        notation = replace(notation, decimal=self.decimal, day_first=self.day_first)
         given = [(self.numeric, "number"), (self.categorical, "text")]
-        kinds = {find_column(str(n), frame): kind for names, kind in given for n in _as_list(names)}
-        encoding = Encoding.of(frame, Notation(codes, self.decimal, self.day_first), kinds)
+        kinds = {find_column(n, frame): kind for names, kind in given for n in as_tuple(names)}
+        encoding = Encoding.of(frame, notation, kinds)
         for warning in near_duplicates(encoding.columns):
             warnings.warn(warning, stacklevel=2)
         values = encoding.values(frame, encoding.notation)
@@ -170,16 +172,12 @@ def parse(encoder: TableEncoder, X: Any, given: Notation) -> np.ndarray:
     return encoding.parse(frame, given)
 
 
-def _as_list(values: Any) -> list[Any]:
-    return [values] if np.isscalar(values) else list(values)
-
-
 def _is_named(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame) and X.size:
-        return X.rename(columns=str)
+        return X if _is_named(X) else X.rename(columns=str)
     cells = check_array(X, dtype=None, ensure_all_finite=False)
     return pd.DataFrame(cells).infer_objects().add_prefix("x")

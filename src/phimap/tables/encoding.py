@@ -52,10 +52,20 @@ class Encoding:
         """The features' names."""
         return distinct(name for column in self.columns for name in column.features)
 
-    def with_means(self, values: np.ndarray, y: Any, row_numbers: np.ndarray) -> "Encoding":
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names."""
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The place of each feature's column."""
+        return np.repeat(range(len(self.columns)), [len(c.features) for c in self.columns])
+
+    def with_means(self, values: np.ndarray, y: Any, places: np.ndarray) -> "Encoding":
         """Tell the columns of many categories the targets of these training rows."""
         columns = [
-            column.with_means(own, _as_targets(y), _folds(row_numbers))
+            column.with_means(own, _as_targets(y), _folds(places))
             if isinstance(column, Category) and column.is_many
             else column
             for column, own in zip(self.columns, values.T, strict=True)
@@ -69,15 +79,17 @@ class Encoding:
 
     def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
         """Parse another table. Its own notation comes before that of the training table."""
-        names = [column.name for column in self.columns]
-        frame = frame[find_columns(names, frame)]
-        check_width(frame.columns)
-        notation = settle(frame, given).otherwise(self.notation)
-        return self.values(frame.set_axis(names, axis=1), notation)
+        names = find_columns(self.names, frame)
+        if not frame.columns.is_unique:
+            check_width(frame[names].columns)
+        pairs = [(column, frame[name]) for column, name in zip(self.columns, names, strict=True)]
+        written = {c.name: cells for c, cells in pairs if not isinstance(c, Category)}
+        notation = settle(written, given).otherwise(self.notation)
+        return np.column_stack([column.parse(cells, notation) for column, cells in pairs])
 
-    def expand(self, values: np.ndarray, row_numbers: np.ndarray | None = None) -> np.ndarray:
-        """Give the features of parsed rows; of training rows, given their numbers."""
-        folds = None if row_numbers is None else _folds(row_numbers)
+    def expand(self, values: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
+        """Give the features of parsed rows; of training rows, given their places in the table."""
+        folds = None if places is None else _folds(places)
         pairs = zip(self.columns, values.T, strict=True)
         return np.stack([f for c, own in pairs for f in c.expand(own, folds)], axis=1, dtype=float)
 

@@ -1,6 +1,8 @@
 """What a user may say about a table that its file leaves open. Nothing heavy is imported here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,28 @@ class ReadOptions:
     encoding: str = "utf-8"
     notation: Notation = Notation()
     expected: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        key: str | None = None,
+        header: int | None = None,
+        separator: str | None = None,
+        encoding: str = "utf-8",
+        missing: Any = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+    ) -> "ReadOptions":
+        """Take the options as a user names them."""
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal={decimal!r} is no decimal mark. Give '.' or ','.")
+        if header is not None and not (type(header) is int and header >= 0):
+            raise ValueError(f"header={header!r} is no line. Count from 1, or give 0 for none.")
+        codes = tuple(code.removesuffix(".0") for code in as_tuple(missing))
+        return cls(key, header, separator, encoding, Notation(codes, decimal, day_first))
+
+
+def as_tuple(given: Any) -> tuple[str, ...]:
+    """Give none, one or several names as text."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return () if given is None else tuple(map(str, given if is_several else [given]))

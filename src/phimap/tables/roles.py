@@ -27,6 +27,12 @@ class Roles:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
 
+    @property
+    def singles(self) -> list[str]:
+        """The names of the columns that each have a part of their own."""
+        given = (getattr(self, role.name) for role in fields(self))
+        return [str(name) for name in given if not isinstance(name, tuple | None)]
+
     def found_in(self, frame: pd.DataFrame) -> "Roles":
         """Give the names as the table spells them."""
         found: dict = {}
@@ -34,7 +40,7 @@ class Roles:
             if isinstance(given := getattr(self, role.name), tuple):
                 found[role.name] = tuple(find_column(name, frame) for name in given)
             elif given is not None:
-                found[role.name] = find_column(given, frame)
+                found[role.name] = find_column(str(given), frame)
         if self.target is not None:
             others = [found.get(role) for role in ("weight", "group", "time")] + [*found["drop"]]
             if found["target"] in others:

@@ -18,14 +18,15 @@ _SAMPLED_CELLS, _LEAST_SAMPLED_ROWS = 2_000_000, 2000
 class _Keyed(NamedTuple):
     rows: pd.DataFrame
     keys: np.ndarray
+    places: np.ndarray
 
     def take(self, which: np.ndarray) -> "_Keyed":
-        return _Keyed(self.rows.iloc[which], self.keys[which])
+        return _Keyed(self.rows.iloc[which], self.keys[which], self.places[which])
 
     @classmethod
     def joined(cls, parts: list["_Keyed"]) -> "_Keyed":
-        rows, keys = zip(*parts, strict=True)
-        return cls(pd.concat(rows), np.concatenate(keys))
+        rows, keys, places = zip(*parts, strict=True)
+        return cls(pd.concat(rows), np.concatenate(keys), np.concatenate(places))
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Scan:
     """A table after its first pass."""
 
     sample: pd.DataFrame  # in the table's order
+    places: np.ndarray  # of the sample's rows, counted from 0
     n_rows: int
     read: Chunks
 
@@ -46,10 +48,10 @@ class Scan:
             nonlocal n_rows
             for chunk in chain([first], rest):
                 places = np.arange(n_rows, n_rows := n_rows + len(chunk))
-                yield _Keyed(chunk, pd.util.hash_array(places)), NO_CUTOFF
+                yield _Keyed(chunk, pd.util.hash_array(places), places), NO_CUTOFF
 
         sample, _ = bottom_k(keyed(), max(_SAMPLED_CELLS // first.shape[1], _LEAST_SAMPLED_ROWS))
-        return cls(sample.rows, n_rows, read)
+        return cls(sample.rows, sample.places, n_rows, read)
 
     @property
     def is_whole(self) -> bool:

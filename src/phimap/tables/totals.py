@@ -68,4 +68,4 @@ def _sums_up(rows: pd.DataFrame, notation: Notation, is_labelled: bool) -> bool:
             if last and np.count_nonzero(above) >= (2 if is_labelled else _FEWEST_TERMS):
                 summaries = [above.sum(), *[above.mean()] * is_labelled]
                 agree.append(np.isclose(last, summaries, 1e-3 if is_labelled else 1e-6, 0).any())
-    return any(agree) if is_labelled else 2 * sum(agree) > len(agree)
+    return any(agree) if is_labelled else bool(2 * sum(agree) > len(agree))

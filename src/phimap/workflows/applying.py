@@ -1,46 +1,48 @@
 """Any saved model, as a function from a table's rows to the columns that a command writes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from phimap.data.validation import time_columns
 from phimap.gp import reporting
 from phimap.gp.estimator import GPEstimator
 from phimap.mcrbm.estimator import McRBM
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.names import counted, find_columns
-from phimap.tables.options import Notation
+from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.cells import refuse
-from phimap.tables.parsing.notation import as_numbers
+from phimap.tables.parsing.dates import days
+from phimap.tables.parsing.notation import as_numbers, settle
 from phimap.workflows.recordings.fitting import RecordingModel
-from phimap.workflows.supervised.model import TableModel, features_of
+from phimap.workflows.supervised.model import TableModel, answers, named
 
 Encode = Callable[[pd.DataFrame], Any]
 
 
 def predictor(model: Any, notation: Notation, level: float) -> Callable[[pd.DataFrame], dict]:
     """Give what makes the columns of ``phimap predict``."""
+    if isinstance(model, TableModel):
+        return lambda frame: answers(model, frame, notation, level)
     encode, gp = _split(model, notation)
     if not isinstance(gp, GPEstimator):
         raise ValueError(
             "This model has no target. Use phimap transform, or make one with phimap fit."
         )
-    target = model.target if isinstance(model, TableModel) else "y"
+    return lambda frame: named(reporting.answers(gp, encode(frame), level), "y")
 
-    def predict(frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        answers, columns = reporting.answers(gp, encode(frame), level), {}
-        novelty = answers.pop("novelty")
-        for name, values in answers.items():
-            if values.ndim == 1:
-                columns[f"{target}_{name}"] = values
-            else:
-                columns |= {f"{target}{j + 1}_{name}": own for j, own in enumerate(values.T)}
-        return columns | {"novelty": novelty}
 
-    return predict
+def expecting(model: Any, options: ReadOptions) -> ReadOptions:
+    """Tell the readers which columns a model takes."""
+    first = estimators(model)[0]
+    if isinstance(first, TableEncoder):
+        return replace(options, expected=encoding_of(first).names)
+    by_position = ("",) * getattr(first, "n_features_in_", 0)
+    return replace(options, expected=tuple(getattr(first, "feature_names_in_", by_position)))
 
 
 def transformer(model: Any, notation: Notation, legacy: bool) -> Encode:
@@ -80,8 +82,6 @@ def _split(model: Any, notation: Notation) -> tuple[Encode, Any]:
     def encode(frame: pd.DataFrame) -> Any:
         if first is last and isinstance(first, TableEncoder):
             return frame
-        if isinstance(model, TableModel):
-            return features_of(model)(parse(first, frame, notation))
         if isinstance(first, TableEncoder):
             X, middle = encoding_of(first).expand(parse(first, frame, notation)), steps[1:-1]
             if hasattr(steps[1], "feature_names_in_"):
@@ -107,6 +107,11 @@ def _plain(frame: pd.DataFrame, estimator: Any, notation: Notation) -> Any:
             f"The model takes {counted(estimator.n_features_in_, 'column')} by position, and the "
             f"table has {frame.shape[1]:,}. Give just those, in their order."
         )
+    dates = [j for j, kind in time_columns(estimator).items() if kind == "date"]
+    if dates:
+        frame, notation = frame.copy(), settle(frame, notation)
+        for j in dates:
+            frame.isetitem(j, days(frame.iloc[:, j], notation))
     X = as_numbers(frame, notation)
     for (_, cells), values in zip(frame.items(), X.T, strict=True):
         refuse(cells, np.isnan(values), "but this model takes no gaps. Fill it in.")

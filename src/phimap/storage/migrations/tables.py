@@ -23,7 +23,7 @@ def _held_out(old: Record) -> Record:
 def _table_model(old: Record) -> Record:
     parts = dict(old.parts)
     summary = {name: parts.pop(f"_{name}") for name in ("source", "n_rows", "held_out", "latest")}
-    summary["warnings"] = parts.pop("_cautions")
+    summary |= {"warnings": parts.pop("_cautions"), "support": None}
     return Record(old.kind, parts | {"summary": Record("fit_summary", summary)})
 
 

@@ -7,6 +7,7 @@ from phimap.tables.encoding import Encoding
 from phimap.tables.options import Notation
 from phimap.workflows.supervised.model import FitSummary, HeldOut, TableModel
 from phimap.workflows.supervised.scores import Scores
+from phimap.workflows.supervised.support import Support
 
 SCHEMAS = {
     "TableEncoder": estimator(TableEncoder, encoding="_encoding"),
@@ -16,7 +17,10 @@ SCHEMAS = {
     "category": record(Category, "name", "levels", "counts", "n_gaps", "means"),
     "scores": record(Scores, "n_rows", "measures"),
     "held_out": record(HeldOut, "values", "y", "weights", "snapshot", "scores", "group"),
-    "fit_summary": record(FitSummary, "source", "n_rows", "held_out", "latest", "warnings"),
+    "fit_summary": record(
+        FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support"
+    ),
+    "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(
         TableModel, "target", "encoder", "rbm", "gp", attributes={"summary": "_summary"}
     ),

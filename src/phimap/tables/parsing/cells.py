@@ -55,5 +55,5 @@ def labels(column: pd.Series, notation: Notation) -> pd.Series:
     plain = plain.mask(text.str.fullmatch("true|false", case=False), text.str.lower())
     plain = plain.mask(plain.isin(notation.missing))
     if distinct.dtype.kind == "f":  # a float32 is spelt as the code only in its own precision
-        plain = plain.mask(distinct.astype(str).isin(notation.missing))
+        plain = plain.mask(np.isin(distinct.to_numpy().astype(str), notation.missing))
     return pd.Series(plain.array.take(codes, allow_fill=True), column.index, name=column.name)

@@ -1,13 +1,15 @@
 """Dates and times of day, from text or typed values."""
 
 import warnings
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from phimap.data.frames import time_kind, to_days
 from phimap.tables.options import Notation
-from phimap.tables.parsing.cells import refuse, tidy
+from phimap.tables.parsing.cells import TEXT, refuse, tidy
 from phimap.tables.parsing.numbers import is_typed_number, numbers
 
 # Day and month in either order, then the year. With points the year 24 needs 01.02.24, since
@@ -30,10 +32,27 @@ def is_typed_date(column: pd.Series) -> bool:
     return time_kind(column) == "date"
 
 
+def plain_dates(column: pd.Series) -> np.ndarray | None:
+    """Read a column of typed dates, or of those that a program wrote, quickly; else None."""
+    if column.dtype != TEXT:
+        return to_days(column) if is_typed_date(column) else None
+    text = pa.array(column)
+    try:
+        text[:100].cast(pa.timestamp("us"))  # a cast is slow to fail
+        microseconds = text.cast(pa.timestamp("us")).cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    return np.array(microseconds, float) / 86_400_000_000
+
+
 def days(column: pd.Series, notation: Notation) -> np.ndarray:
     """Give dates as days since 1970 (in UTC, if they name a zone), with NaN for gaps."""
-    if is_typed_date(column):
-        return to_days(column)
+    if (values := plain_dates(column)) is not None:
+        if not notation.missing:
+            return values
+        if column.dtype != TEXT:  # a code such as 9999-12-31
+            return np.where(np.isin(values, _gap_codes(notation.missing)), np.nan, values)
+        return np.where(column.isin(notation.missing), np.nan, values)
     text = tidy(column, notation, dashes=True)
     codes, distinct = pd.factorize(text)
     day_first, month_first = (
@@ -61,6 +80,11 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
     return values
 
 
+@lru_cache
+def _gap_codes(missing: tuple[str, ...]) -> np.ndarray:
+    return np.intersect1d(*date_readings(pd.Series(missing, dtype=TEXT)))
+
+
 def date_readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Read tidy text with the day first, and with the month first. NaN where it cannot be."""
     clear = text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(f"(?i)(?:{_WORDED})")
@@ -86,7 +110,9 @@ def _parse(text: pd.Series) -> np.ndarray:
         # It would also put a short year near today, and take GMT+3 for three hours behind GMT.
         before, year, after = (part for _, part in text[rest].str.extract(_SHORT_YEAR).items())
         text = (before + _in_full(year) + after).fillna(text[rest])
-        text = text.str.replace(r"(?i) ?(?:GMT|UTC) ?([-+][0-9:]+)(?: \(.*\))?$", r" \1", regex=True)
+        text = text.str.replace(
+            r"(?i) ?(?:GMT|UTC) ?([-+][0-9:]+)(?: \(.*\))?$", r" \1", regex=True
+        )
         with warnings.catch_warnings(action="ignore"):
             worded = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
         values[rest] = to_days(worded)

@@ -7,11 +7,11 @@ import pandas as pd
 
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import TEXT, tidy
-from phimap.tables.parsing.dates import day_orders
+from phimap.tables.parsing.dates import day_orders, plain_dates
 from phimap.tables.parsing.numbers import decimal_marks, numbers, plain_numbers
 
 
-def settle(frame: pd.DataFrame, notation: Notation) -> Notation:
+def settle(frame: pd.DataFrame | dict[str, pd.Series], notation: Notation) -> Notation:
     """Answer a notation's open questions where the table's text allows one answer only.
 
     One 2,5 shows what 1,234 means in every column, and one 31/01/2024 what 01/02/2024 means.
@@ -23,6 +23,8 @@ def settle(frame: pd.DataFrame, notation: Notation) -> Notation:
         if column.dtype != TEXT:  # typed cells among the text say nothing of its notation
             column = column[[isinstance(cell, str) for cell in column]].astype(object)
             column = tidy(column, notation)
+        if plain_dates(column) is not None:
+            continue
         if notation.decimal is None:
             marks |= decimal_marks(column, notation)
         if notation.day_first is None and plain_numbers(column[:100]) is None:

@@ -18,8 +18,6 @@ from phimap.tables.readers.grids import name_columns
 from phimap.tables.readers.parquet import read_parquet
 from phimap.tables.readers.sheets import read_sheet
 from phimap.tables.readers.text import read_text
-from phimap.tables.scan import Chunks
-from phimap.tables.totals import without_totals
 
 _CHUNK_CELLS = 1_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -55,18 +53,14 @@ def read_chunks(
     ValueError
         If the file holds no table, or more than one reading of it. It names the file.
     """
-    return _reader(Path(path), options or ReadOptions(), also)()
+    return reader(path, options or ReadOptions(), also)()
 
 
-def training_chunks(path: str | Path, options: ReadOptions, also: Sequence[str] = ()) -> Chunks:
-    """Give what reads a table as often as a fit asks, without a last row of totals."""
-    read = _reader(Path(path), options, also)
-    return lambda: without_totals(read(), options.notation)
-
-
-def _reader(
-    path: Path, options: ReadOptions, also: Sequence[str]
+def reader(
+    table: str | Path, options: ReadOptions, also: Sequence[str]
 ) -> Callable[[], Iterator[pd.DataFrame]]:
+    """Give what does as `read_chunks` does, at each call."""
+    path = Path(table)
     with path.open("rb") as file:  # a missing file is the same error for every format
         if path.is_file():
             return lambda: _read(path, path, options, also)

@@ -114,7 +114,7 @@ def _in_names(lines: list[str]) -> str:
 
 def _reader(lines: Iterator[str], separator: str, strict: bool) -> Any:
     if len(separator) > 1:
-        lines, separator = (line.replace(separator, _STAND_IN) for line in lines), _STAND_IN
+        return _reader((line.replace(separator, _STAND_IN) for line in lines), _STAND_IN, strict)
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 

@@ -16,11 +16,12 @@ from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.rows import HELD_OUT, choose_held
-from phimap.mcrbm.estimator import McRBM
+from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoder import encoding_of, with_encoding
-from phimap.tables.names import quoted
+from phimap.tables.names import counted, quoted
 from phimap.workflows.supervised.model import Features, FitSummary, HeldOut, TableModel
 from phimap.workflows.supervised.scores import Scores, score
+from phimap.workflows.supervised.support import Extent
 from phimap.workflows.supervised.table import ParsedRows, TrainingTable
 
 _ENOUGH_TO_HOLD_OUT = 20
@@ -60,7 +61,7 @@ class _Design(NamedTuple):
 
     @classmethod
     def of(cls, rows: ParsedRows, features: Features, held_units: np.ndarray) -> "_Design":
-        X, held = features(rows.values, rows.row_numbers), np.isin(rows.units, held_units)
+        X, held = features(rows.values, rows.places), np.isin(rows.units, held_units)
         return cls(X, rows.y, rows.weights * ~held, rows.weights * held, rows.units)
 
 
@@ -75,9 +76,17 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
     """Fit all rows but some, score those, and then let the GP see them too."""
     if not table.sample.weights.any():
         raise ValueError(f"Every weight in {quoted(table.roles.weight)} is 0. Correct them.")
+    if table.n_without_target:
+        n_rows = counted(table.n_without_target, "row")
+        warnings.warn(f"Left out {n_rows} without a target.", stacklevel=2)
     for warning in (found := table.warnings()):
         warnings.warn(warning, stacklevel=2)
-    split, latest, held_out = _random_split(table, options), None, None
+    extent = Extent(table.sample)
+    split, latest, held_out = (
+        _random_split(table, options, extent.watch(table.chunks())),
+        None,
+        None,
+    )
     if in_time := _split_in_time(table):
         with _fit_and_score(table, options, in_time) as earlier:
             latest = earlier.scores
@@ -91,17 +100,20 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
     for estimator in filter(None, [gp, features.rbm]):
         estimator.set_params(verbose=False, n_jobs=None, memory="auto")
     encoder = with_encoding(table.encoder, features.encoding)
-    summary = FitSummary(source, table.scan.n_rows, held_out, latest, found)
+    found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
+    summary = FitSummary(source, table.scan.n_rows, held_out, latest, found, extent.support())
     return TableModel(str(table.roles.target), encoder, features.rbm, gp, summary)
 
 
-def _random_split(table: TrainingTable, options: FitOptions) -> _Split:
+def _random_split(
+    table: TrainingTable, options: FitOptions, chunks: Iterable[ParsedRows]
+) -> _Split:
     rows, rng = table.sample, generator(options.resources["random_state"])
     held = choose_held(rows.units, rng) & (len(rows.y) >= _ENOUGH_TO_HOLD_OUT)
     test = rows.take(held & (rows.weights > 0))
     test = test.take(np.sort(rng.permutation(len(test.y))[:HELD_OUT]))
     on_disk = options.on_cluster or not table.scan.is_whole
-    return _Split(rows.take(~held), test, table.chunks(), rows.units[held], on_disk)
+    return _Split(rows.take(~held), test, chunks, rows.units[held], on_disk)
 
 
 def _split_in_time(table: TrainingTable) -> _Split | None:
@@ -133,10 +145,12 @@ def _fit_and_score(table: TrainingTable, options: FitOptions, split: _Split) -> 
 
 def _learn_features(table: TrainingTable, options: FitOptions, train: ParsedRows) -> Features:
     y = train.y if table.classes is None else train.y.astype(str)
-    encoding = encoding_of(table.encoder).with_means(train.values, y, train.row_numbers)
+    encoding = encoding_of(table.encoder).with_means(train.values, y, train.places)
     if not options.learn_features:
         return Features(encoding, None)
-    X = encoding.expand(train.values, train.row_numbers)
+    from phimap.mcrbm.estimator import McRBM
+
+    X = encoding.expand(train.values, train.places)
     return Features(encoding, McRBM(**options.resources).fit(X))
 
 

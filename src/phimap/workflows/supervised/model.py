@@ -1,19 +1,18 @@
 """The model that ``phimap fit`` makes: a GP that takes a table as it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from phimap.gp.classifier import GPClassifier
-from phimap.gp.regressor import GPRegressor
-from phimap.gp.reporting import Snapshot
-from phimap.mcrbm.estimator import McRBM
+from phimap.gp import reporting
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.encoding import Encoding
-from phimap.tables.options import Notation
+from phimap.tables.given import beside, chunks_of, is_file
+from phimap.tables.options import Notation, ReadOptions
 from phimap.workflows.supervised.scores import Scores
+from phimap.workflows.supervised.support import Support, gaps_in
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class HeldOut:
     values: np.ndarray  # (n, columns)  as the encoder parses them
     y: np.ndarray  # (n,)
     weights: np.ndarray  # (n,)
-    snapshot: Snapshot  # the GP before it saw them
+    snapshot: reporting.Snapshot  # the GP before it saw them
     scores: Scores
     group: str | None  # the column whose groups were held out whole
 
@@ -37,6 +36,7 @@ class FitSummary:
     held_out: HeldOut | None
     latest: Scores | None  # of the latest rows, by another model of the earlier ones
     warnings: list[str]
+    support: Support | None
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Features:
     """What the GP sees of parsed rows: their encoding, and an mcRBM's codes of that."""
 
     encoding: Encoding
-    rbm: McRBM | None
+    rbm: Any
 
-    def __call__(self, values: np.ndarray, row_numbers: np.ndarray | None = None) -> np.ndarray:
-        """Give the features; of training rows, given their numbers."""
-        X = self.encoding.expand(values, row_numbers)
+    def __call__(self, values: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
+        """Give the features; of training rows, given their places in the table."""
+        X = self.encoding.expand(values, places)
         return X if self.rbm is None else np.hstack([X, self.rbm.transform(X)])
 
 
@@ -56,7 +56,8 @@ class Features:
 class TableModel:
     """A GP on a table's own columns, which are matched by name.
 
-    Its methods take a data frame, and are otherwise those of `GPRegressor` or `GPClassifier`.
+    `predict_table` gives all that it knows of each row. Its other methods take a data frame, and
+    are otherwise those of `GPRegressor` or `GPClassifier`.
 
     Attributes
     ----------
@@ -69,8 +70,8 @@ class TableModel:
 
     target: str
     encoder: TableEncoder
-    rbm: McRBM | None
-    gp: GPRegressor | GPClassifier
+    rbm: Any
+    gp: Any
     _summary: FitSummary
 
     def __repr__(self) -> str:
@@ -81,23 +82,70 @@ class TableModel:
         """A classifier's labels, in the order of `predict_proba`'s columns."""
         return self.gp.classes_
 
-    def predict(self, X: pd.DataFrame, *arguments: Any, **keywords: Any) -> Any:
+    @property
+    def scores_(self) -> pd.DataFrame:
+        """What ``phimap fit`` prints: a row for each measure. It is empty for too few rows."""
+        held, columns = self._summary.held_out, {}
+        found = {"": None if held is None else held.scores, ", latest rows": self._summary.latest}
+        for suffix, scores in found.items():
+            if scores is not None:
+                for k, who in enumerate(["model", "baseline"]):
+                    columns[who + suffix] = {name: v[k] for name, v in scores.measures.items()}
+        return pd.DataFrame(columns)
+
+    def predict_table(self, rows: Any, level: float = 0.95, **reading: Any) -> pd.DataFrame:
+        """Give each row with its prediction, its error bars or probabilities, and its novelty.
+
+        This is the command ``phimap predict``. It warns of rows outside the training range.
+
+        Parameters
+        ----------
+        rows : path, data frame, dict or list of dicts
+            A dict holds one row, or whole columns. A text file's cells come back as text.
+        level : float, default=0.95
+            The probability that a target lies between low and high.
+        **reading
+            As for `fit_table`. What the rows leave open is read as in training.
+
+        Returns
+        -------
+        DataFrame
+            The rows' own columns, ``TARGET_predicted``, then ``TARGET_std``, ``TARGET_low`` and
+            ``TARGET_high``, or ``TARGET_probability_CLASS`` for each class, and ``novelty``.
+        """
+        options = replace(ReadOptions.of(**reading), expected=encoding_of(self.encoder).names)
+        parts = [
+            beside(chunk, answers(self, chunk, options.notation, level))
+            for chunk in chunks_of(rows, options)
+        ]
+        whole = pd.concat(parts) if len(parts) > 1 else parts[0]
+        return whole.reset_index(drop=True) if is_file(rows) else whole
+
+    def predict(self, X: Any, return_std: bool = False, *arguments: Any, **keywords: Any) -> Any:
         """Give the predicted targets or classes."""
-        return self.gp.predict(self._features(X), *arguments, **keywords)
+        values = self._parse(X)
+        if not (return_std or arguments):
+            return self.gp.predict(features_of(self)(values), **keywords)
+        found = self.gp.predict(features_of(self)(values), return_std, *arguments, **keywords)
+        if not return_std:
+            return found
+        return found[0], _with_gaps(self, values, *found, *arguments, **keywords)
 
-    def predict_interval(self, X: pd.DataFrame, level: float = 0.95) -> Any:
+    def predict_interval(self, X: Any, level: float = 0.95) -> Any:
         """Give intervals that hold a new measurement with a chosen probability."""
-        return self._method("predict_interval")(self._features(X), level)
+        self._method("predict_interval")
+        said = _said(self, self._parse(X), level)
+        return said["low"], said["high"]
 
-    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+    def predict_proba(self, X: Any) -> np.ndarray:
         """Give each class's probability."""
         return self._method("predict_proba")(self._features(X))
 
-    def novelty(self, X: pd.DataFrame) -> np.ndarray:
+    def novelty(self, X: Any) -> np.ndarray:
         """Give 0 for a row on well-known ground, and 1 far from all training rows."""
         return self.gp.novelty(self._features(X))
 
-    def sample_y(self, X: pd.DataFrame, *arguments: Any, **keywords: Any) -> np.ndarray:
+    def sample_y(self, X: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
         """Draw whole functions from the posterior."""
         return self._method("sample_y")(self._features(X), *arguments, **keywords)
 
@@ -109,8 +157,11 @@ class TableModel:
             )
         return getattr(self.gp, name)
 
-    def _features(self, X: pd.DataFrame) -> np.ndarray:
-        return features_of(self)(parse(self.encoder, X, Notation()))
+    def _parse(self, X: Any) -> np.ndarray:
+        return parse(self.encoder, X, Notation())
+
+    def _features(self, X: Any) -> np.ndarray:
+        return features_of(self)(self._parse(X))
 
 
 def features_of(model: TableModel) -> Features:
@@ -121,3 +172,56 @@ def features_of(model: TableModel) -> Features:
 def summary_of(model: TableModel) -> FitSummary:
     """Give what was found while a model was fitted."""
     return model._summary
+
+
+def answers(model: TableModel, rows: pd.DataFrame, given: Notation, level: float) -> dict:
+    """Give the columns that are written beside the rows."""
+    values, support = parse(model.encoder, rows, given), summary_of(model).support
+    if support is not None:
+        support.warn_if_outside(encoding_of(model.encoder), values, rows.index)
+    return named(_said(model, values, level), model.target)
+
+
+def named(said: dict[str, np.ndarray], target: str) -> dict[str, np.ndarray]:
+    """Give a GP's answers the names of columns."""
+    columns = {}
+    for name, values in said.items():
+        if values.ndim == 1:
+            columns[name if name == "novelty" else f"{target}_{name}"] = values
+        else:
+            columns |= {f"{target}{j + 1}_{name}": own for j, own in enumerate(values.T)}
+    return columns
+
+
+def _said(model: TableModel, values: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    said = reporting.answers(model.gp, features_of(model)(values), level)
+    if "std" not in said:
+        return said
+    mean, std = said["predicted"], _with_gaps(model, values, said["predicted"], said["std"])
+    if (wider := std > said["std"]).any():
+        for end in (said["low"], said["high"]):
+            end[wider] += (end - mean)[wider] * (std[wider] / said["std"][wider] - 1)
+    return said | {"std": std}
+
+
+def _with_gaps(
+    model: TableModel, values: np.ndarray, mean: np.ndarray, std: np.ndarray, *more: Any, **how: Any
+) -> np.ndarray:
+    """Give deviations that also allow for what each gap may hide.
+
+    The GP takes a filled gap for a measurement, which may lie on safer ground than the true one.
+    So the variance is at least the largest of some likely fillings, plus their disagreement.
+    """
+    features, support = features_of(model), summary_of(model).support
+    gaps = gaps_in(features.encoding, values)
+    if support is None or not len(rows := np.flatnonzero(gaps.any(axis=1))):
+        return std
+    filled = support.fillings(features.encoding, values[rows])
+    found = model.gp.predict(features(np.concatenate(filled)), True, *more, **how)
+    means, stds = np.reshape(found, (2, len(filled), len(rows)))
+    # Only gaps that training saw may tell of the target, and so move the prediction with reason.
+    is_learned = ~(gaps[rows] & [not c.n_gaps for c in features.encoding.columns]).any(axis=1)
+    centre = np.where(is_learned, means.mean(axis=0), mean[rows])
+    least, std = np.sqrt((stds**2).max(axis=0) + ((means - centre) ** 2).mean(axis=0)), std.copy()
+    std[rows] = np.maximum(std[rows], least)
+    return std

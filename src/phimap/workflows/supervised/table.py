@@ -1,6 +1,6 @@
 """A table with a target, read once and understood, and its rows as numbers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from phimap.tables import diagnostics
-from phimap.tables.columns import Quantity
-from phimap.tables.encoder import TableEncoder, encoding_of
+from phimap.tables.columns import Category, Quantity
+from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
 from phimap.tables.inference import kind_of
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
@@ -27,7 +27,7 @@ class ParsedRows(NamedTuple):
     y: np.ndarray
     weights: np.ndarray
     units: np.ndarray  # a hash, shared by equal rows or by the rows of a group
-    row_numbers: np.ndarray  # in the file
+    places: np.ndarray  # among the rows that have a target
 
     def take(self, which: np.ndarray) -> "ParsedRows":
         """Give some of the rows."""
@@ -62,18 +62,27 @@ class TrainingTable:
         if roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
             roles = replace(roles, numeric=(*roles.numeric, str(roles.time)))
         encoder = roles.encoder(inputs, notation).fit(sample[inputs])
+        # The GP's random choices follow the order of its columns, and that of a file is chance.
+        encoding = encoding_of(encoder)
+        by_name = sorted(encoding.columns, key=lambda column: column.name)
+        encoder = with_encoding(encoder, replace(encoding, columns=by_name))
         return cls(scan, roles, notation, encoder, targets, classes, target.n_without)
 
     @cached_property
     def sample(self) -> ParsedRows:
         """The rows by which the table is judged."""
-        return self._parse(self.scan.sample)
+        return self._parse(self.scan.sample, self.scan.places)
 
-    def chunks(self) -> Iterable[ParsedRows]:
+    def chunks(self) -> Iterator[ParsedRows]:
         """Give every row that has a target."""
-        return [self.sample] if self.scan.is_whole else map(self._parse, self.scan.chunks())
+        if self.scan.is_whole:
+            yield self.sample
+            return
+        start = 0
+        for chunk in self.scan.chunks():
+            yield self._parse(chunk, np.arange(start, start := start + len(chunk)))
 
-    def _parse(self, chunk: pd.DataFrame) -> ParsedRows:
+    def _parse(self, chunk: pd.DataFrame, places: np.ndarray) -> ParsedRows:
         roles, notation = self.roles, self.notation
         values, y = encoding_of(self.encoder).values(chunk, notation), self.targets(chunk)
         weights = weights_of(chunk[roles.weight], notation) if roles.weight else np.ones(len(y))
@@ -81,22 +90,31 @@ class TrainingTable:
             units = pd.util.hash_pandas_object(pd.DataFrame(values).assign(y=y), index=False)
         else:
             units = pd.util.hash_array(groups_of(chunk[roles.group], notation))
-        return ParsedRows(values, y, weights, np.asarray(units), chunk.index.to_numpy())
+        return ParsedRows(values, y, weights, np.asarray(units), places)
 
     def warnings(self) -> list[str]:
         """Give what the user should know before trusting the scores."""
         columns, (values, y, *_) = encoding_of(self.encoder).columns, self.sample
-        numeric = diagnostics.numbers_by_name(columns, values)
+        found, numeric = [], diagnostics.numbers_by_name(columns, values)
         if self.classes is None:
             numeric = {str(self.roles.target): y} | numeric
-        return diagnostics.missing_codes(numeric) + diagnostics.target_leaks(columns, values, y)
+        else:
+            classes = Category.of(str(self.roles.target), pd.Series(y.astype(str)))
+            found += diagnostics.near_duplicates([classes])
+        others = [j for j, column in enumerate(columns) if column.name != self.time]
+        leaks = diagnostics.target_leaks([columns[j] for j in others], values[:, others], y)
+        return found + diagnostics.missing_codes(numeric) + leaks
+
+    @cached_property
+    def time(self) -> str | None:
+        """The column that orders the rows: the given one, or else the table's first date."""
+        encoding = encoding_of(self.encoder)
+        dates = {c.name for c in encoding.columns if isinstance(c, Quantity) and c.kind == "date"}
+        return self.roles.time or next((name for name in encoding.summary if name in dates), None)
 
     def times(self) -> np.ndarray | None:
-        """Give the values of the column that orders the sample, if one does."""
+        """Give the sample's values of that column."""
         if self.roles.time is not None:
             return times_of(self.scan.sample[self.roles.time], self.notation).astype(float)
-        columns = encoding_of(self.encoder).columns
-        for column, values in zip(columns, self.sample.values.T, strict=True):
-            if isinstance(column, Quantity) and column.kind == "date":
-                return values
-        return None
+        names = encoding_of(self.encoder).names
+        return None if self.time is None else self.sample.values[:, names.index(self.time)]

@@ -1,0 +1,106 @@
+"""The command ``phimap fit``, as a function."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from phimap.compute.arguments import check_choice
+from phimap.data.atomic import File
+from phimap.storage import save
+from phimap.tables.given import is_file, training_chunks
+from phimap.tables.options import ReadOptions, as_tuple
+from phimap.tables.roles import Roles
+from phimap.workflows.resources import cluster, settings
+from phimap.workflows.supervised import fitting
+from phimap.workflows.supervised.model import TableModel
+from phimap.workflows.supervised.table import TrainingTable
+
+
+def fit_table(
+    table: Any,
+    target: str,
+    *,
+    output: File | None = None,
+    task: str = "auto",
+    drop: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    numeric: str | Sequence[str] | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    learn_features: bool = False,
+    correction: str = "full",
+    seed: int | None = None,
+    memory: str | int = "auto",
+    jobs: int | None = None,
+    device: str = "cpu",
+    scheduler: str | None = None,
+    verbose: bool = False,
+    on_read: Callable[[TrainingTable], None] | None = None,
+    **reading: Any,
+) -> TableModel:
+    """Fit a Gaussian process to a table as it is, and score it on rows that it has not seen.
+
+    This is the command ``phimap fit``, with its options as keywords.
+
+    Parameters
+    ----------
+    table : path, data frame, dict of columns or list of dicts
+        The frame may be pandas', polars' or Arrow's. The order of its columns does not matter.
+    target : str
+        The column to predict. Rows without a value there are left out, with a warning.
+    output : path, optional
+        Where to save the model.
+    task : {"auto", "regression", "classification"}, default="auto"
+        By default, regression for a number with more than two values.
+    drop, categorical, numeric : str or list of str, optional
+        Columns to leave out, to take as categories, and to take as numbers.
+    weight : str, optional
+        The column that says how often each row counts.
+    group : str, optional
+        The column whose groups, such as patients or sites, are held out whole.
+    time : str, optional
+        The column that orders the rows; by default the first date.
+    learn_features : bool, default=False
+        Give the GP an mcRBM's features too.
+    correction : {"full", "variance"}, default="full"
+        As for `GPRegressor`.
+    seed : int, optional
+        Repeats a fit exactly.
+    memory, jobs, device, verbose
+        `GPRegressor`'s ``memory``, ``n_jobs``, ``device`` and ``verbose``.
+    scheduler : str, optional
+        The address of a Dask cluster that shares the fit.
+    on_read : callable, optional
+        Called before the fit with the table as it was understood, whose ``encoder.summary_`` says
+        what becomes of each column.
+    **reading
+        ``key``, ``header``, ``separator``, ``encoding``, ``missing``, ``decimal`` and
+        ``day_first``: where the table is in its file, and how its values are written.
+
+    Returns
+    -------
+    TableModel
+        Of all the rows. See its `predict_table` and `scores_`.
+
+    Examples
+    --------
+    >>> model = fit_table("housing.csv", "median_house_value")  # doctest: +SKIP
+    >>> model.predict_table("new.csv", level=0.8)  # doctest: +SKIP
+    """
+    check_choice("task", task, ["auto", "regression", "classification"])
+    check_choice("correction", correction, ["full", "variance"])
+    resources = settings(device, jobs, memory, verbose) | {"random_state": seed}
+    options = fitting.FitOptions(resources, correction, learn_features, scheduler is not None)
+    roles = Roles(target, weight, group, time, None, *map(as_tuple, (drop, categorical, numeric)))
+    how = ReadOptions.of(**reading)
+    with nullcontext() if scheduler is None else cluster(scheduler):
+        chunks = training_chunks(table, how, roles.singles)
+        training = TrainingTable.of(chunks, roles, how.notation, task)
+        if on_read is not None:
+            on_read(training)
+        model = fitting.fit(training, options, Path(table).name if is_file(table) else "a table")
+    if output is not None:
+        save(model, output)
+    return model
