@@ -1,11 +1,15 @@
 """The command line. Commands import their libraries when they run, so that help is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
 
 from phimap import __version__
 from phimap.cli import demo, fit, fit_rbm, predict, report, sample, transform
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for _module in (fit, predict, report, fit_rbm, transform, sample, demo):
@@ -26,3 +30,7 @@ def main(
     ] = False,
 ) -> None:
     """Feature maps for linear models: fast Gaussian processes and the mean-covariance RBM."""
+    # Importing the libraries makes a million lasting objects. Searching them for garbage, then
+    # and at exit, would take a quarter of a small command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)

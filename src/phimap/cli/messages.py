@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -87,6 +87,24 @@ def _tidy_on_termination() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
+def _saying_when_compiling() -> AbstractContextManager:
+    """Explain the wait, once, if a kernel is not yet in the cache of machine code."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        has_spoken = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.has_spoken:
+                self.has_spoken = True
+                say("Compiling for this machine. Later runs reuse the code, and start sooner.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())
+
+
 def guarded(command: Command) -> Command:
     """Make a command end a user's mistake with a sentence and exit status 2.
 
@@ -104,7 +122,7 @@ def guarded(command: Command) -> Command:
                 warn(str(message))
 
         try:
-            with warnings.catch_warnings(), _tidy_on_termination():
+            with warnings.catch_warnings(), _tidy_on_termination(), _saying_when_compiling():
                 warnings.showwarning = show
                 return command(*arguments, **keywords)
         except BrokenPipeError:  # the reader, such as head, has seen enough

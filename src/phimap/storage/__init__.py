@@ -5,7 +5,7 @@ from typing import Any
 from phimap.data.atomic import File
 from phimap.storage import container, schema, tree
 from phimap.storage.migrations import migrate
-from phimap.storage.schemas import SCHEMAS, as_record
+from phimap.storage.schemas import as_record, schema_of
 
 
 def save(model: Any, path: File) -> None:
@@ -52,6 +52,6 @@ def load(path: File) -> Any:
     """
     root, arrays, version = container.read(path)
     try:
-        return schema.build(migrate(tree.decode(root, arrays), version), SCHEMAS, {})
+        return schema.build(migrate(tree.decode(root, arrays), version), schema_of, {})
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise container.damaged(path, error) from error

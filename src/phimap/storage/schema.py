@@ -92,13 +92,13 @@ def _requests(value: Any) -> dict[str, dict]:
     return {method: dict(getattr(routing, method).requests) for method in methods}
 
 
-def build(value: Any, schemas: Mapping[str, Schema], sizes: dict[str, int]) -> Any:
+def build(value: Any, schema_of: Callable[[str], Schema], sizes: dict[str, int]) -> Any:
     """Turn the records within a value into objects."""
 
     def one(stored: Record) -> Any:
-        schema = schemas[stored.kind]
+        schema = schema_of(stored.kind)
         scope = {} if schema.own_sizes else sizes
-        parts = build(stored.parts, schemas, scope)
+        parts = build(stored.parts, schema_of, scope)
         _check_shapes(parts, schema.shapes, scope)
         return schema.build(**parts)
 

@@ -11,6 +11,8 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
@@ -120,8 +122,12 @@ class Category:
         return len(self.levels) > _ALL_INDICATED
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.levels, dtype=object)
+    def _levels(self) -> pa.Array:
+        return pa.array(self.levels, pa.large_string())
+
+    def _places_of(self, text: pd.Series) -> np.ndarray:
+        places = np.array(pc.index_in(pa.array(text.array), self._levels), float)
+        return np.where(np.isnan(places), UNSEEN, places)
 
     @property
     def _is_pair(self) -> bool:
@@ -133,15 +139,14 @@ class Category:
 
     def parse(self, cells: pd.Series, notation: Notation) -> np.ndarray:
         """Give the values of new cells."""
-        if cells.dtype == TEXT and not self._index.isin(notation.missing).any():
-            # Most tables spell every cell as its level is spelt.
-            places = self._index.get_indexer(cells)
-            if (places != UNSEEN).all():
-                return places.astype(float)
+        if cells.dtype == TEXT and not any(code in self.levels for code in notation.missing):
+            found = self._places_of(cells)  # most tables spell every cell as its level is spelt
+            if (found != UNSEEN).all():
+                return found
         text = labels(cells, notation)
-        places, gaps = self._index.get_indexer(text), text.isna().to_numpy()
+        places, gaps = self._places_of(text), text.isna().to_numpy()
         if (places == UNSEEN).any():  # our own output has an apostrophe before a formula
-            bare = self._index.get_indexer(text.str.removeprefix("'"))
+            bare = self._places_of(text.str.removeprefix("'"))
             places = np.where(places == UNSEEN, bare, places)
         if (unseen := (places == UNSEEN) & ~(gaps & bool(self.n_gaps))).any():
             warnings.warn(

@@ -148,7 +148,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 def encoding_of(encoder: TableEncoder) -> Encoding:
     """Give what an encoder has learned."""
-    check_is_fitted(encoder)
+    if not hasattr(encoder, "_encoding"):  # the check costs as much as parsing a row
+        check_is_fitted(encoder)
     return encoder._encoding
 
 
@@ -173,7 +174,7 @@ def parse(encoder: TableEncoder, X: Any, given: Notation) -> np.ndarray:
 
 
 def _is_named(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns.tolist())
 
 
 def _as_frame(X: Any) -> pd.DataFrame:

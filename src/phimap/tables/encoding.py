@@ -79,7 +79,7 @@ class Encoding:
 
     def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
         """Parse another table. Its own notation comes before that of the training table."""
-        names = find_columns(self.names, frame)
+        names = find_columns(self.names, frame.columns.tolist())
         if not frame.columns.is_unique:
             check_width(frame[names].columns)
         pairs = [(column, frame[name]) for column, name in zip(self.columns, names, strict=True)]

@@ -39,13 +39,18 @@ def training_chunks(table: Any, options: ReadOptions, also: Sequence[str] = ()) 
 
 def beside(rows: pd.DataFrame, added: Any) -> pd.DataFrame:
     """Give the rows with more columns. A name that is taken gets an underscore after it."""
-    added = pd.DataFrame(added, rows.index)
-    if taken := [name for name in added if name in rows]:
+    names, own = list(added), rows.columns.tolist()
+    if taken := [name for name in names if name in own]:
         warnings.warn(
             f"The table has {listed(taken)} already, so the new ones end in _.", stacklevel=2
         )
-        added.columns = distinct([*rows.columns, *added.columns])[rows.shape[1] :]
-    return pd.concat([rows, added], axis=1)
+        names = distinct([*own, *names])[len(own) :]
+    columns = [np.asarray(column) for _, column in added.items()]
+    if all(column.dtype == float for column in columns):  # one block is far quicker to make
+        new = pd.DataFrame(np.transpose(columns), rows.index, names, copy=False)
+    else:
+        new = pd.DataFrame(dict(zip(names, columns, strict=True)), rows.index)
+    return pd.concat([rows, new], axis=1)
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
@@ -62,10 +67,11 @@ def _as_frame(table: Any) -> pd.DataFrame:
         )
     if not frame.size:
         raise ValueError(f"The table has the shape {frame.shape}. Give rows and columns.")
-    check_width(names := [str(name) for name in frame.columns])
-    return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
+    check_width(names := list(map(str, given := frame.columns.tolist())))
+    return frame if names == given else frame.set_axis(names, axis=1)
 
 
 def _in_pieces(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     step = max(1, _CELLS_AT_ONCE // frame.shape[1])
-    return (frame.iloc[start : start + step] for start in range(0, len(frame), step))
+    for start in range(0, len(frame), step):
+        yield frame.iloc[start : start + step] if step < len(frame) else frame

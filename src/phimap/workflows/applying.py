@@ -11,14 +11,12 @@ from sklearn.pipeline import Pipeline
 from phimap.data.validation import time_columns
 from phimap.gp import reporting
 from phimap.gp.estimator import GPEstimator
-from phimap.mcrbm.estimator import McRBM
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.names import counted, find_columns
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.cells import refuse
 from phimap.tables.parsing.dates import days
 from phimap.tables.parsing.notation import as_numbers, settle
-from phimap.workflows.recordings.fitting import RecordingModel
 from phimap.workflows.supervised.model import TableModel, answers, named
 
 Encode = Callable[[pd.DataFrame], Any]
@@ -57,7 +55,7 @@ def transformer(model: Any, notation: Notation, legacy: bool) -> Encode:
         X = encode(frame)
         codes = np.asarray(last.legacy_probabilities(X) if legacy else last.transform(X))
         names = last.get_feature_names_out()
-        if isinstance(last, McRBM):
+        if hasattr(last, "parameters_"):
             units = {"covariance": last.parameters_.b_c, "mean": last.parameters_.b_m}
             names = [f"{kind}_{j + 1}" for kind, b in units.items() for j in range(len(b))]
         return pd.DataFrame(codes, frame.index, names)
@@ -67,11 +65,12 @@ def transformer(model: Any, notation: Notation, legacy: bool) -> Encode:
 
 def estimators(model: Any) -> list[Any]:
     """Give the parts of a model, from the table's side on."""
-    if isinstance(model, TableModel):
-        return [model.encoder, *filter(None, [model.rbm]), model.gp]
-    if isinstance(model, RecordingModel):
-        return [model.encoder, model.rbm]
-    return [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    if isinstance(model, Pipeline):
+        return [step for _, step in model.steps]
+    parts = (
+        getattr(model, name, None) for name in ("encoder", "rbm", "gp")
+    )  # of a command's model
+    return [part for part in parts if part is not None] or [model]
 
 
 def _split(model: Any, notation: Notation) -> tuple[Encode, Any]:

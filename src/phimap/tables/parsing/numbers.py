@@ -32,7 +32,7 @@ _COMMA = (
 
 def is_typed_number(column: pd.Series) -> bool:
     """Say whether the column holds real numbers or truth values, and not their spelling."""
-    return types.is_numeric_dtype(column) and not types.is_complex_dtype(column)
+    return column.dtype.kind in "biuf"
 
 
 def readings(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ def _cast(text: pa.Array) -> np.ndarray:
 def plain_numbers(column: pd.Series) -> np.ndarray | None:
     """Read a column of typed numbers, or of text that a program wrote, quickly; else None."""
     if is_typed_number(column):
-        return column.to_numpy(float, na_value=np.nan, copy=True)
+        return np.array(column.array, float)
     if column.dtype.kind == "m":
         return to_seconds(column)
     if column.dtype != TEXT:

@@ -15,8 +15,6 @@ import pandas as pd
 from phimap.tables.options import ReadOptions
 from phimap.tables.readers.arrays import read_arrays
 from phimap.tables.readers.grids import name_columns
-from phimap.tables.readers.parquet import read_parquet
-from phimap.tables.readers.sheets import read_sheet
 from phimap.tables.readers.text import read_text
 
 _CHUNK_CELLS = 1_000_000
@@ -85,8 +83,12 @@ def _read(
         if suffix in _ARRAYS:
             chunks = read_arrays(path, options, also, _CHUNK_CELLS)
         elif suffix in _PARQUET:
+            from phimap.tables.readers.parquet import read_parquet
+
             chunks = read_parquet(path, _CHUNK_CELLS)
         elif suffix in _WORKBOOKS:
+            from phimap.tables.readers.sheets import read_sheet
+
             chunks = name_columns(iter([read_sheet(path, options)]), options)
         else:
             chunks = name_columns(read_text(path, options, _CHUNK_CELLS), options)
