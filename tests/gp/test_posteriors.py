@@ -14,6 +14,9 @@ from sklearn.gaussian_process.kernels import RBF
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import split_rows
+from phimap.features.base import FeatureMap
+from phimap.features.parts.base import Parts
+from phimap.features.parts.columns import Lines
 from phimap.gp.factor import factorise
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.exact import ExactPosterior
@@ -22,8 +25,8 @@ from phimap.kernels.stationary import Stationary
 from tests.reference import KERNELS, UNIT, dense_gp, noisy_waves, rmse
 
 
-def solve(kernel, region, members):
-    return solve_fused(SimpleNamespace(kernel=kernel), region, members)
+def solve(kernel, region, members, n_kernel=1):
+    return solve_fused(SimpleNamespace(kernel=kernel, n_kernel=n_kernel), region, members)
 
 
 def fixed(**arguments):
@@ -116,12 +119,13 @@ def test_the_error_shrinks_as_features_or_neighbours_grow(rng):
 def test_the_fused_solves_are_the_plain_ones(rng, name, k):
     z = rng.normal(size=(100, 5))
     kernel = Stationary(name, np.array([0.8, 0.2]), rng.uniform(0.3, 2, (2, 5)))
-    phi = np.linalg.solve(np.linalg.cholesky(kernel(z[:9])), kernel(z[:9], z)).T.copy()
+    phi = np.linalg.solve(np.linalg.cholesky(kernel(z[:9])), kernel(z[:9], z)).T
+    phi = np.ascontiguousarray(np.hstack([phi, z[:, :3]]))  # the last three are parts
     region = Region(z, phi, rng.normal(size=(100, 2)), rng.uniform(0.01, 0.1, 100))
     members = np.array([rng.choice(100, k + 1, replace=False) for _ in range(6)])
     for fused, plain in zip(
-        solve(kernel, region, members),
-        solve_plain(SimpleNamespace(kernel=kernel), region, members),
+        solve(kernel, region, members, 9),
+        solve_plain(SimpleNamespace(kernel=kernel, n_kernel=9), region, members),
         strict=True,
     ):
         assert_allclose(fused, plain, rtol=1e-8, atol=1e-11)
@@ -140,12 +144,13 @@ def test_the_neighbours_errors_are_those_of_leaving_each_out(rng):
 def test_cross_prediction_in_closed_form_equals_refitting(rng):
     z, y = noisy_waves(rng, 90)
     rows, folds = Observed(z, y[:, None], rng.uniform(0.01, 0.1, 90)), rng.integers(0, 4, 90)
-    basis = SimpleNamespace(kernel=Stationary.plain("matern32", 2))
+    lines = Parts((Lines.of("linear", z, np.arange(2), fades=False),), deviations=np.ones(2))
+    basis = FeatureMap(SimpleNamespace(kernel=Stationary.plain("matern32", 2)), lines)
     closed = ExactPosterior.fit(basis, rows, Engine()).cross_predict(folds)
     refitted = ExactPosterior.fit(basis, rows.take(folds != 2), Engine()).moments(
         z[folds == 2], Engine()
     )
-    for ours, expected in zip(closed, refitted, strict=True):
+    for ours, expected in zip(closed[:3], refitted[:3], strict=True):
         assert_allclose(ours[folds == 2], expected, rtol=1e-7)
 
 

@@ -121,7 +121,9 @@ def test_near_copies_do_not_drive_the_noise_to_zero(rng, n):
     assert coverage(gp, *noisy_waves(rng, 2000, noise=0.3)) > 0.92
 
 
-@pytest.mark.parametrize(("n", "d", "error"), [(150, 40, 1.6), (2500, 60, 1.1)])
+@pytest.mark.parametrize(
+    ("n", "d", "error"), [(150, 40, 1.6), pytest.param(2500, 60, 1.1, marks=pytest.mark.slow)]
+)
 def test_useless_columns_are_ignored(n, d, error):
     X, y = make_friedman1(n + 1000, d, noise=1.0, random_state=0)
     gp = GPRegressor(random_state=0).fit(X[:n], y[:n])

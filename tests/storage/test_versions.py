@@ -39,7 +39,9 @@ def test_a_stored_model_goes_on_learning_as_it_did(name):
     expected = json.loads((HERE / "version-1/continued.json").read_text("utf-8"))[name]
     model = phimap.load(HERE / f"version-1/{name}.phimap")
     assert_same(answers(model, queries), expected["before"], tolerance=1e-5)
-    assert_same(answers(go_on(model), queries), expected["after"], tolerance=1e-4)
+    # A warm start tunes again, and version 1 tuned without priors.
+    tolerance = 0.05 if name == "warm" else 1e-4
+    assert_same(answers(go_on(model), queries), expected["after"], tolerance=tolerance)
 
 
 def test_a_stored_checkpoint_resumes(tmp_path, monkeypatch):

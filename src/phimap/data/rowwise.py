@@ -1,5 +1,6 @@
 """Methods that answer each row on its own, made to work on rows that are not in memory."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -33,12 +34,20 @@ def rowwise(method: Method) -> Method:
         given = signature(method).bind(self, X, *arguments, **keywords).arguments
         if given.get("return_cov"):  # not row by row
             return method(self, X, *arguments, **keywords)
+        if np.ndim(keywords.get("exposure", 0)):  # it must stay with its rows
+            X, keywords["exposure"] = in_memory(X, keywords["exposure"])
+            return method(self, X, *arguments, **keywords)
         model = _for_blocks(self, X)
         answer = partial(_answer, model, method.__name__, arguments, keywords)
         results = _lazily(answer, model, X) if is_dask(X) else _in_pieces(answer, X)
         return results if len(results) > 1 else results[0]
 
     return cast(Method, spread)
+
+
+def in_memory(*values: Any) -> tuple:
+    """Compute those that are Dask's, in one pass so that their rows stay together."""
+    return sys.modules["dask"].compute(*values) if any(map(is_dask, values)) else values
 
 
 class ScoreMixin:

@@ -1,6 +1,8 @@
 """What the three kernel feature maps share: the transformer around a basis, and the residual."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from phimap.compute.engine import Engine
 from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import rowwise
 from phimap.data.validation import validate
+from phimap.features.parts.base import Parts
 from phimap.kernels.base import Kernel, Scaling, per_column
 from phimap.kernels.objects import (
     ObjectKernel,
@@ -38,15 +41,47 @@ class Basis(Protocol):
         """Give the rows' features."""
 
 
-def residual_variance(basis: Basis, z: Array, phi: Array) -> Array:
-    """Give ``r(z, z) = k(z, z) - |φ(z)|²``."""
-    xp = backend_of(z).xp
-    return xp.clip(basis.kernel.diagonal(z) - xp.vecdot(phi, phi), 0, None)
+@dataclass(frozen=True)
+class FeatureMap:
+    """All of φ: a kernel's features, and then the parts'.
+
+    The last columns of z may be there for the parts alone. They are too small to move a distance.
+    """
+
+    basis: Basis
+    parts: Parts = field(default_factory=Parts)
+    n_carried: int = 0
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """The kernel that the first features stand in for."""
+        return self.basis.kernel.padded(self.n_carried) if self.n_carried else self.basis.kernel
+
+    @property
+    def n_kernel(self) -> int:
+        """The number of the kernel's features."""
+        return self.basis.size
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.basis.size + self.parts.size
+
+    def __call__(self, z: Array) -> Array:
+        """Give the rows' features."""
+        own = self.basis(z[:, : z.shape[1] - self.n_carried])
+        return backend_of(z).xp.concat([own, self.parts(z)], axis=1) if self.parts.size else own
 
 
-def residual_matrix(basis: Basis, z: Array, phi: Array) -> Array:
-    """Give ``r(z, z') = k(z, z') - φ(z)ᵀφ(z')`` among the rows."""
-    return backend_of(z).subtract_outer(basis.kernel(z), phi)
+def residual_variance(basis: FeatureMap, z: Array, phi: Array) -> Array:
+    """Give ``r(z, z) = k(z, z) - |φ(z)|²``, of the kernel's features alone."""
+    xp, own = backend_of(z).xp, phi[..., : basis.n_kernel]
+    return xp.clip(basis.kernel.diagonal(z) - xp.vecdot(own, own), 0, None)
+
+
+def residual_matrix(basis: FeatureMap, z: Array, phi: Array) -> Array:
+    """Give ``r(z, z') = k(z, z') - φ(z)ᵀφ(z')`` among the rows, likewise."""
+    return backend_of(z).subtract_outer(basis.kernel(z), phi[..., : basis.n_kernel])
 
 
 class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -93,11 +128,17 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _build(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Self:
         """Fit to valid rows under any input map and kernel; a GP gives the ones it has tuned."""
-        self._basis = self._make_basis(X, inputs, kernel, engine)
-        self._inputs = inputs
         self.n_features_in_ = X.shape[1]
-        self._n_features_out = self._basis.size
+        return self._use(inputs, FeatureMap(self._make_basis(X, inputs, kernel, engine)))
+
+    def _use(self, inputs: Callable, phi: FeatureMap) -> Self:
+        self._basis, self._parts, self._n_carried = phi.basis, phi.parts, phi.n_carried
+        self._inputs, self._n_features_out = inputs, phi.size
         return self
+
+    @property
+    def _map(self) -> FeatureMap:
+        return FeatureMap(self._basis, self._parts, self._n_carried)
 
     def _make_basis(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Basis:
         raise NotImplementedError
@@ -117,8 +158,8 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             float32 for float32 input, otherwise float64.
         """
         X = self._validate(X)
-        basis = self._basis_for(X.dtype)
-        return self._fill(np.empty((len(X), basis.size), X.dtype), X, basis)
+        phi = replace(self._map, basis=self._basis_for(X.dtype))
+        return self._fill(np.empty((len(X), phi.size), X.dtype), X, phi)
 
     @rowwise
     def residual(self, X: Any) -> np.ndarray:
@@ -138,7 +179,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self._fill(np.empty(len(X), X.dtype), X, self._residual)
 
     def _residual(self, z: Array) -> Array:
-        return residual_variance(self._basis, z, self._basis(z))
+        return residual_variance(self._map, z, self._map(z))
 
     def _basis_for(self, dtype: np.dtype) -> Basis:
         return self._basis
@@ -154,7 +195,7 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             z = engine.backend.asarray(self._inputs(X[rows]))
             out[rows] = engine.backend.to_numpy(function(z))
 
-        row_bytes = 32 * (self._basis.size + X.shape[1])
+        row_bytes = 32 * (self._map.size + X.shape[1])
         engine.each(fill, engine.slices(len(X), row_bytes), "Features")
         return out
 

@@ -1,5 +1,6 @@
 """Reading a GP estimator's arguments, and the data, weights and groups of a call to ``fit``."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
 from phimap.features.taylor import TaylorFeatures, largest_degree
+from phimap.gp.likelihoods.names import QUANTITIES
 from phimap.gp.settings import Given
-from phimap.kernels.base import per_column
+from phimap.kernels.base import per_column, spread
 from phimap.kernels.objects import check_kernel, is_object, split_noise
 from phimap.kernels.stationary import ORDERS
 
@@ -43,7 +45,32 @@ def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
         if whites:
             (white,) = whites
             noise = None if white.n_dims else white.noise_level
-    return Given(kernel, scale, signal, noise, mean, white)
+    if gp.trend is not None and not hasattr(gp.trend, "transform"):
+        check_choice("trend", gp.trend, ["auto", "linear", None])
+    return Given(kernel, scale, signal, noise, mean, white, gp.trend)
+
+
+def read_likelihood(gp: Any, given: Given, n_targets: int, has_exposure: bool) -> str:
+    """Give the likelihood's name, or "auto" if the rows are to decide."""
+    check_choice("likelihood", name := gp.likelihood, [*QUANTITIES, "auto"])
+    if has_exposure and name not in ("counts", "auto"):
+        raise ValueError(
+            f"exposure is for counts, and has no meaning with likelihood={name!r}. Use "
+            "likelihood='counts', or divide y by it."
+        )
+    if name == "auto" and has_exposure:
+        name = "counts"
+    # A given variance or mean would change its meaning with the likelihood.
+    elif name == "auto" and (
+        n_targets > 1 or not given.own_amplitudes or given.prior_mean is not None
+    ):
+        name = "normal"
+    if name == "counts" and n_targets > 1:
+        raise ValueError(
+            f"y has {n_targets} targets. Counts make each target's rows differ in noise, so with "
+            "likelihood='counts' fit one at a time."
+        )
+    return name
 
 
 def _kernel_and_scale(gp: Any, n_columns: int) -> tuple[Any, np.ndarray | None]:
@@ -118,6 +145,32 @@ def check_range(name: str, values: np.ndarray) -> None:
         )
 
 
+def warn_of_columns(
+    given: Given, X: np.ndarray, wild: np.ndarray, places: np.ndarray | None, names: Any
+) -> None:
+    """Warn of wild cells, and of columns too far from 0 for a kernel object that looks at 0.
+
+    `places` gives each input row's place among the rows of X, if that is known.
+    """
+    names = range(X.shape[1]) if names is None else names
+    for row, column in wild[:3]:
+        where = "" if places is None else f" of row {np.argmax(places == row)}"
+        warnings.warn(
+            f"X has {X[row, column]:.10g} in column {names[column]!r}{where}, far from all its "
+            "other values. Check that cell. Its row is fitted, but has no say in the settings.",
+            stacklevel=2,
+        )
+    if is_object(given.kernel) and not given.kernel.is_stationary():
+        is_far = np.abs(X.mean(axis=0)) > 100 * spread(X)
+        for column in np.flatnonzero(is_far)[:3]:
+            warnings.warn(
+                f"Column {names[column]!r} lies far from 0 for its spread, and {given.kernel} "
+                "measures from 0, so the fit may be poor. Centre the column, or use a named "
+                "kernel with trend='linear'.",
+                stacklevel=2,
+            )
+
+
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Give one finite weight a row, none negative."""
     if sample_weight is None or np.isscalar(sample_weight):
@@ -135,6 +188,28 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
             "often a row was seen; use 0 to leave one out."
         )
     return weights
+
+
+def read_exposure(exposure: Any, n_rows: int) -> np.ndarray:
+    """Give one positive exposure a row."""
+    values = np.full(n_rows, exposure) if np.isscalar(exposure) else exposure
+    values = check_array(values, ensure_2d=False, dtype=float, input_name="exposure")
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"exposure has the shape {values.shape}. Give one for each of the {n_rows} rows."
+        )
+    if (values <= 0).any():
+        row = np.argmax(values <= 0)
+        raise ValueError(
+            f"exposure is {values[row]:g} in row {row}, and must be positive: it is the time or "
+            "the size in which a count arose. Leave out the rows that had none."
+        )
+    return values
+
+
+def with_exposure(Y: np.ndarray, exposure: Any = None) -> np.ndarray:
+    """Put the exposures beside the counts, if there are any, so that they travel together."""
+    return Y if exposure is None else np.column_stack([Y, read_exposure(exposure, len(Y))])
 
 
 def check_some_weight(weights: np.ndarray) -> None:

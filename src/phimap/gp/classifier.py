@@ -1,5 +1,6 @@
 """GPClassifier."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,9 +14,11 @@ from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
 from phimap.data.validation import validate
-from phimap.gp.arguments import read_weights
+from phimap.gp.arguments import read_given, read_weights
 from phimap.gp.calibration.link import Link
 from phimap.gp.estimator import GPEstimator
+from phimap.gp.likelihoods.bernoulli import Bernoulli
+from phimap.gp.posteriors.base import Moments
 from phimap.gp.settings import Given
 
 MAX_CLASSES = 1000
@@ -25,14 +28,15 @@ _ROWS_TO_FIT_LINK = 10
 class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
     """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
 
-    It regresses the classes' indicators with one shared factorisation, so it is about as fast as
-    `GPRegressor`, and fits the link from means and variances to probabilities on held-out rows.
+    For two classes the function is the log odds of a Bernoulli likelihood. For more, it regresses
+    the classes' indicators with one shared factorisation. Held-out rows calibrate either.
 
     Parameters
     ----------
     kernel, length_scale, signal_variance, noise_variance
-        As for `GPRegressor`, on targets that are 0 or 1. By default all are learned.
-    features, n_components, correction, n_neighbors, warm_start
+        As for `GPRegressor`. By default all are learned. A variance or a kernel object is on the
+        scale of targets that are 0 or 1, so with one the indicators are regressed.
+    trend, features, n_components, correction, n_neighbors, warm_start
         As for `GPRegressor`.
     random_state, device, n_jobs, memory, verbose
         As for `GPRegressor`.
@@ -42,7 +46,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of `predict_proba`'s columns.
     features_, coef_, kernel_, length_scale_, signal_variance_, noise_variance_, prior_mean_
-        As for `GPRegressor`. With two classes the one target is the second's indicator.
+        As for `GPRegressor`. With two classes they describe the second's log odds or indicator.
     log_marginal_likelihood_value_, choices_
         As for `GPRegressor`.
     """
@@ -54,6 +58,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         length_scale: Any = None,
         signal_variance: float | None = None,
         noise_variance: float | None = None,
+        trend: Any = "auto",
         features: Any = "nystroem",
         n_components: int | str = "auto",
         correction: str = "full",
@@ -69,6 +74,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         self.length_scale = length_scale
         self.signal_variance = signal_variance
         self.noise_variance = noise_variance
+        self.trend = trend
         self.features = features
         self.n_components = n_components
         self.correction = correction
@@ -114,16 +120,32 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
                 f"2 to {MAX_CLASSES:,}. Check the labels, or use GPRegressor for a quantity."
             )
         targets = partial(_indicators, classes)
+        self.classes_, self._is_flat = classes, len(classes) == 2
+        n_targets = 1 if self._is_flat else len(classes)
+        given = read_given(self, self.n_features_in_, n_targets)
+        if self._is_flat and given.own_amplitudes:
+            given = replace(given, likelihood="bernoulli", noise_variance=0.0)
         if source:
-            result = self._fit_source(source, targets, targets(classes).shape[1:])
+            result = self._fit_source(source, targets, n_targets, given)
         else:
-            result = self._fit(X, targets(y), sample_weight, groups)
-        self.classes_, self._link = classes, Link.untrained(result.model.settings.noise)
+            result = self._fit(X, targets(y).reshape(len(y), -1), sample_weight, groups, given)
+        settings = result.model.settings
+        noise = settings.noise / settings.prior_variance
+        self._link = (
+            Link.near_identity() if given.likelihood == "bernoulli" else Link.untrained(noise)
+        )
         if result.held_out is not None:
             rows, moments = result.held_out
-            means, labels = _all_classes(result.model.mean(moments)), _all_classes(rows.Y).argmax(1)
-            self._link = self._link.fitted(means, moments.variance, labels, rows.weights)
+            labels = _all_classes(rows.Y).argmax(axis=1)
+            self._link = self._link.fitted(*self._uncalibrated(moments), labels, rows.weights)
         return self
+
+    def _uncalibrated(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+        """Give the model's own probabilities, and the variances that the link takes beside them."""
+        settings = self._model.settings
+        latent, likelihood = settings.latent(moments), settings.likelihood
+        means = likelihood.probability(latent) if isinstance(likelihood, Bernoulli) else latent.mean
+        return _all_classes(means), settings.relative(moments).variance
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
@@ -171,11 +193,11 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         p, novelty = np.empty((len(X), len(self.classes_))), np.empty(len(X))
         for part, z in self._model.batches(X, engine):
             moments = self._model.fitted.moments(z, engine)
-            p[part] = self._link(_all_classes(self._model.mean(moments)), moments.variance)
+            p[part] = self._link(*self._uncalibrated(moments))
             novelty[part] = self._model.novelty(z, moments, engine)
         return p, novelty
 
-    def _answers(self, X: Any, level: float) -> dict[str, np.ndarray]:
+    def _answers(self, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
         p, novelty = self._probabilities(X)
         each = {f"probability_{name}": own for name, own in zip(self.classes_, p.T, strict=True)}
         return {"predicted": self.classes_[p.argmax(axis=1)], **each, "novelty": novelty}

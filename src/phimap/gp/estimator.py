@@ -1,8 +1,9 @@
 """What the regressor and the classifier share: the fit, its attributes, and novelty."""
 
-import math
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,18 +22,25 @@ from phimap.gp.arguments import (
     check_range,
     check_some_weight,
     read_features,
-    read_given,
     read_groups,
     read_weights,
+    warn_of_columns,
 )
+from phimap.gp.components import length_scales
 from phimap.gp.fitting import Fit, Plan
+from phimap.gp.input_map import Carried
+from phimap.gp.likelihoods.base import Likelihood
+from phimap.gp.likelihoods.names import LIKELIHOODS
 from phimap.gp.model import Model
+from phimap.gp.outliers import find_wild_cells
 from phimap.gp.rows import Rows, merge
 from phimap.gp.sampling import Reader
 from phimap.gp.settings import Given
 from phimap.kernels.objects import is_object
 
 _MOST_ROWS_AT_ONCE = 1_000_000  # beyond this, rows in memory are streamed too, to spare the copies
+# A form that was chosen on fewer rows is mostly chance, and choosing again costs little.
+_ROWS_TO_SETTLE_CHOICES = 100
 
 
 class GPEstimator(BaseEstimator):
@@ -40,6 +48,7 @@ class GPEstimator(BaseEstimator):
 
     _model: Model
     _given: Given
+    _is_flat: bool
     kernel: Any
     features: Any
 
@@ -50,11 +59,13 @@ class GPEstimator(BaseEstimator):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         raise NotImplementedError
 
-    def _answers(self, X: Any, level: float) -> dict[str, np.ndarray]:
+    def _answers(self, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
         """Give all that is said of each query, by name, for the price of one prediction."""
         raise NotImplementedError
 
-    def _source(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Source | None:
+    def _source(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None
+    ) -> Source | None:
         """Give the arguments of ``fit`` as a source, if they are to be read in chunks."""
         on_disk = is_dask(X) or is_mapped(X)
         if y is None or not (on_disk or len(getattr(X, "shape", ())) == 2):
@@ -62,49 +73,62 @@ class GPEstimator(BaseEstimator):
         if not on_disk and (issparse(X) or X.shape[0] <= _MOST_ROWS_AT_ONCE):
             return None
         check_columns(self, X, reset=True)
-        return Source(X, y=y, sample_weight=sample_weight, groups=groups)
+        return Source(X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure)
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any, groups: Any) -> Fit:
-        """Fit valid arrays and set the shared attributes. The outliers come back as input rows."""
+    def _fit(
+        self, X: np.ndarray, Y: np.ndarray, sample_weight: Any, groups: Any, given: Given
+    ) -> Fit:
+        """Fit valid tables and set the shared attributes. The outliers come back as input rows."""
         engine, rng = Engine.of(self), generator(self.random_state)
         check_range("X", X)
         weights = read_weights(sample_weight, len(X))
         check_some_weight(weights)
-        rows, places = merge(X, y.reshape(len(y), -1), weights)
-        plan = self._plan(rows)
+        _named_likelihood(given).check(Y)
+        rows, places = merge(X, Y, weights)
+        plan = self._plan(given, rows, places)
         with single_threaded_blas():
             result = fitting.fit(rows, read_groups(groups, places), plan, rng, engine)
-        self._store(result, plan.given, is_flat=y.ndim == 1)
+        self._store(result, given)
         return result._replace(outliers=np.flatnonzero(result.outliers[places] & (places >= 0)))
 
     def _fit_source(
-        self, source: Source, targets: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]
+        self, source: Source, targets: Callable[[np.ndarray], np.ndarray], t: int, given: Given
     ) -> Fit:
-        """Do so for a source. `targets` checks a chunk of y, and gives rows of that shape."""
+        """Do so for a source. `targets` checks a chunk of y, and gives t targets a row."""
         engine, rng = Engine.of(self), generator(self.random_state)
-        d, t = source.n_columns, math.prod(shape)
-        given = read_given(self, d, t)
         # Rows that are in memory already are not held to the budget: it only sets their speed.
         X = source.arrays[0]
         bounded = self.memory != DEFAULT_MEMORY and (is_dask(X) or is_mapped(X))
         budget = engine.memory if bounded else None
         if self.correction == "full":
-            streaming.check_room(source.n_rows, d, t, budget)
-        reader = Reader(targets, int(deepcopy(rng).integers(2**63)))
+            streaming.check_room(source.n_rows, source.n_columns, t, budget)
+        reader = Reader(targets, int(deepcopy(rng).integers(2**63)), _named_likelihood(given))
         with single_threaded_blas():
-            result = streaming.fit(source, reader, self._plan, budget, rng, engine)
-        self._store(result, given, is_flat=not shape)
+            result = streaming.fit(source, reader, partial(self._plan, given), budget, rng, engine)
+        self._store(result, given)
         return result
 
-    def _plan(self, rows: Rows) -> Plan:
+    def _plan(self, given: Given, rows: Rows, places: np.ndarray | None = None) -> Plan:
         check_choice("correction", self.correction, ["none", "variance", "full"])
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("warm_start", self.warm_start, [False, True])
         d = rows.X.shape[1]
-        given = read_given(self, d, rows.Y.shape[1])
         # A warm start resumes only what was tuned under the same givens.
         warm = self.warm_start and hasattr(self, "_given") and given.equals(self._given)
-        warm = warm and d == len(self.length_scale_)
+        start = self._model.settings.candidate if warm and d == len(self.length_scale_) else None
+        if start is not None and start.n_rows < _ROWS_TO_SETTLE_CHOICES:
+            start = None
+        if start is not None:
+            given = replace(given, likelihood=self._model.settings.likelihood.name)
+            _named_likelihood(given).check(rows.Y)
+        names, carried = getattr(self, "feature_names_in_", None), None
+        if hasattr(given.trend, "transform"):
+            targets = rows.Y[:, :1] if given.likelihood == "counts" else rows.Y
+            carried = (
+                start.carried if start else Carried.fitted(given.trend, names, rows.X, targets)
+            )
+        wild = find_wild_cells(rows.X)
+        warn_of_columns(given, rows.X, wild, places, names)
         return Plan(
             given,
             read_features(self, d),
@@ -112,13 +136,18 @@ class GPEstimator(BaseEstimator):
             None if self.n_neighbors == "auto" else self.n_neighbors,
             self._wants_held_out(given, len(rows)),
             getattr(self, "robust", False),
-            self._model.settings.candidate if warm else None,
+            start,
+            carried,
+            wild[:, 0],
         )
 
-    def _store(self, result: Fit, given: Given, *, is_flat: bool) -> None:
-        self._given, self._is_flat = given, is_flat
+    def _store(self, result: Fit, given: Given) -> None:
+        self._given = given
         self._store_settings(result, given)
         self._store_model(result.model)
+        if given.length_scale is None:
+            theta = self.coef_.reshape(len(self.coef_), -1)
+            self.length_scale_ = length_scales(result.model, theta, result.typical)
         for name, value in self.choices_.items():
             Engine.of(self).log(f"{name}: {value}")
 
@@ -130,7 +159,7 @@ class GPEstimator(BaseEstimator):
         def given_or(value: float | None, learned: np.ndarray) -> Any:
             return self._per_target(learned if value is None else np.full_like(learned, value))
 
-        self.signal_variance_ = given_or(given.signal_variance, signal)
+        self.signal_variance_ = given_or(given.signal_variance, signal * settings.prior_variance)
         self.noise_variance_ = given_or(given.noise_variance, noise)
         self.prior_mean_ = self._per_target(settings.mean)
         scales = inputs.length_scales() if given.length_scale is None else given.length_scale
@@ -151,7 +180,9 @@ class GPEstimator(BaseEstimator):
             "kernel_terms": kernel.n_terms,
             "shared_length_scale": settings.candidate.shares_scales,
             "warped_columns": [] if inputs.warp is None else inputs.warp.columns.tolist(),
-            "combined_columns": inputs.width - len(scales),
+            "combined_columns": inputs.width - inputs.n_carried - len(scales),
+            "parts": [part.name for part in settings.parts.members],
+            "likelihood": settings.likelihood.name,
             "n_components": result.model.basis.size,
             "n_neighbors": result.model.n_neighbors if self.correction == "full" else 0,
             "held_out_rows": 0 if result.held_out is None else len(result.held_out[0]),
@@ -161,14 +192,15 @@ class GPEstimator(BaseEstimator):
         self._model = model
         self.coef_ = self._per_target(model.fitted.coefficients() * model.settings.amplitude)
         self.log_marginal_likelihood_value_ = model.log_likelihood
-        self.choices_ = self.choices_ | {"exact": model.is_exact}
+        self.choices_ = self.choices_ | {"exact": model.is_exact, "draws": model.n_draws}
 
     def _update(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Condition on more valid rows."""
         check_range("X", X)
+        self._model.settings.likelihood.check(Y := Y.reshape(len(Y), -1))
         if not weights.any():
             return
-        rows, _ = merge(X, Y.reshape(len(Y), -1), weights)
+        rows, _ = merge(X, Y, weights)
         with single_threaded_blas():
             self._store_model(self._model.updated(rows, Engine.of(self)))
 
@@ -192,11 +224,16 @@ class GPEstimator(BaseEstimator):
         Returns
         -------
         ndarray of shape (n_queries,)
-            The function's posterior variance over its prior variance: 0 on well-known ground,
-            1 far from all training rows. Calibration never touches it.
+            The posterior variance of the kernel's term over its prior variance: 0 on well-known
+            ground, 1 far from all training rows. Calibration never touches it.
         """
         X, engine = self._queries(X)
         model, out = self._model, np.empty(len(X))
         for part, z in model.batches(X, engine):
             out[part] = model.novelty(z, model.fitted.moments(z, engine), engine)
         return out
+
+
+def _named_likelihood(given: Given) -> Likelihood:
+    """Give the likelihood whose limits the targets must keep: for "auto", the normal."""
+    return LIKELIHOODS["normal" if given.likelihood == "auto" else given.likelihood]()

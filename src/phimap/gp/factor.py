@@ -33,7 +33,7 @@ def factorise(symmetric: Array) -> Array:
             # A residual matrix's rounding error has the size of the kernel, not its own.
             add_to_diagonal(symmetric, jitter * backend.xp.clip(diagonal(symmetric), 1, None))
         lower = backend.cholesky(symmetric)
-        if backend.xp.isfinite(lower[..., -1, -1]).all():
+        if backend.xp.isfinite(lower[..., -1:, -1:]).all():
             report_jitter(jitter)
             return lower
         if symmetric.ndim == 3:  # one matrix's failure must not change the others

@@ -1,5 +1,6 @@
 """One fit from start to end: hold out, tune, build φ, condition, and predict the held-out rows."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -8,18 +9,24 @@ import numpy as np
 from sklearn.base import clone
 
 from phimap.compute.engine import Engine
-from phimap.features.base import KernelFeatures
+from phimap.features.base import FeatureMap, KernelFeatures
 from phimap.features.eigen import EigenFeatures
-from phimap.gp.input_map import InputMap
+from phimap.gp.beliefs import settled
+from phimap.gp.input_map import Carried, InputMap
+from phimap.gp.likelihoods.base import Likelihood
+from phimap.gp.likelihoods.names import LIKELIHOODS, QUANTITIES
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import EXACT_UP_TO, Model, Summary, is_exact
 from phimap.gp.outliers import find_outliers
+from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.candidates import Candidate
-from phimap.gp.tuning.tuner import tune
+from phimap.gp.tuning.likelihood import choose_likelihood
+from phimap.gp.tuning.tuner import Task, tune
 from phimap.kernels.base import Scaling
 from phimap.kernels.objects import is_object
 
@@ -41,6 +48,8 @@ class Plan:
     hold_out: bool
     robust: bool
     start: Candidate | None
+    carried: Carried | None
+    wild: np.ndarray  # the rows with a cell so far out that tuning must not see them
 
 
 class Fit(NamedTuple):
@@ -50,6 +59,7 @@ class Fit(NamedTuple):
     features: KernelFeatures
     outliers: np.ndarray  # the rows that were set aside
     held_out: tuple[Rows, Moments] | None  # rows, predicted as if they had not been seen
+    typical: np.ndarray  # a few hundred rows of X
 
 
 class Prepared(NamedTuple):
@@ -60,6 +70,7 @@ class Prepared(NamedTuple):
     units: np.ndarray | None  # a number for rows that are held out together; None holds none out
     held: np.ndarray  # none on the exact path, which predicts every row from the others
     outliers: np.ndarray
+    rows: Rows  # with their beliefs
 
 
 def fit(
@@ -68,18 +79,19 @@ def fit(
     """Fit merged rows. Those of one group, and near copies, are held out together."""
     exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
     prepared = prepare(rows, groups, plan, rng, engine, exact=exact)
-    model, features, units, held, outliers = prepared
+    model, features, units, held, outliers, rows = prepared
     if not exact:
         sides = (rows[side & ~outliers] for side in (~held, held))
         summaries = [model.summarise(side, engine) for side in sides if len(side)]
-        return finish(prepared, rows, summaries, plan, rng, engine)
+        return finish(prepared, summaries, plan, rng, engine)
     model, held_out = model.updated(rows[~outliers], engine), None
     if units is not None:
         _, first, unit = np.unique(units[~outliers], True, True)
         if len(first) > 1:
             folds = np.argsort(np.argsort(first))[unit] % _FOLDS
-            held_out = rows[~outliers], cast(ExactPosterior, model.posterior).cross_predict(folds)
-    return Fit(model, features, outliers, held_out)
+            posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
+            held_out = rows[~outliers], posterior.cross_predict(folds)
+    return Fit(model, features, outliers, held_out, _typical(rows))
 
 
 def prepare(
@@ -96,51 +108,86 @@ def prepare(
     originals, units = firsts == np.arange(n), firsts if groups is None else groups[firsts]
     hold_out = plan.hold_out and (units != units[0]).any()
     held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
-    settings, outliers = _tune(rows, originals, held, plan, rng, engine)
-    features, settings = _build_features(rows.X, plan.features, settings, rng, engine)
+    originals[plan.wild] = held[plan.wild] = False
+    origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
+    task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
+    task = task._replace(likelihood=_likelihood(rows, originals, task, plan, rng, engine))
+    settings, outliers = _tune(rows, originals, held, task, plan.robust, rng, engine)
+    features = _build_features(rows.X, plan.features, settings, rng, engine)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
-    return Prepared(model, features, units if hold_out else None, held, outliers)
+    rows = settled(model, rows, engine)
+    return Prepared(model, features, units if hold_out else None, held, outliers, rows)
 
 
 def finish(
     prepared: Prepared,
-    rows: Rows,
     summaries: list[Summary],
     plan: Plan,
     rng: np.random.Generator,
     engine: Engine,
 ) -> Fit:
     """Take the summary of the rows not held out, predict the others, then take theirs, if any."""
-    model, features, _, held, outliers = prepared
+    model, features, _, held, outliers, rows = prepared
     model, held_out = _with_neighbours(model.plus(summaries[0], engine), plan, engine), None
     if len(summaries) > 1 and (held := held & ~outliers).any():
         asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
         held_out = asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
     for summary in summaries[1:]:
         model = model.plus(summary, engine)
-    return Fit(model, features, outliers, held_out)
+    return Fit(model, features, outliers, held_out, _typical(rows))
+
+
+def _typical(rows: Rows) -> np.ndarray:
+    return rows.X[:: -(-len(rows) // 500)]
+
+
+def _likelihood(
+    rows: Rows,
+    originals: np.ndarray,
+    task: Task,
+    plan: Plan,
+    rng: np.random.Generator,
+    engine: Engine,
+) -> Likelihood:
+    """Give the likelihood that is named, or choose among those that can explain the targets."""
+    if plan.given.likelihood != "auto":
+        likelihood = LIKELIHOODS[plan.given.likelihood]().suited(rows)
+        if plan.robust and not likelihood.is_normal(rows.Y):
+            raise ValueError(
+                f"robust=True measures errors in normal deviations, which counts and a lognormal's "
+                f"zeros do not have. With likelihood={likelihood.name!r}, leave robust out."
+            )
+        return likelihood
+    options = []
+    for kind in QUANTITIES.values():
+        with suppress(ValueError):
+            kind().check(rows.Y)
+            if (likelihood := kind().suited(rows)).is_normal(rows.Y) or not plan.robust:
+                options.append(likelihood)
+    return choose_likelihood(rows[originals], task, options, rng, engine)
 
 
 def _tune(
     rows: Rows,
     originals: np.ndarray,
     held: np.ndarray,
-    plan: Plan,
+    task: Task,
+    robust: bool,
     rng: np.random.Generator,
     engine: Engine,
 ) -> tuple[Settings, np.ndarray]:
     """Tune without near copies; if robust, set outliers aside until they stay about the same."""
     outliers = np.zeros(len(rows), bool)
-    settings = tune(rows[originals], held[originals], plan.given, plan.start, rng, engine)
-    for _ in range(_ROBUST_ROUNDS if plan.robust else 0):
-        found = find_outliers(settings.kernel, settings.observe(rows), outliers, engine)
+    settings = tune(rows[originals], held[originals], task, rng, engine)
+    for _ in range(_ROBUST_ROUNDS if robust else 0):
+        found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)
         usable = originals & ~found
         if held[usable].all():
             break
         n_changed, outliers = (found != outliers).sum(), found
         if n_changed <= 0.02 * found.sum():
             break
-        settings = tune(rows[usable], held[usable], plan.given, plan.start, rng, engine)
+        settings = tune(rows[usable], held[usable], task, rng, engine)
     return settings, outliers
 
 
@@ -150,22 +197,27 @@ def _build_features(
     settings: Settings,
     rng: np.random.Generator,
     engine: Engine,
-) -> tuple[KernelFeatures, Settings]:
-    if hasattr(template, "_basis") and not is_object(template.kernel):
-        features, settings = copy(template), replace(settings, inputs=_plain_inputs(template))
+) -> KernelFeatures:
+    if _is_fitted(template):
+        features = copy(template)
     else:
         features = clone(template)
         if features.get_params().get("random_state", 0) is None:
             features.set_params(random_state=int(rng.integers(2**31)))
         if isinstance(features, EigenFeatures) and len(X) > EXACT_UP_TO:
             X = X[rng.choice(len(X), EXACT_UP_TO, replace=False)]
-        features._build(X, settings.inputs, settings.kernel, engine)
-    if features._basis.size > MAX_FEATURES:
+        features._build(X, replace(settings.inputs, carried=None), settings.kernel, engine)
+    phi = FeatureMap(features._basis, settings.parts, settings.inputs.n_carried)
+    if phi.size > MAX_FEATURES:
         raise ValueError(
-            f"The feature map has {features._basis.size:,} features; a GP's limit is "
+            f"The feature map has {phi.size:,} features; a GP's limit is "
             f"{MAX_FEATURES:,}. Use fewer: correction='full' needs only a few hundred."
         )
-    return features, settings
+    return features._use(settings.inputs, phi)
+
+
+def _is_fitted(template: KernelFeatures) -> bool:
+    return hasattr(template, "_basis") and not is_object(template.kernel)
 
 
 def _plain_inputs(fitted: Any) -> InputMap:

@@ -1,11 +1,17 @@
 """The frozen map from a user's columns to the space in which the kernel acts."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.base import clone
+from sklearn.utils import check_array
 
 from phimap.kernels.base import Scaling, spread
 
+NEGLIGIBLE = 2.0**-60
 _BENDS = np.geomspace(0.1, 30, 12)
 _SKEWED = 0.5
 
@@ -32,13 +38,45 @@ class Warp:
 
 
 @dataclass(frozen=True)
+class Carried:
+    """The columns of a user's transformer, standardised."""
+
+    transformer: Any
+    names: np.ndarray | None  # of X's columns, if it came as a frame
+    scaling: Scaling | None = None
+
+    @classmethod
+    def fitted(cls, transformer: Any, names: Any, X: np.ndarray, Y: np.ndarray) -> "Carried":
+        """Fit a copy of the transformer."""
+        own = cls(clone(transformer), names)
+        own.transformer.fit(own._as_given(X), Y[:, 0] if Y.shape[1] == 1 else Y)
+        values = own(X)
+        return replace(own, scaling=Scaling(values.mean(axis=0), spread(values)))
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """Give the transformer's columns."""
+        values = self.transformer.transform(self._as_given(X))
+        values = values.toarray() if issparse(values) else values
+        values = check_array(values, dtype=np.float64, input_name="the output of trend")
+        return values if self.scaling is None else self.scaling(values)
+
+    def _as_given(self, X: np.ndarray) -> Any:
+        X = X.astype(np.float64)
+        return X if self.names is None else pd.DataFrame(X, columns=self.names)
+
+
+@dataclass(frozen=True)
 class InputMap:
-    """Centres and scales the columns, warps some, appends combinations of them, and stretches."""
+    """Centres and scales the columns, warps some, appends combinations of them, and stretches.
+
+    A transformer's columns follow, for the parts of φ, at a scale that no distance notices.
+    """
 
     scaling: Scaling
     warp: Warp | None = None
     directions: np.ndarray | None = None  # (d, r)
     stretch: np.ndarray | float = 1.0  # (d + r,)
+    carried: Carried | None = None
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Give the rows as the kernel sees them."""
@@ -48,12 +86,19 @@ class InputMap:
         if self.directions is not None:
             u = np.hstack([u, np.vecdot(u[:, None], self.directions.T)])
         u *= self.stretch
-        return u
+        return u if self.carried is None else np.hstack([u, NEGLIGIBLE * self.carried(X)])
+
+    @property
+    def n_carried(self) -> int:
+        """The number of columns that come out for the parts alone."""
+        scaling = self.carried and self.carried.scaling
+        return len(scaling.scale) if scaling else 0
 
     @property
     def width(self) -> int:
         """The number of columns that come out."""
-        return len(self.scaling.scale) + (0 if self.directions is None else len(self.directions.T))
+        n_combined = 0 if self.directions is None else len(self.directions.T)
+        return len(self.scaling.scale) + n_combined + self.n_carried
 
     def length_scales(self) -> np.ndarray:
         """Give how far each column must move, in its own units, to move z by 1.

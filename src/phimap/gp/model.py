@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from phimap.compute.engine import Engine
-from phimap.features.base import Basis
+from phimap.features.base import Basis, FeatureMap
 from phimap.gp.factor import NOISE_FLOOR
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.likelihoods.propagation import as_beliefs
+from phimap.gp.posteriors.average import AveragePosterior, count_draws
 from phimap.gp.posteriors.base import Moments, Observed, Posterior
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.linear import LinearPosterior
@@ -66,22 +70,34 @@ class Model:
         """Whether the rows are conditioned on at once."""
         return self.evidence is None
 
+    @property
+    def n_draws(self) -> int:
+        """The number of draws of the settings over which it averages."""
+        return min(len(self.settings.draws), count_draws(len(self.rows))) if self.is_exact else 0
+
+    @cached_property
+    def phi(self) -> FeatureMap:
+        """The kernel's features and the parts'."""
+        return FeatureMap(self.basis, self.settings.parts, self.settings.inputs.n_carried)
+
     def conditioned(self, engine: Engine) -> "Model":
         """Give the model with the posterior that its rows and evidence call for."""
         posterior: Posterior
         if self.evidence is None:
-            posterior = ExactPosterior.fit(self.basis, self.rows.whole(), engine)
+            posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine)
+            if draws := self.settings.draws[: self.n_draws]:
+                posterior = AveragePosterior.around(best, draws, engine)
         elif self.correction == "full":
             k = min(self.n_neighbors, len(self.rows))
-            posterior = LocalPosterior(self.basis, Weights.of(self.evidence), self.rows, k)
+            posterior = LocalPosterior(self.phi, Weights.of(self.evidence), self.rows, k)
         else:
             weights = Weights.of(self.evidence)
-            posterior = LinearPosterior(self.basis, weights, self.correction == "variance")
+            posterior = LinearPosterior(self.phi, weights, self.correction == "variance")
         return replace(self, posterior=posterior)
 
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""
-        new, offset = self.settings.observe(rows), self._offset(rows)
+        new, offset = self.settings.observe(self.with_beliefs(rows, engine))
         if not self.is_exact:
             return self.plus(self._summary(new, offset, engine), engine)
         new = self.rows.whole().join(new) if len(self.rows) else new
@@ -92,7 +108,14 @@ class Model:
 
     def summarise(self, rows: Rows, engine: Engine) -> Summary:
         """Give what `plus` needs of some rows. Threads and machines can each do their own."""
-        return self._summary(self.settings.observe(rows), self._offset(rows), engine)
+        return self._summary(*self.settings.observe(rows), engine)
+
+    def with_beliefs(self, rows: Rows, engine: Engine) -> Rows:
+        """Give new rows this model's predictions, at which they are linearised if they must be."""
+        if rows.beliefs is not None or self.settings.likelihood.is_normal(rows.Y):
+            return rows
+        moments = self.fitted.moments(self.settings.inputs(rows.X), replace(engine, verbose=False))
+        return replace(rows, beliefs=as_beliefs(self.settings.targets, *moments[:2]))
 
     def plus(self, summary: Summary, engine: Engine) -> "Model":
         """Give the model that has seen the summarised rows as well."""
@@ -106,15 +129,8 @@ class Model:
 
     def _summary(self, rows: Observed, offset: float, engine: Engine) -> Summary:
         is_full = self.correction == "full"
-        evidence = gather_evidence(self.basis, rows, engine, corrected=is_full)
+        evidence = gather_evidence(self.phi, rows, engine, corrected=is_full)
         return Summary(evidence, offset, rows if is_full else rows.take(np.empty(0, int)))
-
-    def _offset(self, rows: Rows) -> float:
-        """Undo the targets' scaling, and count a row of weight w as w equal observations."""
-        w, amplitude = rows.weights, self.settings.amplitude
-        log_noise = np.log(2 * np.pi * max(self.settings.noise, NOISE_FLOOR))
-        repeats = len(amplitude) * ((w - 1) * log_noise + np.log(w)).sum() / 2
-        return -repeats - w.sum() * np.log(amplitude).sum()
 
     def snapshot(self) -> Snapshot:
         """Give what `restored` needs to undo later updates."""
@@ -139,18 +155,20 @@ class Model:
 
     def batches(self, X: np.ndarray, engine: Engine) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield as many queries at a time, mapped to z, as a share of the budget holds."""
-        row_bytes = 256 * (self.settings.inputs.width + 2 * len(self.settings.mean))
+        settings = self.settings
+        row_bytes = 256 * (settings.inputs.width + 2 * len(settings.mean) + len(settings.draws))
+        row_bytes += 32 * settings.parts.size + 2048 * (settings.likelihood != NORMAL)
         for part in replace(engine, n_threads=1).slices(len(X), row_bytes, len(X)):
             yield part, self.settings.inputs(X[part])
 
     def mean(self, moments: Moments) -> np.ndarray:
-        """Give predicted means in the targets' units."""
+        """Give the latent function's means in its own units."""
         return self.settings.mean + self.settings.amplitude * moments.mean
 
     def novelty(self, z: np.ndarray, moments: Moments, engine: Engine) -> np.ndarray:
-        """Give the function's posterior variance over its prior variance."""
+        """Give the function's posterior variance over its prior variance, of the kernel's term."""
         if self.correction == "none":  # what φ misses is not known, even to a model that ignores it
             honest = replace(self, correction="variance").conditioned(engine)
             moments = honest.fitted.moments(z, engine)
-        prior = np.maximum(self.basis.kernel.diagonal(z), NOISE_FLOOR)
-        return np.minimum(moments.variance / prior, 1)
+        prior = np.maximum(self.phi.kernel.diagonal(z), NOISE_FLOOR)
+        return np.minimum(moments.kernel_variance / prior, 1)

@@ -1,26 +1,34 @@
 """GPRegressor."""
 
+import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import norm
+import pandas as pd
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from phimap.compute.arguments import check_choice, check_count, check_number, generator
-from phimap.compute.backend import NUMPY
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
-from phimap.data.rowwise import ScoreMixin, rowwise
+from phimap.data.rowwise import ScoreMixin, in_memory, rowwise
 from phimap.data.validation import validate
-from phimap.gp.arguments import check_range, read_weights
-from phimap.gp.calibration.variances import Calibration
+from phimap.gp.arguments import (
+    check_range,
+    read_exposure,
+    read_given,
+    read_likelihood,
+    read_weights,
+    with_exposure,
+)
+from phimap.gp.components import components
 from phimap.gp.estimator import GPEstimator
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.outliers import DEVIATIONS
-from phimap.gp.posteriors.base import Moments
+from phimap.gp.predictive import Predictive, Queries
 from phimap.gp.settings import Given
 
-MAX_JOINT_QUERIES = 10_000
 _ENOUGH_TO_CALIBRATE, _FEWEST_TO_CALIBRATE = 100, 20
 
 
@@ -35,7 +43,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
     kernel : {"auto", "rbf", "matern12", "matern32", "matern52"} or scikit-learn kernel
         "auto", the default, picks among the four. Where the data earn it and no length scale is
         given, it also warps skewed columns, adds combinations of columns, and adds a second term
-        at other scales. A kernel object is the whole covariance: its free parameters are tuned,
+        at other scales. Its settings then have priors, and on few rows "full" averages over them.
+        A kernel object is the whole covariance: its free parameters are tuned,
         and a top-level ``WhiteKernel`` is the noise.
     length_scale : float, array-like of shape (n_columns,) or None, default=None
         How far a column must move for the function to change.
@@ -45,6 +54,15 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         The noise of a row of weight 1. It may be 0.
     prior_mean : float, array-like of shape (n_targets,) or None, default=None
         The prediction far from all rows; None is the targets' mean.
+    likelihood : {"normal", "lognormal", "counts", "auto"}, default="normal"
+        How the target depends on the latent function. "lognormal" is for amounts from 0 up whose
+        errors grow with their size, and "counts" is negative binomial; for both the function is a
+        logarithm, and so are the variances and the mean above. "auto" compares them on held-out
+        rows.
+    trend : {"auto", "linear"}, None or transformer, default="auto"
+        The parts of φ beside the kernel's features. "auto" adds what the data earn, if the kernel
+        is chosen too: a line and a curve in each column, and rules. These fade far outside the
+        rows' range. "linear", or the columns of a scikit-learn transformer, go on for ever.
     features : {"nystroem", "eigen", "taylor"} or feature map, default="nystroem"
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
@@ -81,19 +99,23 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
     features_ : transformer
         φ, on rows in the data's own units.
     coef_ : ndarray of shape (n_features,) or (n_features, n_targets)
-        θ. Without "full", the prediction is ``prior_mean_ + features_.transform(X) @ coef_``.
+        θ. Without "full", the latent mean is ``prior_mean_ + features_.transform(X) @ coef_``.
     kernel_ : str or scikit-learn kernel
         The kernel's name, or the tuned object.
     length_scale_ : ndarray of shape (n_columns,)
         In the data's units. Beyond a plain named kernel, it is the distance along each column
         over which the covariance falls as a plain kernel's would.
     signal_variance_, noise_variance_, prior_mean_ : float or ndarray of shape (n_targets,)
-        In the targets' units.
+        In the latent function's units. For counts the noise is the dispersion: a count of mean m
+        has the variance ``m + noise_variance_ * m**2``.
+    likelihood_ : str
+        The likelihood in use.
     log_marginal_likelihood_value_ : float
         Of all rows seen, before calibration. It is exact on the exact path; otherwise it is that
         of the approximate model.
     choices_ : dict
-        What was chosen: the kernel and its terms, the input map, the sizes, the held-out rows.
+        What was chosen: the kernel and its terms, the input map, the parts, the number of draws,
+        the sizes, the held-out rows.
     outliers_ : ndarray of int
         The rows of the last call to `fit` or `partial_fit` that `robust` set aside.
     """
@@ -106,6 +128,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         signal_variance: float | None = None,
         noise_variance: float | None = None,
         prior_mean: Any = None,
+        likelihood: str = "normal",
+        trend: Any = "auto",
         features: Any = "nystroem",
         n_components: int | str = "auto",
         correction: str = "full",
@@ -124,6 +148,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         self.signal_variance = signal_variance
         self.noise_variance = noise_variance
         self.prior_mean = prior_mean
+        self.likelihood = likelihood
+        self.trend = trend
         self.features = features
         self.n_components = n_components
         self.correction = correction
@@ -138,7 +164,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, exposure: Any = None
+    ) -> Self:
         """Learn what was not given, and condition on the rows.
 
         Parameters
@@ -151,6 +179,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
             A row of weight w has noise ``noise_variance / w``, as if it had been seen w times.
         groups : array-like of shape (n_rows,), optional
             Rows with one label are held out together, so that the error bars hold for new groups.
+        exposure : float or array-like of shape (n_rows,), optional
+            For counts: the time or size to which each is proportional.
 
         Returns
         -------
@@ -158,21 +188,31 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         """
         check_choice("calibrate", self.calibrate, ["auto", True, False])
         check_choice("robust", self.robust, [False, True])
-        if source := self._source(X, y, sample_weight, groups):
-            result = self._fit_source(source, _checked_targets, source.arrays[1].shape[1:])
+        if source := self._source(X, y, sample_weight, groups, exposure):
+            shape = source.arrays[1].shape[1:]
         else:
-            result = self._fit(*self._validate(X, y, reset=True), sample_weight, groups)
-        self.outliers_, self._calibration = result.outliers, None
+            X, y = self._validate(X, y, reset=True)
+            shape = y.shape[1:]
+        t, self._is_flat, self._has_exposure = math.prod(shape), not shape, exposure is not None
+        given = read_given(self, self.n_features_in_, t)
+        given = replace(given, likelihood=read_likelihood(self, given, t, self._has_exposure))
+        if source:
+            result = self._fit_source(source, _checked_targets, t, given)
+        else:
+            Y = with_exposure(y.reshape(len(y), -1), exposure)
+            result = self._fit(X, Y, sample_weight, groups, given)
+        predictive = Predictive(result.model)
         if result.held_out is not None:
-            rows, moments = result.held_out
-            settings = result.model.settings
-            _, Y, noise = settings.observe(rows)
-            self._calibration = Calibration.fit(moments, Y, noise, settings.noise)
+            predictive = Predictive.calibrated(result.model, *result.held_out)
+        self._calibration, self._added_variance = predictive.calibration, predictive.added_variance
+        self.likelihood_, self.outliers_ = predictive.likelihood.name, result.outliers
         if self.robust:
             Engine.of(self).log(f"outliers: {len(self.outliers_)} rows, listed in outliers_")
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, exposure: Any = None
+    ) -> Self:
         """Condition on more rows.
 
         The first call is `fit`, and settles the features, the settings and the calibration; make
@@ -180,7 +220,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight, groups
+        X, y, sample_weight, groups, exposure
             As for `fit`. Only the first call holds rows out, so only it uses `groups`.
 
         Returns
@@ -188,20 +228,16 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         self
         """
         if not hasattr(self, "_model"):
-            return self.fit(X, y, sample_weight, groups)
-        X, y = self._validate(X, y, reset=False)
-        Y, n_targets = y.reshape(len(y), -1), len(self._model.settings.mean)
-        if Y.shape[1] != n_targets:
-            raise ValueError(
-                f"y has {Y.shape[1]} targets, but the model has {n_targets}. Pass the same "
-                "targets in every call, or start again with fit."
-            )
-        weights = read_weights(sample_weight, len(X))
-        outliers = np.zeros(len(X), bool)
+            return self.fit(X, y, sample_weight, groups, exposure=exposure)
+        queries, Y = self._new_rows(X, y, exposure)
+        weights, outliers = read_weights(sample_weight, len(Y)), np.zeros(len(Y), bool)
         if self.robust:
-            mean, std = (part.reshape(Y.shape) for part in self.predict(X, return_std=True))
-            outliers = (np.abs(Y - mean) > DEVIATIONS * std).any(axis=1) & (weights > 0)
-        self._update(X, Y, weights * ~outliers)
+            working = self._predictive.likelihood.working(Y, weights)
+            for which, _, _, latent in self._predictive.batches(queries):
+                mean, std = NORMAL.moments(latent, True)
+                outliers[which] = (np.abs(working[which] - mean) > DEVIATIONS * std).any(axis=1)
+            outliers &= weights > 0
+        self._update(queries.X, with_exposure(Y, exposure), weights * ~outliers)
         self.outliers_ = np.flatnonzero(outliers)
         return self
 
@@ -212,6 +248,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         return_std: bool = False,
         return_cov: bool = False,
         include_noise: bool = True,
+        *,
+        exposure: Any = None,
     ) -> Any:
         """Predict the targets. A query's result does not depend on the other queries.
 
@@ -224,7 +262,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         return_cov : bool, default=False
             Also give the joint covariance, for up to 10,000 queries.
         include_noise : bool, default=True
-            Describe a new measurement; False describes the function behind it.
+            Describe a new measurement; False describes its expectation.
+        exposure : float or array-like of shape (n_queries,), optional
+            Required if `fit` was given one.
 
         Returns
         -------
@@ -239,27 +279,20 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
                 "Ask for return_std or return_cov, not both. The standard deviations are the "
                 "square roots of the covariance's diagonal."
             )
-        X, engine = self._queries(X)
+        queries = self._asked(X, exposure)
         if return_cov:
-            mean, unit, scale = self._joint(X, include_noise, engine)
-            covariance = unit[:, :, None] * scale[:, None] * scale
-            return self._per_target(mean), self._per_target(covariance)
-        mean, std = np.empty((2, len(X), len(self._model.settings.mean)))
-        for part, z in self._model.batches(X, engine):
-            moments = self._model.fitted.moments(z, engine, variance=return_std)
-            mean[part] = self._model.mean(moments)
-            if return_std:
-                std[part] = self._deviation(moments, include_noise)
-        return (
-            (self._per_target(mean), self._per_target(std))
-            if return_std
-            else self._per_target(mean)
-        )
+            return tuple(map(self._per_target, self._predictive.covariance(queries, include_noise)))
+        if return_std:
+            return tuple(map(self._per_target, self._predictive.moments(queries, include_noise)))
+        return self._per_target(self._predictive.mean(queries))
 
     @rowwise
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, exposure: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Give intervals that hold a new measurement with a chosen probability.
 
+        They are the target's quantiles, so they may be skewed, and for counts are whole numbers.
         With calibration their width comes from the held-out errors, whatever their distribution.
 
         Parameters
@@ -268,33 +301,71 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
             Finite numbers, in the columns seen by `fit`.
         level : float, default=0.95
             The probability, between 0 and 1.
+        exposure : float or array-like of shape (n_queries,), optional
+            Required if `fit` was given one.
 
         Returns
         -------
         low, high : ndarray of shape (n_queries,) or (n_queries, n_targets)
         """
-        answers = self._answers(X, level)
+        answers = self._answers(X, level, exposure)
         return answers["low"], answers["high"]
 
-    def _answers(self, X: Any, level: float) -> dict[str, np.ndarray]:
+    def _answers(self, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
         check_number("level", level, 0, 1)
-        X, engine = self._queries(X)
-        mean, std, half = np.empty((3, len(X), len(self._model.settings.mean)))
-        novelty = np.empty(len(X))
-        for part, z in self._model.batches(X, engine):
-            moments = self._model.fitted.moments(z, engine)
-            if self._calibration is None:
-                multiple = norm.ppf((1 + level) / 2)
-            else:
-                multiple = self._calibration.half_width(moments, level)
-            mean[part], std[part] = self._model.mean(moments), self._deviation(moments, True)
-            half[part] = multiple * std[part]
-            novelty[part] = self._model.novelty(z, moments, engine)
-        answers = {"predicted": mean, "std": std, "low": mean - half, "high": mean + half}
-        return {k: self._per_target(v) for k, v in answers.items()} | {"novelty": novelty}
+        queries = self._asked(X, exposure)
+        answers = self._predictive.answers(queries, level)
+        return {k: v if k == "novelty" else self._per_target(v) for k, v in answers.items()}
+
+    def log_density(self, X: Any, y: Any, *, exposure: Any = None) -> np.ndarray:
+        """Give the log density of new targets; for counts and a lognormal's zeros, log probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_columns)
+            Finite numbers, in the columns seen by `fit`.
+        y : array-like of shape (n_queries,) or (n_queries, n_targets)
+            Their targets.
+        exposure : float or array-like of shape (n_queries,), optional
+            Required if `fit` was given one.
+
+        Returns
+        -------
+        ndarray of the shape of y
+        """
+        queries, Y = self._new_rows(*in_memory(X, y, exposure))
+        return self._per_target(self._predictive.log_density(queries, Y))
+
+    def components(self, X: Any) -> pd.DataFrame:
+        """Take the latent mean apart. For a normal likelihood, that is the prediction.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_columns)
+            Finite numbers, in the columns seen by `fit`.
+
+        Returns
+        -------
+        DataFrame of shape (n_queries, n_components)
+            Columns that add up to the latent mean: "constant", one for each part of φ, and
+            "kernel" with its correction. An input column's own effect, its line and its curve
+            together, is under its name. With several targets, the first level is the target.
+        """
+        rows, engine = self._queries(X)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(rows.shape[1])])
+        theta = self.coef_.reshape(len(self.coef_), -1)
+        each = components(self._model, theta, rows, names, engine)
+        frame = each[0] if self._is_flat else pd.concat(dict(enumerate(each)), axis=1)
+        return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def sample_y(
-        self, X: Any, n_samples: int = 1, random_state: Any = None, include_noise: bool = False
+        self,
+        X: Any,
+        n_samples: int = 1,
+        random_state: Any = None,
+        include_noise: bool = False,
+        *,
+        exposure: Any = None,
     ) -> np.ndarray:
         """Draw whole functions from the posterior, at up to 10,000 queries.
 
@@ -307,22 +378,47 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         random_state : int, numpy generator or None, default=None
             Seeds them.
         include_noise : bool, default=False
-            Draw measurements instead of the function behind them.
+            Draw measurements instead of their expectation.
+        exposure : float or array-like of shape (n_queries,), optional
+            Required if `fit` was given one.
 
         Returns
         -------
         ndarray of shape (n_queries, n_samples) or (n_queries, n_targets, n_samples)
         """
         check_count("n_samples", n_samples)
-        X, engine = self._queries(X)
-        mean, unit, scale = self._joint(X, include_noise, engine)
-        root = NUMPY.cholesky(unit + 1e-13 * np.eye(len(unit)))
-        if np.isnan(root[0, 0]):  # singular, and rounding has left some eigenvalues below zero
-            values, vectors = np.linalg.eigh(unit)
-            root = vectors * np.sqrt(np.maximum(values, 0))
-        draws = generator(random_state).standard_normal((*mean.shape, n_samples))
-        samples = mean[:, :, None] + scale[:, :, None] * np.tensordot(root, draws, 1)
+        queries, rng = self._asked(*in_memory(X, exposure)), generator(random_state)
+        samples = self._predictive.samples(queries, n_samples, include_noise, rng)
         return self._per_target(samples, axis=1)
+
+    @property
+    def _predictive(self) -> Predictive:
+        return Predictive(self._model, self._calibration, self._added_variance)
+
+    def _asked(self, X: Any, exposure: Any) -> Queries:
+        return self._exposed(*self._queries(X), exposure)
+
+    def _exposed(self, X: np.ndarray, engine: Engine, exposure: Any) -> Queries:
+        if self._has_exposure == (exposure is None):
+            raise ValueError(
+                "The model was fitted with exposure, so give exposure= here too: 1 for a rate."
+                if self._has_exposure
+                else "The model was fitted without exposure. Give it to fit too, or leave it out."
+            )
+        exposures = read_exposure(1 if exposure is None else exposure, len(X))
+        return Queries(X, np.log(exposures)[:, None], engine)
+
+    def _new_rows(self, X: Any, y: Any, exposure: Any) -> tuple[Queries, np.ndarray]:
+        check_is_fitted(self, "_model")
+        X, y = self._validate(X, y, reset=False)
+        Y, n_targets = y.reshape(len(y), -1), len(self._model.settings.mean)
+        if Y.shape[1] != n_targets:
+            raise ValueError(
+                f"y has {Y.shape[1]} targets, but the model has {n_targets}. Pass the same "
+                "targets in every call, or start again with fit."
+            )
+        self._model.settings.likelihood.check(Y)
+        return self._exposed(X, Engine.of(self), exposure), Y
 
     def _validate(self, X: Any, y: Any, *, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         checks = {"dtype": np.float64}, {"dtype": np.float64, "ensure_2d": False}
@@ -342,29 +438,6 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
                 f"some out, and there are {n_rows}. Use calibrate='auto'."
             )
         return bool(self.calibrate)
-
-    def _scale(self, moments: Moments) -> np.ndarray:
-        """Give what turns the posterior's deviations into calibrated ones in the targets' units."""
-        ones = np.ones_like(moments.mean)
-        factor = ones if self._calibration is None else self._calibration.factor(moments)
-        return self._model.settings.amplitude * np.sqrt(factor)
-
-    def _deviation(self, moments: Moments, include_noise: bool) -> np.ndarray:
-        variance = moments.variance + include_noise * self._model.settings.noise
-        return self._scale(moments) * np.sqrt(variance)[:, None]
-
-    def _joint(self, X: np.ndarray, include_noise: bool, engine: Engine) -> tuple[np.ndarray, ...]:
-        """Give the means, the posterior's covariance, and the scale of each query and target."""
-        if len(X) > MAX_JOINT_QUERIES:
-            raise ValueError(
-                f"{len(X):,} queries are past the limit of {MAX_JOINT_QUERIES:,} for a joint "
-                "covariance or sample. Ask for fewer at once, or use return_std."
-            )
-        model = self._model
-        z = model.settings.inputs(X)
-        unit, moments = model.fitted.covariance(z, engine), model.fitted.moments(z, engine)
-        np.fill_diagonal(unit, moments.variance + include_noise * model.settings.noise)
-        return model.mean(moments), unit, self._scale(moments)
 
 
 def _checked_targets(y: np.ndarray) -> np.ndarray:

@@ -14,9 +14,9 @@ GP = TypeVar("GP", bound=GPEstimator)
 __all__ = ["Snapshot", "answers", "restored", "snapshot"]
 
 
-def answers(gp: GPEstimator, X: Any, level: float) -> dict[str, np.ndarray]:
+def answers(gp: GPEstimator, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
     """Give all that is said of each query, by name, for the price of one prediction."""
-    return gp._answers(X, level)
+    return gp._answers(X, level, exposure)
 
 
 def snapshot(gp: GPEstimator) -> Snapshot:

@@ -16,12 +16,15 @@ class Rows:
     X: np.ndarray  # (n, d)
     Y: np.ndarray  # (n, t)
     weights: np.ndarray  # (n,)
+    # For rows that are not normal, the latent's mean and variance at each, given the others.
+    beliefs: np.ndarray | None = None  # (n, 2)
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Rows":
-        return Rows(self.X[which], self.Y[which], self.weights[which])
+        beliefs = None if self.beliefs is None else self.beliefs[which]
+        return Rows(self.X[which], self.Y[which], self.weights[which], beliefs)
 
 
 def merge(X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[Rows, np.ndarray]:

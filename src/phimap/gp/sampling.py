@@ -14,7 +14,9 @@ from pandas.util import hash_array
 from phimap.compute.engine import Engine
 from phimap.data.sampling import bottom_k, lowest
 from phimap.data.sources import Chunk, Source
-from phimap.gp.arguments import check_range, read_labels, read_weights
+from phimap.gp.arguments import check_range, read_labels, read_weights, with_exposure
+from phimap.gp.likelihoods.base import Likelihood
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.rows import Rows
 
 
@@ -45,16 +47,18 @@ class Keyed(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """Checks a chunk of X, y, weights and groups, and gives its rows their keys."""
+    """Checks a chunk of X, y, weights, groups and any exposures, and gives its rows their keys."""
 
     targets: Callable[[np.ndarray], np.ndarray]
     salt: int
+    likelihood: Likelihood = NORMAL
 
     def __call__(self, chunk: Chunk) -> Keyed:
         """Give all rows of the chunk, even those of weight zero."""
-        X, (y, sample_weight, groups) = chunk.X, chunk.others
+        X, (y, sample_weight, groups, *exposure) = chunk.X, chunk.others
         check_range("X", X)
-        Y = self.targets(y).reshape(len(X), -1)
+        Y = with_exposure(self.targets(y).reshape(len(X), -1), *exposure)
+        self.likelihood.check(Y, chunk.start)
         keys = np.full(len(X), self.salt, np.uint64)
         for column in (*X.T, *Y.T):
             keys = hash_array(keys ^ (column + 0.0).view(np.uint64))  # adding 0 turns -0 into 0

@@ -1,16 +1,21 @@
 """What the user gave, and the settings that tuning makes of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from phimap.gp.factor import row_noise
+from phimap.features.parts.base import Parts
+from phimap.gp.factor import NOISE_FLOOR, row_noise
 from phimap.gp.input_map import InputMap
-from phimap.gp.posteriors.base import Observed
+from phimap.gp.likelihoods.base import Latent, Likelihood
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.likelihoods.propagation import scaled_sites, site_density
+from phimap.gp.posteriors.average import Draw
+from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.rows import Rows
 from phimap.gp.tuning.candidates import Candidate
-from phimap.kernels.base import Kernel
+from phimap.kernels.base import Kernel, Scaling
 from phimap.kernels.objects import is_object
 
 
@@ -24,11 +29,18 @@ class Given:
     noise_variance: float | None
     prior_mean: np.ndarray | None  # (t,)
     white: Any = None  # the kernel object's WhiteKernel
+    trend: Any = "auto"  # or None, "linear" or a transformer
+    likelihood: str = "normal"  # a likelihood's name, or "auto"
 
     @property
     def is_auto(self) -> bool:
         """Whether the kind of kernel is to be chosen."""
         return isinstance(self.kernel, str) and self.kernel == "auto"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the whole form of the model is to be chosen, under priors."""
+        return self.is_auto and self.length_scale is None
 
     @property
     def own_amplitudes(self) -> bool:
@@ -43,16 +55,54 @@ class Given:
 
 @dataclass(frozen=True)
 class Settings:
-    """``y = mean + amplitude · (f(inputs(x)) + ε)``, with a kernel of variance 1 for f."""
+    """The latent function is ``mean + amplitude · f(inputs(x))``.
+
+    f is the sum of a kernel's term, of variance 1, and the parts.
+    """
 
     inputs: InputMap
     kernel: Kernel
-    noise: float  # the variance of ε
+    noise: float  # the likelihood's, in the units of f's variance
     mean: np.ndarray  # (t,)
     amplitude: np.ndarray  # (t,)
     candidate: Candidate  # where a warm start resumes
+    parts: Parts = field(default_factory=Parts)
+    likelihood: Likelihood = NORMAL
+    draws: tuple[Draw, ...] = ()  # to average over
 
-    def observe(self, rows: Rows) -> Observed:
-        """Give rows as a posterior sees them."""
-        Y = np.ascontiguousarray((rows.Y - self.mean) / self.amplitude)
-        return Observed(self.inputs(rows.X), Y, row_noise(self.noise, rows.weights))
+    @property
+    def targets(self) -> Scaling:
+        """The map from the latent function to f."""
+        return Scaling(self.mean, self.amplitude)
+
+    @property
+    def prior_variance(self) -> float:
+        """The variance of f far from all rows, but for parts that go on for ever."""
+        if not self.draws:
+            return 1 + self.parts.far_variance
+        return float(np.mean([draw.prior_variance for draw in self.draws]))
+
+    def observe(self, rows: Rows) -> tuple[Observed, float]:
+        """Give rows as a posterior sees them, and what their log density has beyond its own."""
+        noise = max(self.noise, NOISE_FLOOR) * self.amplitude**2
+        offset = self.likelihood.log_offset(rows.Y, rows.weights, noise)
+        if rows.beliefs is None:
+            Y = self.targets(self.likelihood.working(rows.Y, rows.weights))
+            own_noise = row_noise(self.noise, rows.weights)
+            offset -= len(rows) * np.log(self.amplitude).sum()
+        else:
+            sites = scaled_sites(self.likelihood, self.targets, rows, max(self.noise, NOISE_FLOOR))
+            Y, own_noise = sites.targets, np.maximum(sites.noise, NOISE_FLOOR)
+            offset += sites.log_density.sum() - site_density(sites, self.targets, rows.beliefs)
+        return Observed(self.inputs(rows.X), Y, own_noise), offset
+
+    def latent(self, moments: Moments, factor: np.ndarray | float = 1.0) -> Latent:
+        """Give a posterior's moments in the latent's units, with a factor on the variances."""
+        unit = np.broadcast_to(factor * self.amplitude**2, moments.mean.shape)
+        mean = self.mean + self.amplitude * moments.mean
+        return Latent(mean, unit * moments.variance[:, None], unit * self.noise)
+
+    def relative(self, moments: Moments) -> Moments:
+        """Give moments in the units in which the prior variance is 1, as calibrations take them."""
+        unit = self.prior_variance
+        return moments._replace(mean=moments.mean / unit**0.5, variance=moments.variance / unit)

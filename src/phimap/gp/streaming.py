@@ -1,7 +1,7 @@
 """A fit in two passes over a source: tune on a sample, then add up every chunk's evidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,9 @@ from phimap.compute.engine import Engine
 from phimap.data.sources import Chunk, Source
 from phimap.gp import fitting, sampling
 from phimap.gp.arguments import check_some_weight, number_groups
+from phimap.gp.beliefs import pilot
 from phimap.gp.fitting import Fit, Plan
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import Model, Summary
 from phimap.gp.outliers import find_outliers
 from phimap.gp.posteriors.base import Observed
@@ -76,7 +78,7 @@ def fit(
     check_some_weight(sample.rows.weights)
     rows, places = merge(sample.rows.X, sample.rows.Y, sample.rows.weights)
     sample, plan = sample.take(np.argsort(places)), plan_for(rows)
-    groups = None if source.arrays[-1] is None else number_groups(sample.units)
+    groups = None if source.arrays[3] is None else number_groups(sample.units)
     if is_all:
         result = fitting.fit(rows, groups, plan, rng, engine)
         odd = partial(_numbers_of, reader, sample.keys[result.outliers])
@@ -85,17 +87,19 @@ def fit(
 
     prepared = fitting.prepare(rows, groups, plan, rng, engine)
     model = prepared.model
+    reader = replace(reader, likelihood=model.settings.likelihood)
     if plan.correction == "full":
-        check_room(source.n_rows, model.settings.inputs.width, rows.Y.shape[1], budget)
+        check_room(source.n_rows, model.settings.inputs.width, len(model.settings.mean), budget)
     totals, outliers = [_Total.empty(model, source.n_rows) for _ in range(2)], []
-    work = partial(_summaries, model, reader, np.unique(sample.units[prepared.held]), plan.robust)
+    guide = None if model.settings.likelihood == NORMAL else pilot(model, prepared.rows, engine)
+    work = _Summariser(model, guide, reader, np.unique(sample.units[prepared.held]), plan.robust)
     for summaries, numbers in source.map(work, engine, "Fitting"):
         outliers.append(numbers)
         for total, summary in zip(totals, summaries, strict=True):
             if summary is not None:
                 total.add(summary)
     sides = totals[0].summaries() + totals[1].summaries()
-    result = fitting.finish(prepared, rows, sides, plan, rng, engine)
+    result = fitting.finish(prepared, sides, plan, rng, engine)
     return result._replace(outliers=np.concatenate(outliers))
 
 
@@ -104,28 +108,37 @@ def _numbers_of(reader: Reader, keys: np.ndarray, chunk: Chunk, engine: Engine) 
     return chunk.start + np.flatnonzero(np.isin(keyed.keys, keys) & (keyed.rows.weights > 0))
 
 
-def _summaries(
-    model: Model, reader: Reader, held_units: np.ndarray, robust: bool, chunk: Chunk, engine: Engine
-) -> tuple[list[Summary | None], np.ndarray]:
-    """Summarise the rows that are not held out and those that are, and give the outliers."""
-    keyed = reader(chunk)
-    rows, held = keyed.rows, np.isin(keyed.units, held_units)
-    odd = _outliers(model, keyed, engine) if robust else np.zeros(len(rows), bool)
+@dataclass(frozen=True)
+class _Summariser:
+    """Summarises a chunk's rows that are not held out and those that are, and finds outliers."""
 
-    def summary(weights: np.ndarray) -> Summary | None:
-        if not weights.any():
-            return None
-        return model.summarise(merge(rows.X, rows.Y, weights)[0], engine)
+    model: Model
+    guide: Model | None  # of the sample: rows that are not normal are linearised at its prediction
+    reader: Reader
+    held_units: np.ndarray
+    robust: bool
 
-    summaries = [summary(rows.weights * (side & ~odd)) for side in (~held, held)]
-    return summaries, chunk.start + np.flatnonzero(odd)
+    def __call__(self, chunk: Chunk, engine: Engine) -> tuple[list[Summary | None], np.ndarray]:
+        keyed = self.reader(chunk)
+        rows, held = keyed.rows, np.isin(keyed.units, self.held_units)
+        odd = _outliers(self.model, keyed, engine) if self.robust else np.zeros(len(rows), bool)
+
+        def summary(weights: np.ndarray) -> Summary | None:
+            if not weights.any():
+                return None
+            merged, _ = merge(rows.X, rows.Y, weights)
+            merged = self.guide.with_beliefs(merged, engine) if self.guide else merged
+            return self.model.summarise(merged, engine)
+
+        summaries = [summary(rows.weights * (side & ~odd)) for side in (~held, held)]
+        return summaries, chunk.start + np.flatnonzero(odd)
 
 
 def _outliers(model: Model, keyed: Keyed, engine: Engine) -> np.ndarray:
     if not keyed.rows.weights.any():
         return np.zeros(len(keyed.rows), bool)
     merged, places = merge(keyed.rows.X, keyed.rows.Y, keyed.rows.weights)
-    seen, odd = model.settings.observe(merged), np.zeros(len(merged), bool)
+    seen, odd = model.settings.observe(merged)[0], np.zeros(len(merged), bool)
     for _ in range(2):  # the second round clears the rows that only lay next to an outlier
-        odd = find_outliers(model.settings.kernel, seen, odd, engine)
+        odd = find_outliers(model.settings, seen, odd, engine)
     return odd[places] & (places >= 0)

@@ -37,6 +37,9 @@ class Kernel(Protocol):
     def diagonal(self, a: Array) -> Array:
         """Give ``k(z, z)`` for each row."""
 
+    def padded(self, n_columns: int) -> "Kernel":
+        """Give this kernel for rows with so many more columns, which are too small to matter."""
+
     def linearise(self, rows: Array) -> tuple[Array, Derivatives]:
         """Give a stack's matrices, and their derivatives."""
 

@@ -75,12 +75,19 @@ class ObjectKernel:
         """Give the matrix between the rows of a and b, or of a and itself; or a stack of them."""
         if a.ndim == 3:
             return np.stack(list(map(self, a) if b is None else map(self, a, b)))
-        values = self.kernel(a * self.scale, None if b is None else b * self.scale)
+        values = self.kernel(self._unscaled(a), None if b is None else self._unscaled(b))
         return np.ascontiguousarray(values / self.variance, dtype=a.dtype)
 
     def diagonal(self, a: np.ndarray) -> np.ndarray:
         """Give ``k(z, z)`` for each row."""
-        return self.kernel.diag(a * self.scale) / self.variance
+        return self.kernel.diag(self._unscaled(a)) / self.variance
+
+    def padded(self, n_columns: int) -> "ObjectKernel":
+        """Give this kernel, which looks at its own columns only."""
+        return self
+
+    def _unscaled(self, z: np.ndarray) -> np.ndarray:
+        return z[:, : len(self.scale)] * self.scale
 
     def metric(self, X: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""

@@ -73,6 +73,11 @@ class Stationary:
         """Give ``k(z, z)`` for each row."""
         return backend_of(a).xp.full_like(a[..., 0], self.weights.sum())
 
+    def padded(self, n_columns: int) -> "Stationary":
+        """Give this kernel for rows with so many more columns, which are too small to matter."""
+        wider = np.pad(self.stretch, ((0, 0), (0, n_columns)), constant_values=1)
+        return Stationary(self.name, self.weights, wider)
+
     def metric(self, X: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""
         if self.n_terms == 1:

@@ -1,4 +1,4 @@
-"""From regressed class indicators to probabilities."""
+"""From a model's own estimates of the classes' probabilities to calibrated ones."""
 
 from dataclasses import dataclass, replace
 
@@ -10,8 +10,6 @@ from phimap.gp.calibration.variances import held_out_share
 
 # A regressed indicator is already a probability, but one that can stray past 0: start from it.
 _START = np.array([1.0, 0.0, 0.0, 0.0])
-_LEAST_PROBABILITY = 0.02
-_PRIOR_PRECISION = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,13 @@ class Link:
     noise: float
     typical: float = 1.0  # the held-out rows' median variance, with noise
     high: float = 1.0  # and their 99th percentile variance of the function
+    least: float = 0.02  # below this, an estimate's logarithm means nothing
+    precision: float = 0.02  # of the coefficients' prior
+
+    @classmethod
+    def near_identity(cls) -> "Link":
+        """Give the link for true probabilities, which only clear evidence moves."""
+        return cls(_START, 1.0, least=1e-12, precision=5.0)
 
     @classmethod
     def untrained(cls, noise: float) -> "Link":
@@ -43,9 +48,9 @@ class Link:
 
         def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             log_p, pull = log_softmax(terms @ coefficients, axis=1), coefficients - _START
-            loss = -weights @ np.vecdot(truth, log_p) + _PRIOR_PRECISION * pull @ pull
+            loss = -weights @ np.vecdot(truth, log_p) + self.precision * pull @ pull
             slope = np.tensordot(weights[:, None] * (np.exp(log_p) - truth), terms, 2)
-            return loss, slope + 2 * _PRIOR_PRECISION * pull
+            return loss, slope + 2 * self.precision * pull
 
         best = minimize(objective, _START, jac=True, method="BFGS", options={"gtol": 1e-8})
         return replace(link, coefficients=best.x)
@@ -59,5 +64,5 @@ class Link:
 
     def _terms(self, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
         level = np.log((np.minimum(variance, self.high) + self.noise) / self.typical)
-        clipped = np.log(np.maximum(means, _LEAST_PROBABILITY))
+        clipped = np.log(np.maximum(means, self.least))
         return np.stack([clipped, means, means * np.abs(means), means * level[:, None]], axis=2)

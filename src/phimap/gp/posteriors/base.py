@@ -1,6 +1,7 @@
 """What every posterior takes and gives.
 
-From here on the targets are centred and divided by the signal's deviation, so ``k(z, z) = 1``.
+From here on the targets are centred and divided by the signal's deviation, so that far from all
+rows the function's variance is 1.
 """
 
 from typing import NamedTuple, Protocol
@@ -39,12 +40,20 @@ class Moments(NamedTuple):
     mean: Array  # (q, t)
     variance: Array  # (q,)
     local_errors: Array  # (q, t, windows)  from `average_errors`
+    kernel_variance: Array  # (q,)  what the variance would be if the parts' weights were known
 
     @classmethod
     def empty(cls, n_queries: int, n_targets: int, backend: Backend) -> "Moments":
         """Give arrays to be filled."""
         shape = (n_queries, n_targets, N_WINDOWS)
-        return cls(backend.zeros(shape[:2]), backend.zeros(shape[:1]), backend.zeros(shape) + 1)
+        mean, variance, own = map(backend.zeros, (shape[:2], shape[:1], shape[:1]))
+        return cls(mean, variance, backend.zeros(shape) + 1, own)
+
+    def set_variances(self, which: Array | slice, rest: Array, root: Array, n_kernel: int) -> None:
+        """Set variances to `rest` plus θ's share ``|root|²``, which starts with the kernel's."""
+        xp, own, parts = backend_of(root).xp, root[:, :n_kernel], root[:, n_kernel:]
+        self.kernel_variance[which] = xp.clip(rest, 0, None) + xp.vecdot(own, own)
+        self.variance[which] = self.kernel_variance[which] + xp.vecdot(parts, parts)
 
     def to_numpy(self) -> "Moments":
         """Bring the arrays to main memory."""
@@ -66,6 +75,11 @@ class Posterior(Protocol):
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""
+
+
+def left_out(Y: Array, noise: Array, alpha: Array, precisions: Array) -> tuple[Array, Array]:
+    """Give the function's mean and variance at each row, without it, from ``C⁻¹y`` and ``C⁻¹``."""
+    return Y - alpha / precisions[..., None], backend_of(Y).xp.clip(1 / precisions - noise, 0, None)
 
 
 def average_errors(errors: Array) -> Array:

@@ -7,77 +7,112 @@ import numpy as np
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
-from phimap.features.base import Basis
+from phimap.features.base import FeatureMap
 from phimap.gp.factor import add_to_diagonal, factorise
-from phimap.gp.posteriors.base import N_LOCAL_ERRORS, Moments, Observed, average_errors, deviance
+from phimap.gp.posteriors.base import (
+    N_LOCAL_ERRORS,
+    Moments,
+    Observed,
+    average_errors,
+    deviance,
+    left_out,
+)
+from phimap.gp.posteriors.weights import Evidence, Weights
 
 
 @dataclass(frozen=True)
 class ExactPosterior:
-    """The GP given all rows at once, with ``C = K + noise``."""
+    """The GP given all rows at once, with ``C = K + noise + ΨΨᵀ`` for the parts' features Ψ."""
 
-    basis: Basis
+    basis: FeatureMap
     rows: Observed
-    lower: np.ndarray  # (n, n)  Cholesky factor of C
+    lower: np.ndarray  # (n, n)  L, the Cholesky factor of K + noise
+    whitened: np.ndarray  # (n, p)  L⁻¹ Ψ
+    weights: Weights  # of the parts alone
     alpha: np.ndarray  # (n, t)  C⁻¹ y
-    log_likelihood: float
-    index: Index
+    precisions: np.ndarray  # (n,)  the diagonal of C⁻¹
     errors: np.ndarray  # (n, t)  squared standardised leave-one-out errors
+    index: Index
 
     @classmethod
-    def fit(cls, basis: Basis, rows: Observed, engine: Engine) -> "ExactPosterior":
+    def fit(
+        cls, basis: FeatureMap, rows: Observed, engine: Engine, index: Index | None = None
+    ) -> "ExactPosterior":
         """Condition on the rows."""
-        backend = engine.backend
+        backend, xp, to_numpy = engine.backend, engine.backend.xp, engine.backend.to_numpy
         z, Y, noise = map(backend.constant, rows)
         lower = factorise(add_to_diagonal(basis.kernel(z), noise))
-        whitened = backend.solve_lower(lower, Y)
-        alpha = backend.solve_lower(lower, whitened, transposed=True)
+        Y, psi = backend.solve_lower(lower, Y), backend.solve_lower(lower, basis.parts(z))
+        sums = to_numpy(backend.gram(psi)), to_numpy(psi.T @ Y)
+        weights = Weights.of(Evidence(*sums, float(deviance(Y, lower.diagonal()))))
+        alpha = backend.solve_lower(
+            lower, Y - psi @ backend.constant(weights.mean), transposed=True
+        )
         inverse = backend.invert_lower(lower)
-        errors = alpha**2 / backend.xp.einsum("ij,ij->j", inverse, inverse)[:, None]
-        fit = -float(deviance(whitened, lower.diagonal())) / 2
-        lower, alpha, errors = map(backend.to_numpy, (lower, alpha, errors))
-        return cls(basis, rows, lower, alpha, fit, Index.of(rows.z), errors)
+        root = weights.whiten(inverse.T @ psi)
+        precisions = xp.einsum("ij,ij->j", inverse, inverse) - xp.vecdot(root, root)
+        lower, psi, alpha, precisions = map(to_numpy, (lower, psi, alpha, precisions))
+        errors, index = alpha**2 / precisions[:, None], index or Index.of(rows.z)
+        return cls(basis, rows, lower, psi, weights, alpha, precisions, errors, index)
+
+    @property
+    def log_likelihood(self) -> float:
+        """The log density of the targets."""
+        return self.weights.log_likelihood
 
     def coefficients(self) -> np.ndarray:
         """Give the posterior mean of θ, ``Φᵀ C⁻¹ y``."""
         return self.basis(self.rows.z).T @ self.alpha
 
+    def left_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the function's mean and variance at each row, given the others."""
+        return left_out(self.rows.Y, self.rows.noise, self.alpha, self.precisions)
+
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
         backend, kernel, n = engine.backend, self.basis.kernel, len(self.alpha)
         queries, out = backend.asarray(z), Moments.empty(len(z), self.alpha.shape[1], backend)
+        alpha, theta = backend.constant(self.alpha), backend.constant(self.weights.mean)
 
         def fill(part: slice) -> None:
             across = kernel(queries[part], backend.constant(self.rows.z))
-            out.mean[part] = across @ backend.constant(self.alpha)
+            psi = self.basis.parts(queries[part])
+            out.mean[part] = across @ alpha + psi @ theta
             if variance:
-                root = self._whiten(across)
-                left = kernel.diagonal(queries[part]) - backend.xp.vecdot(root, root)
-                out.variance[part] = backend.xp.clip(left, 0, None)
+                explained, root = self._roots(across, psi)
+                left = kernel.diagonal(queries[part]) - backend.xp.vecdot(explained, explained)
+                out.set_variances(part, left, root, 0)
                 near = backend.nearest([self.index], queries[part], min(N_LOCAL_ERRORS, n))
                 out.local_errors[part] = average_errors(backend.constant(self.errors)[near])
 
-        engine.each(fill, engine.slices(len(z), 32 * n, 256), "Predicting")
+        row_bytes = 32 * (n + self.basis.parts.size)
+        engine.each(fill, engine.slices(len(z), row_bytes, 256), "Predicting")
         return out.to_numpy()
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""
         backend, kernel = engine.backend, self.basis.kernel
         queries = backend.asarray(z)
-        root = self._whiten(kernel(queries, backend.constant(self.rows.z)))
-        return backend.to_numpy(backend.subtract_outer(kernel(queries), root))
+        across = kernel(queries, backend.constant(self.rows.z))
+        explained, root = self._roots(across, self.basis.parts(queries))
+        prior = kernel(queries)
+        prior += root @ root.T
+        return backend.to_numpy(backend.subtract_outer(prior, explained))
 
-    def _whiten(self, across: Array) -> Array:
+    def _roots(self, across: Array, psi: Array) -> tuple[Array, Array]:
+        """Give roots of the covariance that the rows explain, and of what the parts add."""
         backend = backend_of(across)
-        return backend.solve_rows(backend.constant(self.lower), across)
+        explained = backend.solve_rows(backend.constant(self.lower), across)
+        return explained, self.weights.whiten(psi - explained @ backend.constant(self.whitened))
 
     def cross_predict(self, folds: np.ndarray) -> Moments:
         """Predict each fold from the others, in closed form from ``P = C⁻¹``.
 
         Without a fold F, its errors are ``P_FF⁻¹ α_F`` with covariance ``P_FF⁻¹``, and the other
-        rows' P is the Schur complement.
+        rows' P is the Schur complement. The kernel's own variance is left at 0.
         """
-        P = NUMPY.invert_from_cholesky(self.lower)
+        root = self.weights.whiten(NUMPY.solve_lower(self.lower, self.whitened, transposed=True))
+        P = NUMPY.subtract_outer(NUMPY.invert_from_cholesky(self.lower), root)
         out = Moments.empty(len(folds), self.alpha.shape[1], NUMPY)
         for fold in np.unique(folds):
             held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)

@@ -26,8 +26,7 @@ class LinearPosterior(ByWeights):
             out.mean[part] = phi @ backend.constant(self.weights.mean)
             if variance:
                 missed = residual_variance(self.basis, queries[part], phi) * self.add_residual
-                root = self.weights.whiten(phi)
-                out.variance[part] = backend.xp.vecdot(root, root) + missed
+                out.set_variances(part, missed, self.weights.whiten(phi), self.basis.n_kernel)
 
         engine.each(fill, engine.slices(len(z), 32 * self.basis.size), "Predicting")
         return out.to_numpy()

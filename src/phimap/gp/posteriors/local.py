@@ -27,16 +27,14 @@ class LocalPosterior(ByWeights):
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
-        xp, out = (
-            engine.backend.xp,
-            Moments.empty(len(z), self.weights.mean.shape[1], engine.backend),
-        )
+        xp = engine.backend.xp
+        out = Moments.empty(len(z), self.weights.mean.shape[1], engine.backend)
 
         def store(queries: Array, _: Array, mean: Array, solves: Solves) -> None:
             out.mean[queries] = mean
             if variance:
                 root = self.weights.whiten(solves.psi)
-                out.variance[queries] = xp.clip(solves.variance, 0, None) + xp.vecdot(root, root)
+                out.set_variances(queries, solves.variance, root, self.basis.n_kernel)
                 out.local_errors[queries] = average_errors(xp.flip(solves.errors, axis=1))
 
         self._solve(z, engine, store)
@@ -77,7 +75,8 @@ class LocalPosterior(ByWeights):
             prior[part] += np.diag(noise[part])
             return part, G @ prior
 
-        total = NUMPY.subtract_outer(NUMPY.gram(self.weights.whiten(psi.copy()).T), psi)
+        own = psi[:, : self.basis.n_kernel]  # the parts are not in the kernel's matrix
+        total = NUMPY.subtract_outer(NUMPY.gram(self.weights.whiten(psi.copy()).T), own)
         for part, half in engine.map(through, engine.slices(len(points), 32 * len(points), 256)):
             touched = np.unique(G[:, part].indices)
             total[touched] += G[:, part][touched] @ half.T

@@ -8,7 +8,7 @@ import numpy as np
 from phimap.compute.backend import Array, Backend, backend_of
 from phimap.compute.blas import potrf, syrk, trtri
 from phimap.compute.jit import fused
-from phimap.features.base import Basis, residual_matrix
+from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import (
     JITTERS,
     add_to_diagonal,
@@ -46,7 +46,7 @@ class Solver(NamedTuple):
     bytes_a_query: Callable[[int, int], int]  # with k neighbours and m features
 
 
-def solver_for(basis: Basis, backend: Backend) -> Solver:
+def solver_for(basis: FeatureMap, backend: Backend) -> Solver:
     """Give the fastest solver that suits a kernel and a backend."""
     if (type(basis.kernel), type(backend)) == (Stationary, Backend):
         return Solver(solve_fused, lambda k, m: 160 * m)
@@ -59,7 +59,7 @@ def solve_fused(basis: Any, region: Region, members: np.ndarray) -> Solves:
     q, k = len(members), members.shape[1] - 1
     errors = np.empty((q, min(k, N_LOCAL_ERRORS), region.residuals.shape[1]))
     out = Solves(np.empty((q, k)), np.empty(q), np.empty((q, region.phi.shape[1])), errors)
-    terms = ORDERS[kernel.name], kernel.weights, kernel.stretch
+    terms = ORDERS[kernel.name], kernel.weights, kernel.stretch, basis.n_kernel
     jitter = _solve_fused(*terms, *region, members, np.array(JITTERS), *out)
     if np.isnan(jitter):
         raise not_positive_definite()
@@ -67,7 +67,7 @@ def solve_fused(basis: Any, region: Region, members: np.ndarray) -> Solves:
     return out
 
 
-def solve_plain(basis: Basis, region: Region, members: Array) -> Solves:
+def solve_plain(basis: FeatureMap, region: Region, members: Array) -> Solves:
     """Do the same for any kernel and backend, on a stack of all the queries' matrices."""
     backend = backend_of(region.z)
     xp, near, z, phi = backend.xp, members[:, :-1], region.z[members], region.phi[members]
@@ -121,6 +121,7 @@ def _solve_fused(
     order: int,
     weights: Any,
     stretch: Any,
+    n_kernel: int,
     z: Any,
     phi: Any,
     residuals: Any,
@@ -135,14 +136,14 @@ def _solve_fused(
     """Fill the last four arrays. Give the largest jitter that was needed, or NaN if none did."""
     k, m, n_errors = gains.shape[1], phi.shape[1], errors.shape[1]
     first = k - n_errors
-    gathered, r, alpha = np.empty((k + 1, m)), np.empty((k + 1, k + 1)), np.empty(k)
+    gathered, r, alpha = np.empty((k + 1, n_kernel)), np.empty((k + 1, k + 1)), np.empty(k)
     corner = np.empty((n_errors, n_errors))
     worst = 0.0
     for q in range(len(members)):
         rows, a = members[q], gains[q]
         for i in range(k + 1):
             row = rows[i]
-            for f in range(m):
+            for f in range(n_kernel):
                 gathered[i, f] = phi[row, f]
         for jitter in jitters:
             _fill_kernel(order, weights, stretch, z, rows, r)
@@ -163,11 +164,11 @@ def _solve_fused(
             variance[q] -= a[i] * a[i]
         _backward(r, a)
         for f in range(m):
-            psi[q, f] = gathered[k, f]
+            psi[q, f] = phi[rows[k], f]
         for i in range(k):
-            gain = a[i]
+            gain, row = a[i], rows[i]
             for f in range(m):
-                psi[q, f] -= gain * gathered[i, f]
+                psi[q, f] -= gain * phi[row, f]
 
         for i in range(n_errors):
             for j in range(i + 1):

@@ -8,9 +8,9 @@ import numpy as np
 from phimap.compute.backend import NUMPY, Array, backend_of, diagonal
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import split_rows
-from phimap.features.base import Basis, residual_matrix
+from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import add_to_diagonal, factorise
-from phimap.gp.posteriors.base import Observed, deviance
+from phimap.gp.posteriors.base import Observed, deviance, left_out
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Evidence:
         )
 
 
-def block_evidence(basis: Basis, blocks: Observed, *, corrected: bool) -> Evidence:
+def block_evidence(basis: FeatureMap, blocks: Observed, *, corrected: bool) -> Evidence:
     """Sum a stack of blocks. R is ``r(z, z) + noise`` if `corrected`, and else the noise alone."""
     (z, Y, noise), backend = blocks, backend_of(blocks.z)
     phi = basis(z.reshape(-1, z.shape[-1])).reshape(*noise.shape, -1)
@@ -44,7 +44,9 @@ def block_evidence(basis: Basis, blocks: Observed, *, corrected: bool) -> Eviden
     return Evidence(backend.gram(phi), phi.T @ Y, deviance(Y, deviations))
 
 
-def gather_evidence(basis: Basis, rows: Observed, engine: Engine, *, corrected: bool) -> Evidence:
+def gather_evidence(
+    basis: FeatureMap, rows: Observed, engine: Engine, *, corrected: bool
+) -> Evidence:
     """Sum over all rows. The correction works within blocks of near rows."""
     backend = engine.backend
     moved = Observed(*map(backend.asarray, rows))
@@ -53,8 +55,7 @@ def gather_evidence(basis: Basis, rows: Observed, engine: Engine, *, corrected: 
         return block_evidence(basis, moved.take(stack), corrected=corrected)
 
     if corrected:
-        size = min(max(basis.size, 512), 1024)
-        stacks = engine.stacks(split_rows(rows.z, size), 64 * size * (size + basis.size))
+        stacks = _near_blocks(basis, rows, engine)
     else:
         parts = engine.slices(len(rows.z), 32 * basis.size, 2048)
         stacks = [backend.asarray(np.r_[part][None]) for part in parts]
@@ -62,6 +63,31 @@ def gather_evidence(basis: Basis, rows: Observed, engine: Engine, *, corrected: 
     total = sum(sums, next(sums))
     precision, shift = map(backend.to_numpy, (total.precision, total.shift))
     return Evidence(precision, shift, float(total.deviance))
+
+
+def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Array]:
+    size = min(max(basis.n_kernel, 512), 1024)
+    return engine.stacks(split_rows(rows.z, size), 64 * size * (size + basis.size))
+
+
+def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[Array, Array]:
+    """Give `left_out` for all rows, under the model whose residuals are independent by block."""
+    weights = Weights.of(gather_evidence(basis, rows, engine, corrected=True))
+    backend, xp = engine.backend, engine.backend.xp
+    moved = Observed(*map(backend.asarray, rows))
+    alpha, precisions = xp.zeros_like(moved.Y), xp.zeros_like(moved.noise)
+
+    def fill(stack: Array) -> None:
+        z, Y, noise = moved.take(stack)
+        phi = basis(z.reshape(-1, z.shape[-1])).reshape(*noise.shape, -1)
+        lower = factorise(add_to_diagonal(residual_matrix(basis, z, phi), noise))
+        inverse = backend.invert_from_cholesky(lower)
+        alpha[stack] = inverse @ (Y - phi @ backend.constant(weights.mean))
+        root = weights.whiten((inverse @ phi).reshape(-1, basis.size))
+        precisions[stack] = diagonal(inverse) - xp.vecdot(root, root).reshape(noise.shape)
+
+    engine.each(fill, _near_blocks(basis, rows, engine))
+    return left_out(rows.Y, rows.noise, backend.to_numpy(alpha), backend.to_numpy(precisions))
 
 
 @dataclass(frozen=True)
@@ -95,7 +121,7 @@ class Weights:
 class ByWeights:
     """What the posteriors that rest on θ share."""
 
-    basis: Basis
+    basis: FeatureMap
     weights: Weights
 
     @property

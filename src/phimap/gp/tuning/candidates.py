@@ -1,13 +1,15 @@
 """A model under trial: its input map, its kind of kernel, and its parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from phimap.gp.input_map import InputMap
-from phimap.gp.tuning.parameters import FIXED, Parameter
+from phimap.features.parts.base import Part, Parts
+from phimap.gp.input_map import Carried, InputMap
+from phimap.gp.tuning.parameters import FIXED, Coordinates, Parameter
 from phimap.kernels.objects import ObjectKernel, is_object
 from phimap.kernels.stationary import Stationary
 
@@ -22,13 +24,16 @@ class Candidate:
     """The parameters are ``"noise"``, and those that the kernel names in its derivatives.
 
     A named kernel has ``"weights"`` (terms,) and ``"stretch"`` (terms, columns), the inverse length
-    scales. A kernel object has its ``"theta"``.
+    scales. A kernel object has its ``"theta"``. Each part has its variances, under its own name.
     """
 
     inputs: InputMap
     kernel: Any  # a name, or a scikit-learn kernel
     parameters: Mapping[str, Parameter]
     unit: float  # the variance, in the targets' own units, that counts as 1 here
+    parts: Parts = field(default_factory=Parts)
+    carried: Carried | None = None
+    n_rows: int = 0  # on which its form was chosen
 
     @property
     def noise(self) -> float:
@@ -65,6 +70,22 @@ class Candidate:
         """Do so for a candidate that is known to have no kernel object."""
         return Stationary(self.kernel, self.parameters["weights"].value, self.stretch.value)
 
+    def part_variances(self) -> dict[str, np.ndarray]:
+        """Give each part's prior variances."""
+        return {part.name: self.parameters[part.name].value for part in self.parts.members}
+
+    def part_columns(self, X: np.ndarray) -> np.ndarray:
+        """Give the columns that the parts act on."""
+        u = self.inputs(X)
+        return u if self.carried is None else np.hstack([u, self.carried(X)])
+
+    def with_part(self, part: Part, variance: float) -> "Candidate":
+        """Add a part, or replace the one of its name. Its groups share the variance evenly."""
+        n = part.groups.max() + 1
+        members = (*(each for each in self.parts.members if each.name != part.name), part)
+        added = {part.name: Parameter.of(np.full(n, np.log(variance / n)), WEIGHT_BOUNDS)}
+        return replace(self.with_parameters(**added), parts=replace(self.parts, members=members))
+
     def metric(self, X: np.ndarray) -> np.ndarray:
         """Give the stretch of each column under which distance tells how far the kernel falls."""
         return self.covariance().metric(X, self.inputs)
@@ -72,6 +93,14 @@ class Candidate:
     def with_parameters(self, **parameters: Parameter) -> "Candidate":
         """Give a copy with some parameters replaced or added."""
         return replace(self, parameters={**self.parameters, **parameters})
+
+    def moved(self, x: np.ndarray) -> "Candidate":
+        """Give the candidate at a point of the coordinates about this one."""
+        return replace(self, parameters=self._coordinates.parameters(x))
+
+    @cached_property
+    def _coordinates(self) -> Coordinates:
+        return Coordinates(self.parameters)
 
     def with_noise(self, noise: float) -> "Candidate":
         """Give a copy with this noise variance, unless the user has fixed it."""

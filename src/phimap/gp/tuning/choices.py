@@ -15,11 +15,13 @@ from phimap.gp.input_map import range_scaled, with_directions, with_warp
 from phimap.gp.settings import Given
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.directions import ridge_directions, steepest_directions
+from phimap.gp.tuning.parts import MOST_FEATURES, faded, with_columns, with_constant
 from phimap.gp.tuning.search import Problem, Sample, Stage, Trial
 from phimap.kernels.objects import is_object
 from phimap.kernels.stationary import ORDERS
 
 # More and larger blocks give steadier settings, at a time in step with blocks · rows³.
+QUICK = Stage(6, 150, 200, whole_up_to=300, tolerance=5e-3)
 ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
 CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
 DIRECTIONS = Stage(64, 288, 384, whole_up_to=2000, tolerance=0)
@@ -38,15 +40,23 @@ _ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
 _ROWS_TO_SKIP_COLUMN_TESTS = 30
 # The share of the variance left, above which more starts are tried: time against a missed optimum.
 _UNEXPLAINED = 0.9
+# Below this share, a rough kernel has imitated a smooth one by long scales, and a smoother one
+# needs another start. A higher limit costs time.
+_NOISELESS = 1e-2
+# With so few columns, priors keep the scales sound, and dropping one only hides the doubt.
+_FEW_COLUMNS = 10
 # The penalty of a parameter, in nats: twice Akaike's, which trades small gains for fewer flukes.
 _NATS_A_PARAMETER = 2.0
 
 # What a choice must gain, in nats a row: accuracy against the time that it adds to later steps.
 _GAIN_FOR_KERNEL = 0.001
 _GAIN_FOR_WARP = 0.002
+_GAIN_FOR_PARTS = 0.002
 _GAIN_FOR_TERM = 0.01
 _GAIN_FOR_DIRECTIONS = 0.015
 _GAIN_FOR_MORE_DIRECTIONS = 0.1
+# In nats. Few rows cannot show that parts are needed, and their error bars are wrong without.
+_BENEFIT_OF_DOUBT = 4.0
 
 
 def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
@@ -56,8 +66,9 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
 
     X, sample = problem.rows.X, problem.sample(candidate, ROUGH)
     starts = [candidate]
-    if given.is_auto and X.shape[1] > 1:
-        starts.append(replace(candidate, inputs=range_scaled(X)))
+    if given.is_auto and X.shape[1] > 1 and not _has_lines(candidate):
+        alike = replace(candidate, inputs=range_scaled(X))
+        starts.append(alike if candidate.parts.fade is None else faded(alike, X))
     starts = [start.shortened(times) for start in starts for times in (1, 4, 16, 64)]
     shared, score = sample.improve(sample.likeliest(starts), 6)
     if X.shape[1] > _MOST_OWN_SCALES:
@@ -79,11 +90,38 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
         _combined_columns,
         _other_kernels,
     ]
+    if _has_lines(candidate):  # a line that was asked for is in the columns as given
+        attempts.remove(_warped)
+    if _tries_parts(given, X):
+        attempts.insert(-2, partial(_column_parts, given=given))
     if given.signal_variance is None:
         attempts.append(_second_term)
     for attempt in problem.engine.track(attempts, "Tuning", len(attempts)):
         best = attempt(sample, best)
     return best.candidate
+
+
+def first_guess(problem: Problem, candidate: Candidate, given: Given) -> tuple[Sample, Trial]:
+    """Give a fair model in a small part of `choose`'s time, and the sample of its score."""
+    X, sample = problem.rows.X, problem.sample(candidate, QUICK)
+    if _tries_parts(given, X):
+        candidate = with_constant(with_columns(candidate, X, 0.1), X, given)
+    if not is_object(given.kernel) and given.length_scale is None:
+        candidate = sample.likeliest([candidate.shortened(times) for times in (1, 4, 16)])
+        if X.shape[1] <= _MOST_COLUMN_TESTS:
+            candidate = candidate.with_own_scales()
+    return sample, sample.improve(candidate, 6)
+
+
+def _tries_parts(given: Given, X: np.ndarray) -> bool:
+    is_auto = isinstance(given.trend, str) and given.trend == "auto"
+    return (
+        is_auto and given.is_open and given.signal_variance is None and X.shape[1] <= MOST_FEATURES
+    )
+
+
+def _has_lines(candidate: Candidate) -> bool:
+    return "linear" in candidate.parameters
 
 
 def _kernel_only(sample: Sample, candidate: Candidate, given: Given) -> Candidate:
@@ -108,7 +146,9 @@ def _fewer_scales(sample: Sample, best: Trial, shared: Candidate) -> Trial:
     if d == 1:
         return best
     penalty, used = _NATS_A_PARAMETER, np.flatnonzero(best.information("stretch") > 0.01)
-    if d > 2 and sample.members.size < _ROWS_TO_SKIP_COLUMN_TESTS * d:
+    if d <= _FEW_COLUMNS and sample.members.size < _ROWS_TO_SKIP_COLUMN_TESTS * d:
+        return best
+    if sample.members.size < _ROWS_TO_SKIP_COLUMN_TESTS * d:
         penalty = 1 + np.log(d)  # the best of d useless columns gains about log d
         loss, weakest_first = best.score.loss, used[np.argsort(candidate.stretch.log[0, used])]
         for columns in np.array_split(weakest_first, np.clip(len(used), 1, _MOST_COLUMN_TESTS)):
@@ -128,6 +168,8 @@ def _warped(sample: Sample, best: Trial) -> Trial:
     if inputs is None:
         return best
     warped = replace(best.candidate, inputs=inputs)
+    if warped.parts.fade is not None:
+        warped = faded(warped, sample.problem.rows.X)
     return _better_of(sample, best, warped, 4, _GAIN_FOR_WARP, uncounted=1)
 
 
@@ -161,6 +203,16 @@ def _combined_columns(sample: Sample, best: Trial) -> Trial:
     return new
 
 
+def _column_parts(sample: Sample, best: Trial, given: Given) -> Trial:
+    """Try the parts that take each column on its own. Their priors pay for their variances."""
+    X, candidate = sample.problem.rows.X, best.candidate
+    unit = 1 / best.score.variances.mean() if sample.problem.rescale else 1
+    wider = with_constant(with_columns(candidate, X, 0.1 * unit), X, given)
+    penalty = _GAIN_FOR_PARTS * sample.size - _BENEFIT_OF_DOUBT
+    trial = sample.improve(wider, 6, best.score.loss - penalty / 2)
+    return trial if sample.gain(best, trial) > penalty else best
+
+
 def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Trial:
     """Walk towards smoother kernels while that gains, or else towards rougher ones."""
     names, start = list(ORDERS), best
@@ -168,8 +220,11 @@ def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Tria
     for way in (names[at + 1 :], names[:at][::-1] if rougher else []):
         for name in way:
             within_reach = best.score.loss + 0.01 * sample.size
-            trial = sample.improve(replace(best.candidate, kernel=name), 3, within_reach)
-            if sample.gain(best, trial) <= _GAIN_FOR_KERNEL * sample.size:
+            other = replace(best.candidate, kernel=name)
+            if best.score.squared_error < _NOISELESS:
+                other = sample.likeliest([other.shortened(times) for times in (1, 3, 9, 27)])
+            trial = sample.improve(other, 3, within_reach)
+            if sample.gain(best, trial) <= max(_GAIN_FOR_KERNEL * sample.size, _NATS_A_PARAMETER):
                 break
             best = trial
         if best is not start:

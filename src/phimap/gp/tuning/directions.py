@@ -7,7 +7,6 @@ import numpy as np
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
-from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.marginal import Blocks, noisy_factor
@@ -29,9 +28,11 @@ def steepest_directions(
     """Give the leading eigenvectors of the outer product of the posterior mean's gradients."""
     backend, kernel = engine.backend, candidate.named_kernel()
     stretch = kernel.stretch[0]
+    noise = candidate.noise * blocks.rows.noise if blocks.site_noise is None else blocks.site_noise
 
-    def gradients(rows: Observed) -> np.ndarray:
-        lower = noisy_factor(kernel(rows.z), candidate.noise * rows.noise)
+    def gradients(which: slice) -> np.ndarray:
+        rows = blocks.rows.take(which)
+        lower = noisy_factor(kernel(rows.z), noise[which])
         alpha = backend.solve_lower(lower, backend.solve_lower(lower, rows.Y), transposed=True)
         return backend.to_numpy(kernel.input_gradients(rows.z, alpha)).swapaxes(1, 2)
 

@@ -17,13 +17,17 @@ def minimise(
     steps: int,
     tolerance: float,
     target: float = np.inf,
+    large: float = np.inf,
 ) -> tuple[np.ndarray, Score]:
-    """Descend from 0 until a step promises less than `tolerance`, or `target` is out of reach."""
+    """Descend from 0 until a step promises less than `tolerance`, or `target` is out of reach.
+
+    A step that gains over `large` does not count: without noise, the optimum is many steps away.
+    """
     x = np.zeros(len(bounds))
     now = objective(x)
     radius = _LONGEST_STEP
     secants: list[tuple[np.ndarray, np.ndarray]] = []
-    for _ in range(steps if np.isfinite(now.loss) and len(x) else 0):
+    while steps > 0 and np.isfinite(now.loss) and len(x):
         g, curvature = now.gradient, _corrected(now.curvature, secants[-2:])
         free = ~(((x <= bounds[:, 0]) & (g > 0)) | ((x >= bounds[:, 1]) & (g < 0)))
         # Damping each parameter by its own gradient bounds its step and vanishes at the optimum.
@@ -39,6 +43,7 @@ def minimise(
             break
         moved = np.clip(x + step, *bounds.T)
         step, then = moved - x, objective(moved)
+        steps -= not then.loss < now.loss - large
         if then.loss < now.loss:
             secants.append((step, then.gradient - g))
             x, now, radius = moved, then, min(2 * radius, _LONGEST_STEP)

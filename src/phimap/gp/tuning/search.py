@@ -1,6 +1,8 @@
 """Trying candidates on a sample of blocks, at a cost that does not grow with the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,11 @@ from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.marginal import Blocks, Score, score
 from phimap.gp.tuning.newton import minimise
 from phimap.gp.tuning.parameters import Coordinates
+from phimap.gp.tuning.priors import Penalty
+from phimap.gp.tuning.sites import NonNormal
+
+# In nats a row. A step that gains more is not counted: time against a comparison made too soon.
+_LARGE_GAIN = 0.05
 
 
 class Stage(NamedTuple):
@@ -44,20 +51,36 @@ class Problem:
     rescale: bool  # whether each target has its own multiple of the covariance
     rng: np.random.Generator
     engine: Engine
+    has_priors: bool = False
+    non_normal: NonNormal | None = None  # the real rows, if the targets are only a first guess
+
+    def only(self, which: np.ndarray) -> "Problem":
+        """Give the problem of some of the rows."""
+        real = self.non_normal and replace(self.non_normal, rows=self.non_normal.rows[which])
+        return replace(self, rows=self.rows[which], non_normal=real)
+
+    @cached_property
+    def typical_weight(self) -> float:
+        """The weight of a row whose noise the prior describes."""
+        return 1.0 if self.non_normal else float(np.median(self.rows.weights))
 
     def sample(self, candidate: Candidate, stage: Stage) -> "Sample":
         """Draw blocks evenly over the space, with near meaning what it means to the candidate."""
         n, X = len(self.rows), self.rows.X
         if n <= stage.whole_up_to:
             return Sample(self, stage, np.arange(n)[None], np.ones((1, n), bool))
-        cells = split_rows(candidate.inputs(X) * candidate.metric(X), stage.n_near)
-        places = (np.arange(stage.n_blocks) + self.rng.random()) * len(cells) / stage.n_blocks
-        members, is_near = [], []
-        for near in (cells[place] for place in np.unique(places.astype(int))):
-            others = self.rng.choice(n, stage.n_rows, replace=False)
-            members.append(np.r_[near, others[~np.isin(others, near)]][: stage.n_rows])
-            is_near.append(np.arange(stage.n_rows) < len(near))
-        return Sample(self, stage, np.array(members), np.array(is_near))
+        n_blocks = min(stage.n_blocks, -(-n // stage.n_rows))
+        size = min(stage.n_rows, n // n_blocks)
+        n_near, order = size * stage.n_near // stage.n_rows, self.rng.permutation(n)
+        rest = np.sort(order[n_blocks * (size - n_near) :])
+        cells = split_rows(candidate.inputs(X[rest]) * candidate.metric(X), n_near)
+        places = (np.arange(n_blocks) + self.rng.random()) * len(cells) / n_blocks
+        near = [rest[cells[place]] for place in places.astype(int)]
+        is_near = np.arange(size) < np.array([len(each) for each in near])[:, None]
+        members = np.empty(is_near.shape, np.intp)
+        members[is_near] = np.concatenate(near)
+        members[~is_near] = order[~np.isin(order, members[is_near])][: (~is_near).sum()]
+        return Sample(self, stage, members, is_near)
 
 
 @dataclass(frozen=True)
@@ -77,6 +100,8 @@ class Sample:
     @property
     def near_variance(self) -> float:
         """The squared error of the prior mean, on the rows where a `Score` measures its own."""
+        if real := self.problem.non_normal:
+            return real.prior_error(self.members[self.is_near])
         return np.mean(self.problem.rows.Y[self.members[self.is_near]] ** 2)
 
     def blocks(self, candidate: Candidate) -> Blocks:
@@ -84,11 +109,24 @@ class Sample:
         rows, shape = self.problem.rows[self.members.ravel()], self.members.shape
         flat = candidate.inputs(rows.X), rows.Y, 1 / rows.weights
         move = self.problem.engine.backend.asarray
-        return Blocks(Observed(*(move(a.reshape(shape + a.shape[1:])) for a in flat)), self.is_near)
+        seen = Observed(*(move(each.reshape(shape + each.shape[1:])) for each in flat))
+        blocks = Blocks(seen, self.is_near)
+        if real := self.problem.non_normal:
+            blocks = real.as_sites(blocks, real.rows[self.members.ravel()], candidate.noise)
+        if not (parts := candidate.parts.members):
+            return blocks
+        features = candidate.parts.unscaled(candidate.part_columns(rows.X))
+        names = np.concatenate([[part.name] * len(part.groups) for part in parts])
+        numbers = np.concatenate([part.groups for part in parts])[:, None]
+        groups = {
+            name: move(1.0 * (names == name)[:, None] * (numbers == np.arange(len(variances))))
+            for name, variances in candidate.part_variances().items()
+        }
+        return blocks._replace(features=move(features.reshape(*shape, -1)), groups=groups)
 
     def rate(self, candidate: Candidate) -> Score:
         """Give a candidate's score, without derivatives."""
-        return self._score(candidate, self.blocks(candidate), None)
+        return self.objective(candidate, derivatives=False)(np.zeros(candidate.n_free))
 
     def likeliest(self, candidates: list[Candidate]) -> Candidate:
         """Give the best of some starts."""
@@ -96,24 +134,18 @@ class Sample:
 
     def improve(self, candidate: Candidate, steps: int, target: float = np.inf) -> Trial:
         """Take Newton steps, giving up early if the loss will not get down to `target`."""
-        blocks, coordinates = self.blocks(candidate), Coordinates(candidate.parameters)
-        move = self.problem.engine.backend.asarray
-        moves = {name: move(1.0 * each.moves.T) for name, each in candidate.parameters.items()}
-
-        def at(x: np.ndarray) -> Candidate:
-            return replace(candidate, parameters=coordinates.parameters(x))
-
         # Where the rows make a sample cheaper than its stage allows for, spend the time on steps.
         n_blocks, n = self.members.shape
         spare = np.clip(self.stage.n_blocks * self.stage.n_rows**3 / (n_blocks * n**3), 1, 3)
         x, result = minimise(
-            lambda x: self._score(at(x), blocks, moves),
-            coordinates.bounds(),
+            self.objective(candidate),
+            Coordinates(candidate.parameters).bounds(),
             steps=round(steps * spare),
             tolerance=self.stage.tolerance * self.size / spare**3,
             target=target,
+            large=_LARGE_GAIN * self.size,
         )
-        return Trial(at(x), result)
+        return Trial(candidate.moved(x), result)
 
     def gain(self, old: Trial, new: Trial) -> float:
         """Give what `new` gains, in nats: half by likelihood, half by leave-one-out error.
@@ -125,6 +157,26 @@ class Sample:
         by_error = self.size / 2 * np.log(old.score.squared_error / new.score.squared_error)
         return (old.score.loss - new.score.loss + by_error) / 2
 
-    def _score(self, candidate: Candidate, blocks: Blocks, moves: dict | None) -> Score:
-        arguments = candidate.covariance(), candidate.noise, blocks, self.problem.engine
-        return score(*arguments, rescale=self.problem.rescale, moves=moves)
+    def objective(
+        self, candidate: Candidate, *, derivatives: bool = True
+    ) -> Callable[[np.ndarray], Score]:
+        """Give the score as a function of the coordinates about a candidate."""
+        problem, blocks, parameters = self.problem, self.blocks(candidate), candidate.parameters
+        move = problem.engine.backend.asarray
+        moves = {name: move(1.0 * each.moves.T) for name, each in parameters.items()}
+        penalty = problem.has_priors and Penalty.of(candidate, problem.typical_weight)
+
+        def at(x: np.ndarray) -> Score:
+            moved = candidate.moved(x)
+            parts = replace(moved.parts, fade=None).with_variances(moved.part_variances())
+            normal = partial(score, moved.covariance(), moved.noise, engine=problem.engine)
+            normal = partial(normal, rescale=problem.rescale, deviations=parts.deviations)
+            if real := problem.non_normal:
+                result = real.score(
+                    normal, moved, blocks, self.members, moves if derivatives else {}
+                )
+            else:
+                result = normal(blocks, moves=moves if derivatives else None)
+            return penalty.added(result, x, rescale=problem.rescale) if penalty else result
+
+        return at

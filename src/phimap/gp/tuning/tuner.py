@@ -1,18 +1,25 @@
 """From rows and what the user gave to settings: the start, the search and the final steps."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from phimap.compute.engine import Engine
 from phimap.gp.factor import not_positive_definite
-from phimap.gp.input_map import InputMap, standardised
+from phimap.gp.input_map import NEGLIGIBLE, Carried, InputMap, standardised
+from phimap.gp.likelihoods.base import Likelihood
+from phimap.gp.likelihoods.propagation import first_beliefs
+from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.candidates import NOISE_BOUNDS, STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
 from phimap.gp.tuning.choices import FINAL, choose
+from phimap.gp.tuning.draws import draw_settings
 from phimap.gp.tuning.parameters import FIXED, Parameter
+from phimap.gp.tuning.parts import faded, with_constant, with_trend
 from phimap.gp.tuning.search import Problem
+from phimap.gp.tuning.sites import NonNormal
 from phimap.kernels.base import Scaling, spread
 from phimap.kernels.objects import is_object
 
@@ -26,58 +33,82 @@ _ROWS_TO_HIDE_NONE = 400
 _LEAST_NOISE_SHARE = 0.01
 
 
+class Task(NamedTuple):
+    """What is to be tuned, besides the rows."""
+
+    given: Given
+    likelihood: Likelihood
+    start: Candidate | None = None  # its form stays, and only its parameters move
+    averages: bool = False  # whether the posterior can average over draws of the settings
+    carried: Carried | None = None  # the fitted transformer of a trend
+    origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
+
+
 def tune(
-    rows: Rows,
-    held: np.ndarray,
-    given: Given,
-    start: Candidate | None,
-    rng: np.random.Generator,
-    engine: Engine,
+    rows: Rows, held: np.ndarray, task: Task, rng: np.random.Generator, engine: Engine
 ) -> Settings:
-    """Learn what is not given; from a `start`, only the parameters. `held` marks held-out rows."""
-    targets = _target_scaling(rows, given)
-    if start is not None and not given.own_amplitudes:
-        targets = replace(targets, scale=np.full_like(targets.scale, np.sqrt(start.unit)))
-    candidate = start or _first_candidate(rows, given, targets.scale[0] ** 2)
-    rows = replace(rows, Y=targets(rows.Y))
-    varying = np.flatnonzero(rows.Y.any(axis=0))
+    """Learn what is not given. `held` marks the held-out rows."""
+    given, start = task.given, task.start
+    problem, targets = pose(rows, task, rng, engine)
+    candidate = start or first_candidate(problem, task, targets.scale[0] ** 2)
+    Y, draws = problem.rows.Y, []
+    varying = np.flatnonzero(Y.any(axis=0) | bool(problem.non_normal))
     # A target that never moves has next to no amplitude, unless one row is all there is to see.
-    variances = np.full(rows.Y.shape[1], 1e-12 if given.own_amplitudes and len(rows) > 1 else 1.0)
+    variances = np.full(Y.shape[1], 1e-12 if problem.rescale and len(rows) > 1 else 1.0)
 
     if len(varying) and (candidate.n_free or given.is_auto):
-        some = replace(rows, Y=rows.Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]])
-        problem = Problem(some, given.own_amplitudes, rng, engine)
+        some = Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]]
+        everything, problem = problem, replace(problem, rows=replace(problem.rows, Y=some))
         if start is None:
             plenty = len(rows) >= _ROWS_TO_HIDE_NONE * rows.X.shape[1]
-            shown = problem if plenty else replace(problem, rows=some[~held])
-            candidate = choose(shown, candidate, given)
-        steps = 3 if start is None else 12
-        candidate, score = problem.sample(candidate, FINAL).improve(candidate, steps)
+            candidate = choose(problem if plenty else problem.only(~held), candidate, given)
+        if candidate.parts.fade is not None:
+            candidate = faded(candidate, rows.X)
+        sample = problem.sample(candidate, FINAL)
+        candidate, score = best = sample.improve(candidate, 3 if start is None else 12)
         if not np.isfinite(score.loss):
             raise not_positive_definite()
-        if given.white is None:
-            least = _LEAST_NOISE_SHARE * score.low_variance * np.median(rows.weights)
+        if task.averages and given.is_open and (count := count_draws(len(rows))):
+            draws = draw_settings(sample, best, count)
+        if given.white is None and not problem.non_normal:
+            least = _LEAST_NOISE_SHARE * score.low_variance * problem.typical_weight
             candidate = candidate.with_noise(max(candidate.noise, least))
-        if given.own_amplitudes and len(score.variances) == len(varying):
+            draws = [(each.with_noise(max(each.noise, least)), times) for each, times in draws]
+        if problem.rescale and len(score.variances) == len(varying):
             variances[varying] = score.variances
-        elif given.own_amplitudes:
-            everything = replace(problem, rows=rows).sample(candidate, FINAL)
-            variances[varying] = everything.rate(candidate).variances[varying]
-    return _settings(candidate, rows.X, targets.center, targets.scale * np.sqrt(variances))
+        elif problem.rescale:
+            variances[varying] = (
+                everything.sample(candidate, FINAL).rate(candidate).variances[varying]
+            )
+    targets = replace(targets, scale=targets.scale * np.sqrt(variances))
+    settings = _settings(candidate, rows.X, targets, task.likelihood)
+    settings = _with_draws(settings, draws, is_normal=not problem.non_normal)
+    return settings if given.prior_mean is not None else _recentred(settings)
 
 
-def _target_scaling(rows: Rows, given: Given) -> Scaling:
-    """Give the prior mean, and a scale that brings the targets' size to about 1."""
-    mean = given.prior_mean
+def pose(
+    rows: Rows, task: Task, rng: np.random.Generator, engine: Engine
+) -> tuple[Problem, Scaling]:
+    """Give the problem, and the scaling that brings its targets' size to about 1."""
+    given, likelihood = task.given, task.likelihood
+    Y, is_normal = likelihood.working(rows.Y, rows.weights), likelihood.is_normal(rows.Y)
+    mean, rescale = given.prior_mean, given.own_amplitudes and is_normal
     if mean is None:
-        mean = rows.Y[0] + np.average(rows.Y - rows.Y[0], axis=0, weights=rows.weights)
-    scale = spread(np.vstack([rows.Y, 2 * mean - rows.Y]))  # the root mean square about the mean
-    return Scaling(mean, scale if given.own_amplitudes else np.full_like(scale, scale.max()))
+        mean = Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights)
+    scale = likelihood.scale(spread(np.vstack([Y, 2 * mean - Y])))  # the root mean square about it
+    if not rescale:
+        scale = np.full_like(scale, np.sqrt(task.start.unit) if task.start else scale.max())
+    targets, real = Scaling(mean, scale), None
+    if not is_normal:
+        real = NonNormal(likelihood, targets, replace(rows, beliefs=first_beliefs(len(rows), mean)))
+    scaled = Rows(rows.X, targets(Y), rows.weights)
+    return Problem(scaled, rescale, rng, engine, given.is_open or not is_normal, real), targets
 
 
-def _first_candidate(rows: Rows, given: Given, unit: float) -> Candidate:
+def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:
     """Give the start of tuning, with one shared length scale; `unit` is the targets' variance."""
-    d, typical_weight = rows.X.shape[1], np.log(np.median(rows.weights))
+    X, given, typical_weight = problem.rows.X, task.given, np.log(problem.typical_weight)
+    d = X.shape[1]
     noise = Parameter.of(np.log(0.1) + typical_weight, NOISE_BOUNDS + typical_weight)
     if given.white is not None and given.white.n_dims:
         noise = Parameter.of(
@@ -87,25 +118,71 @@ def _first_candidate(rows: Rows, given: Given, unit: float) -> Candidate:
         noise = Parameter.of(np.log(max(given.noise_variance / unit, 1e-300)), NOISE_BOUNDS, FIXED)
 
     if is_object(given.kernel):
-        theta = Parameter.of(given.kernel.theta, given.kernel.bounds.reshape(-1, 2).T)
-        inputs = InputMap(Scaling(np.zeros(d), np.ones(d)))
-        return Candidate(inputs, given.kernel, {"noise": noise, "theta": theta}, unit)
+        inputs, kernel = InputMap(Scaling(np.zeros(d), np.ones(d))), given.kernel
+        own = {"theta": Parameter.of(kernel.theta, kernel.bounds.reshape(-1, 2).T)}
+    else:
+        inputs, kernel = standardised(X), "matern32" if given.is_auto else given.kernel
+        stretch = Parameter.of(np.full((1, d), -np.log(d) / 2), STRETCH_BOUNDS, ties=0)
+        if given.length_scale is not None:
+            origin = inputs.scaling.center if task.origin is None else task.origin
+            inputs = InputMap(Scaling(origin, given.length_scale))
+            stretch = Parameter.of(np.zeros((1, d)), STRETCH_BOUNDS, FIXED)
+        is_free = given.signal_variance is None and not problem.rescale
+        weight = np.log((given.signal_variance or unit) / unit)
+        own = {"weights": Parameter.of([weight], WEIGHT_BOUNDS, 0 if is_free else FIXED)}
+        own["stretch"] = stretch
+    candidate = Candidate(inputs, kernel, {"noise": noise} | own, unit)
+    candidate = with_trend(replace(candidate, carried=task.carried, n_rows=len(X)), X, given)
+    return with_constant(candidate, X, given) if problem.non_normal else candidate
 
-    inputs = standardised(rows.X)
-    stretch = Parameter.of(np.full((1, d), -np.log(d) / 2), STRETCH_BOUNDS, ties=0)
-    if given.length_scale is not None:
-        inputs = InputMap(replace(inputs.scaling, scale=given.length_scale))
-        stretch = Parameter.of(np.zeros((1, d)), STRETCH_BOUNDS, FIXED)
-    is_free = given.signal_variance is None and not given.own_amplitudes
-    weight = np.log((given.signal_variance or unit) / unit)
-    weights = Parameter.of([weight], WEIGHT_BOUNDS, 0 if is_free else FIXED)
-    name = "matern32" if given.is_auto else given.kernel
-    return Candidate(inputs, name, {"noise": noise, "weights": weights, "stretch": stretch}, unit)
 
-
-def _settings(candidate: Candidate, X: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> Settings:
+def _settings(
+    candidate: Candidate, X: np.ndarray, targets: Scaling, likelihood: Likelihood
+) -> Settings:
     """Move the candidate's scales into the input map, and its variance into the amplitudes."""
     metric = candidate.metric(X)
     kernel, variance = candidate.covariance().normalised(X, metric)
-    inputs, noise = replace(candidate.inputs, stretch=metric), candidate.noise / variance
-    return Settings(inputs, kernel, noise, mean, scale * np.sqrt(variance), candidate)
+    inputs = replace(candidate.inputs, stretch=metric, carried=candidate.carried)
+    parts = candidate.parts.with_variances(candidate.part_variances())
+    stretch = np.r_[metric, np.full(inputs.n_carried, NEGLIGIBLE)]
+    parts = replace(parts, deviations=parts.deviations / np.sqrt(variance), stretch=stretch)
+    noise, amplitude = candidate.noise / variance, targets.scale * np.sqrt(variance)
+    return Settings(inputs, kernel, noise, targets.center, amplitude, candidate, parts, likelihood)
+
+
+def _with_draws(
+    settings: Settings, draws: list[tuple[Candidate, float]], *, is_normal: bool
+) -> Settings:
+    """Put drawn candidates in the units of the settings, whose noise becomes the draws' mean."""
+    if not draws:
+        return settings
+    unit, found = settings.candidate.named_kernel().weights.sum(), []
+    noises = np.array([candidate.noise * multiple / unit for candidate, multiple in draws])
+    for (candidate, multiple), noise in zip(draws, noises, strict=True):
+        kernel, parts = candidate.named_kernel(), candidate.parts
+        weights, stretch = (
+            kernel.weights * multiple / unit,
+            kernel.stretch / settings.inputs.stretch,
+        )
+        parts = parts.with_variances(
+            {k: v * multiple / unit for k, v in candidate.part_variances().items()}
+        )
+        kernel = replace(kernel, weights=weights, stretch=stretch)
+        share = float(noise / noises.mean()) if is_normal else 1.0
+        found.append(
+            Draw(kernel, parts.deviations, share, float(weights.sum() + parts.far_variance))
+        )
+    return replace(settings, noise=float(noises.mean()), draws=tuple(found))
+
+
+def _recentred(settings: Settings) -> Settings:
+    """Move the prior mean to where the likelihood wants it, and widen the constant to match."""
+    variance = settings.prior_variance * settings.amplitude[0] ** 2
+    mean = settings.likelihood.prior_mean(settings.mean, variance)
+    if not (shift := (mean - settings.mean)[0] / settings.amplitude[0]):
+        return settings
+    added = np.zeros(settings.parts.size)
+    added[settings.parts.labels.index("constant")] = shift
+    parts = replace(settings.parts, deviations=np.hypot(settings.parts.deviations, added))
+    draws = (each._replace(deviations=np.hypot(each.deviations, added)) for each in settings.draws)
+    return replace(settings, mean=mean, parts=parts, draws=tuple(draws))

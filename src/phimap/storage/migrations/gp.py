@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from phimap.storage.migrations.common import estimator_from_1
+from phimap.storage.migrations.features import no_parts
 from phimap.storage.tree import Record
 
 _GP = """_model _tuned_under _is_flat features_ coef_ kernel_ length_scale_ signal_variance_
@@ -17,6 +18,8 @@ def _estimator(attributes: str, old: Record) -> Record:
     new = estimator_from_1(old, f"{_GP} {attributes}")
     if (learned := new.parts["learned"]).pop("tuned_under", None):
         learned["given"] = _given(new.parts["arguments"], learned)
+        if old.kind == "GPRegressor":
+            learned |= {"added_variance": 0.0, "has_exposure": False, "likelihood": "normal"}
     return new
 
 
@@ -46,6 +49,8 @@ def _given(arguments: dict[str, Any], learned: dict[str, Any]) -> Record:
         "noise_variance": None if noise is None else noise[0],
         "prior_mean": value("prior_mean", arguments.get("prior_mean") is not None),
         "white": _white_term(arguments["kernel"]),
+        "trend": "auto",
+        "likelihood": "normal",
     }
     return Record("given", parts)
 
@@ -71,7 +76,16 @@ def _candidate(old: Record) -> Record:
         name: Record("parameter", {key: np.array(array[at]) for key, array in arrays.items()})
         for name, at in places.items()
     }
-    return Record(old.kind, parts)
+    # Its form counts as settled, however few its rows were.
+    return Record(old.kind, parts | {"parts": no_parts(), "carried": None, "n_rows": 10**9})
+
+
+def _settings(old: Record) -> Record:
+    return _with(old, parts=no_parts(), likelihood=Record("normal", {}), draws=())
+
+
+def _with(old: Record, **added: Any) -> Record:
+    return Record(old.kind, old.parts | added)
 
 
 def _model(old: Record) -> Record:
@@ -98,5 +112,7 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "kept": partial(_renamed, "row_store"),
     "mark": partial(_renamed, "snapshot"),
     "calibration": partial(_renamed, "calibration", least="low", reach="high"),
-    "link": partial(_renamed, "link", reach="high"),
+    "link": lambda old: _with(_renamed("link", old, reach="high"), least=0.02, precision=0.02),
+    "input_map": partial(_with, carried=None),
+    "settings": _settings,
 }

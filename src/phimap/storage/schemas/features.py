@@ -5,6 +5,8 @@ D is the number of columns, W the width of the kernel's space, and M the number 
 
 from phimap.features.eigen import EigenBasis, EigenFeatures
 from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
+from phimap.features.parts.base import Fade, Parts
+from phimap.features.parts.columns import Constant, Curves, Lines
 from phimap.features.patches import PatchFeatures
 from phimap.features.taylor import TaylorBasis, TaylorFeatures
 from phimap.kernels.base import Scaling
@@ -12,7 +14,13 @@ from phimap.kernels.objects import ObjectKernel
 from phimap.kernels.stationary import Stationary
 from phimap.storage.schema import estimator, record
 
-_MAP = {"basis": "_basis", "inputs": "_inputs", "n_features_out": "_n_features_out"}
+_MAP = {
+    "basis": "_basis",
+    "inputs": "_inputs",
+    "n_features_out": "_n_features_out",
+    "parts": "_parts",
+    "n_carried": "_n_carried",
+}
 
 SCHEMAS = {
     "EigenFeatures": estimator(EigenFeatures, **_MAP, eigenvalues="eigenvalues_"),
@@ -30,4 +38,9 @@ SCHEMAS = {
     "landmark_basis": record(LandmarkBasis, "kernel", landmarks="MW", lower="MM"),
     "eigen_basis": record(EigenBasis, "kernel", rows="nW", projection="nM"),
     "taylor_basis": record(TaylorBasis, "kernel", center="W", powers="MW", log_norms="M"),
+    "parts": record(Parts, "members", "fade", "deviations", "stretch"),
+    "fade": record(Fade, middle="d", extent="d"),
+    "constant": record(Constant, "fades"),
+    "lines": record(Lines, "name", "fades", "used", center="p", scale="p"),
+    "curves": record(Curves, "columns", places="p", widths="p", center="p", height="p"),
 }

@@ -1,12 +1,19 @@
-"""The GPs. In shapes, T is the number of targets; `features` has the other letters."""
+"""The GPs. In shapes, T counts targets and Z the rows' columns; `features` has the others."""
+
+from typing import Any
 
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 from phimap.gp.calibration.link import Link
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
-from phimap.gp.input_map import InputMap, Warp
+from phimap.gp.input_map import Carried, InputMap, Warp
+from phimap.gp.likelihoods.bernoulli import Bernoulli
+from phimap.gp.likelihoods.counts import Counts
+from phimap.gp.likelihoods.lognormal import Lognormal
+from phimap.gp.likelihoods.normal import Normal
 from phimap.gp.model import Model, Snapshot
+from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence
@@ -38,30 +45,60 @@ def _row_store(parts: tuple[Observed, ...], indexes: tuple[Index, ...] | None) -
     )
 
 
+def _model(**parts: Any) -> Model:
+    model = Model(**parts)
+    if len(model.rows) and model.rows.parts[0].z.shape[1] != model.settings.inputs.width:
+        raise ValueError("the rows have the wrong shape")
+    return model.conditioned(Engine())
+
+
 SCHEMAS = {
-    "GPRegressor": estimator(GPRegressor, **_GP, calibration="_calibration", outliers="outliers_"),
+    "GPRegressor": estimator(
+        GPRegressor,
+        **_GP,
+        calibration="_calibration",
+        added_variance="_added_variance",
+        has_exposure="_has_exposure",
+        likelihood="likelihood_",
+        outliers="outliers_",
+    ),
     "GPClassifier": estimator(GPClassifier, **_GP, classes="classes_", link="_link"),
     "warp": record(Warp, "columns", start="c", length="c", bend="c", scale="c"),
-    "input_map": record(InputMap, "scaling", "warp", "directions", "stretch"),
+    "input_map": record(InputMap, "scaling", "warp", "directions", "stretch", "carried"),
+    "carried": record(Carried, "transformer", "names", "scaling", own_sizes=True),
     "given": record(
-        Given, "kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean", "white"
+        Given,
+        *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
+        *("white", "trend", "likelihood"),
     ),
     "parameter": record(Parameter, "log", "low", "high", "ties"),
-    "candidate": record(Candidate, "inputs", "kernel", "parameters", "unit"),
-    "settings": record(Settings, "inputs", "kernel", "noise", "candidate", mean="T", amplitude="T"),
-    "observed": record(Observed, z="nW", Y="nT", noise="n"),
-    "index": record(Index, "members", rows="nW"),
+    "candidate": record(
+        Candidate, "inputs", "kernel", "parameters", "unit", "parts", "carried", "n_rows"
+    ),
+    "settings": record(
+        Settings,
+        *("inputs", "kernel", "noise", "candidate", "parts", "likelihood", "draws"),
+        mean="T",
+        amplitude="T",
+    ),
+    "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance"),
+    "normal": record(Normal),
+    "lognormal": record(Lognormal, "shift", "floor"),
+    "counts": record(Counts),
+    "bernoulli": record(Bernoulli, "unit"),
+    "observed": record(Observed, z="nZ", Y="nT", noise="n"),
+    "index": record(Index, "members", rows="nZ"),
     "row_store": record(RowStore, "parts", "indexes", build=_row_store),
     "evidence": record(Evidence, "deviance", precision="MM", shift="MT"),
     # Factorisations are large, and quick to repeat.
     "model": record(
         Model,
         *("settings", "basis", "correction", "n_neighbors", "rows", "evidence", "log_offset"),
-        build=lambda **parts: Model(**parts).conditioned(Engine()),
+        build=_model,
     ),
     "snapshot": record(Snapshot, "n_rows", "evidence", "log_offset"),
     "calibration": record(
         Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"
     ),
-    "link": record(Link, "noise", "typical", "high", coefficients="p"),
+    "link": record(Link, "noise", "typical", "high", "least", "precision", coefficients="p"),
 }

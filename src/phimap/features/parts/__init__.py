@@ -1,0 +1,1 @@
+"""The finite parts of φ that stand beside the kernel's features, and leave no residual."""

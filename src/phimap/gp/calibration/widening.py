@@ -1,0 +1,19 @@
+"""A variance to add to the function's, for rows that have no normal errors to calibrate."""
+
+from scipy.optimize import minimize_scalar
+
+from phimap.gp.likelihoods.base import Latent, Likelihood
+from phimap.gp.rows import Rows
+
+_MOST = 3.0  # a deviation, in the latent's units
+
+
+def added_variance(likelihood: Likelihood, held: Rows, latent: Latent) -> float:
+    """Give the one under which held-out rows are likeliest: that between groups, for example."""
+
+    def loss(deviation: float) -> float:
+        wider = latent._replace(variance=latent.variance + deviation**2)
+        return -likelihood.sites(held.Y, held.weights, wider).log_density.sum()
+
+    best = minimize_scalar(loss, bounds=(0, _MOST), method="bounded", options={"xatol": 1e-6})
+    return float(best.x**2) if best.fun < loss(0) - 1 else 0.0

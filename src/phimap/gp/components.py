@@ -1,0 +1,48 @@
+"""The latent mean, taken apart by the parts of φ."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from phimap.compute.engine import Engine
+from phimap.gp.model import Model
+from phimap.kernels.base import spread
+
+
+def components(
+    model: Model, coefficients: np.ndarray, X: np.ndarray, names: Sequence[str], engine: Engine
+) -> list[pd.DataFrame]:
+    """Give a frame for each target. `coefficients` are θ in the latent's units: (m, t)."""
+    parts, theta = model.settings.parts, coefficients[model.phi.n_kernel :]
+    own = {"constant", "kernel", *(part.name for part in parts.members)}
+    labels = [
+        label if isinstance(label, str) else f"{names[label]}{' (column)' * (names[label] in own)}"
+        for label in parts.labels
+    ]
+    columns = list(dict.fromkeys(["constant", *labels, "kernel"]))
+    belongs = np.array(labels, str)[:, None] == np.array(columns)
+    out = np.empty((theta.shape[1], len(X), len(columns)))
+    for which, z in model.batches(X, engine):
+        effects = parts(z) @ (theta.T[:, :, None] * belongs)
+        effects[:, :, 0] += model.settings.mean[:, None]
+        total = model.mean(model.fitted.moments(z, engine, variance=False))
+        effects[:, :, -1] = total.T - effects.sum(axis=2)
+        out[:, which] = effects
+    return [pd.DataFrame(each, columns=columns) for each in out]
+
+
+def length_scales(model: Model, coefficients: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Give the scales of a plain kernel whose functions are as steep along each column.
+
+    The kernel's term counts, and each column's own effect as if it were a line.
+    """
+    settings, d = model.settings, X.shape[1]
+    own = settings.inputs.length_scales()
+    belongs = np.array(settings.parts.labels, object)[:, None] == np.arange(d)
+    if not belongs.any():
+        return own
+    theta = coefficients[model.phi.n_kernel :] / settings.amplitude
+    effects = settings.parts(settings.inputs(X)) @ (theta.T[:, :, None] * belongs)
+    variances = effects.var(axis=1).mean(axis=0)
+    return own * np.sqrt((1 + variances.sum()) / (1 + variances * (own / spread(X)) ** 2))

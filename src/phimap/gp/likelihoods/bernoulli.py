@@ -1,0 +1,71 @@
+"""Two classes, whose log odds are the function."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit, log_ndtr, logit
+
+from phimap.gp.likelihoods.base import Latent, Sites
+from phimap.gp.likelihoods.quadrature import NODES, matched_sites, probability_above
+from phimap.gp.rows import Rows
+
+_LOGISTIC_QUANTILES, _LOGISTIC_VARIANCE = log_ndtr(NODES) - log_ndtr(-NODES), np.pi**2 / 3
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """Y is the second class's indicator. `phimap.gp.likelihoods.base` describes each method."""
+
+    unit: float = 1.0  # the weight that counts as one label
+
+    name = "bernoulli"
+
+    def suited(self, rows: Rows) -> "Bernoulli":
+        """Take the unit of weight from merged rows, since no noise is learned that would absorb it.
+
+        Where most rows have a twin with the other label, the weights are tallies.
+        """
+        n_twins = 2 * (rows.X[1:] == rows.X[:-1]).all(axis=1).sum()
+        light = float(np.quantile(rows.weights, 0.1, method="lower"))
+        return Bernoulli(min(light, 1.0) if n_twins > len(rows) / 2 else light)
+
+    def check(self, Y: np.ndarray, first: int = 0) -> None:
+        pass
+
+    def is_normal(self, Y: np.ndarray) -> bool:
+        return False
+
+    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Give the targets of a Newton step from the classes' frequencies."""
+        mean, least = np.average(Y, weights=weights[:, None]), weights.min() / weights.sum() / 2
+        p = np.clip(mean, least, 1 - least)
+        return logit(p) + (Y - mean) / (p * (1 - p))
+
+    def scale(self, own: np.ndarray) -> np.ndarray:
+        return np.full(1, 2.0)
+
+    def prior_mean(self, mean: np.ndarray, variance: float) -> np.ndarray:
+        """Far from all rows the probabilities are the frequencies."""
+
+        def excess(at: float) -> float:
+            return self.probability(Latent(*np.array([[at], [variance], [0]])))[0] - expit(mean[0])
+
+        reach = (1 + abs(mean[0])) * (2 + np.sqrt(variance))
+        return np.array([brentq(excess, -reach, reach)])
+
+    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
+        sign, w = 2 * Y - 1, weights[:, None] / self.unit
+
+        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            wrong = expit(-sign * f)
+            return w * sign * wrong, w * wrong * (1 - wrong)
+
+        return matched_sites(lambda f: w * log_expit(sign * f), derivatives, others)
+
+    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
+        return 0.0
+
+    def probability(self, latent: Latent) -> np.ndarray:
+        """Give the second class's probability."""
+        return probability_above(latent, expit, _LOGISTIC_QUANTILES, _LOGISTIC_VARIANCE)

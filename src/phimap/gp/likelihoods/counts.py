@@ -1,0 +1,132 @@
+"""Negative binomial counts, whose mean is the exposure times the exponential of the function.
+
+The noise is the dispersion: a count of mean m has the variance ``m + noise · m²``.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betainc, betaincinv, betaln, expit, log_expit, logit, ndtr, polygamma
+
+from phimap.gp.likelihoods.base import Latent, Sites, refuse
+from phimap.gp.likelihoods.quadrature import (
+    NODES,
+    covariance_of,
+    matched_sites,
+    points,
+    probability_above,
+)
+from phimap.gp.rows import Rows
+
+# Below this a count is Poisson's to any eye, and the formulas would lose their digits.
+_LEAST_DISPERSION = 1e-7
+_LARGEST_COUNT = 2.0**53
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Each method is described in `phimap.gp.likelihoods.base`."""
+
+    name = "counts"
+
+    def check(self, Y: np.ndarray, first: int = 0) -> None:
+        y = Y[:, 0]
+        refuse(
+            (y < 0) | (y != np.round(y)) | (y > _LARGEST_COUNT),
+            y,
+            first,
+            "y is {value} in row {row}, and likelihood='counts' needs whole numbers from 0 up. "
+            "Correct it, or for amounts use likelihood='lognormal' or 'normal'.",
+        )
+
+    def suited(self, rows: Rows) -> "Counts":
+        return self
+
+    def is_normal(self, Y: np.ndarray) -> bool:
+        return False
+
+    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Give logarithms of rates, moved so that their mean is that of the overall rate."""
+        y, exposure = _with_exposure(Y)
+        logs = np.log((y + 0.5) / exposure)
+        rate = np.maximum(weights @ y, weights.min() / 2) / (weights @ exposure)
+        return logs - np.average(logs, axis=0, weights=weights) + np.log(rate)
+
+    def scale(self, own: np.ndarray) -> np.ndarray:
+        return np.ones(1)
+
+    def prior_mean(self, mean: np.ndarray, variance: float) -> np.ndarray:
+        """Far from all rows the expected count is the overall rate's."""
+        return mean - variance / 2
+
+    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
+        (y, exposure), w, r = _with_exposure(Y), weights[:, None], _size(others.noise)
+        offset = np.log(exposure / r)
+        constant = -betaln(r, y + 1) - np.log(r + y)
+
+        def log_density(f: np.ndarray) -> np.ndarray:
+            return w * (constant + y * (f + offset) + (y + r) * log_expit(-f - offset))
+
+        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            p = expit(f + offset)
+            return w * (y - (y + r) * p), w * (y + r) * p * (1 - p)
+
+        return matched_sites(log_density, derivatives, others)
+
+    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
+        return 0.0
+
+    def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        mean = np.exp(latent.mean + latent.variance / 2)
+        own = 1 / mean + latent.noise * np.exp(latent.variance) if include_noise else 0
+        return mean, mean * np.sqrt(np.expm1(latent.variance) + own)
+
+    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
+        return covariance_of(np.exp(points(latent)), correlation)
+
+    def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
+        """Give the least count whose cumulative probability reaches the level, by bisection."""
+        mean, deviation = (each.ravel() for each in self.moments(latent, True))
+        level = ndtr(np.broadcast_to(score, latent.mean.shape)).ravel()
+        high = mean + deviation * np.sqrt(level / (1 - level))  # Cantelli's bound
+        low, high = np.full_like(mean, -1), np.ceil(np.minimum(high, _LARGEST_COUNT / 2))
+        while (open_ := np.flatnonzero(high - low > 1)).size:
+            middle = np.floor(np.sqrt((low[open_] + 2) * (high[open_] + 2))) - 2
+            middle = np.clip(middle, low[open_] + 1, high[open_] - 1)
+            some = Latent(*(each.ravel()[open_] for each in latent))
+            reaches = 1 - _above(middle, some) >= level[open_]
+            high[open_[reaches]], low[open_[~reaches]] = middle[reaches], middle[~reaches]
+        return high.reshape(latent.mean.shape)
+
+    def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        return self.sites(y, np.ones(len(y)), latent).log_density[:, None]
+
+    def log_mass(self, y: np.ndarray, step: float, latent: Latent) -> np.ndarray:
+        return self.log_density(y, latent)
+
+    def expected(self, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return np.exp(f)
+
+    def draw(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        r = np.broadcast_to(_size(noise), f.shape)
+        return 1.0 * rng.poisson(np.minimum(np.exp(f) * rng.gamma(r, 1 / r), _LARGEST_COUNT))
+
+
+def _with_exposure(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return Y[:, :1], Y[:, 1:] if Y.shape[1] > 1 else np.ones_like(Y)
+
+
+def _size(noise: np.ndarray) -> np.ndarray:
+    return 1 / (noise + _LEAST_DISPERSION)
+
+
+def _above(count: np.ndarray, latent: Latent) -> np.ndarray:
+    """Give the chance of more than a count: that f exceeds ``log r + logit Beta(count + 1, r)``."""
+    a, r = count[:, None] + 1, _size(latent.noise)[:, None]
+    variance = (polygamma(1, a) + polygamma(1, r))[:, 0]
+    # The inverse is slow, so it is taken only where it is used.
+    used, quantiles = latent.variance > variance, np.zeros((len(a), len(NODES)))
+    quantiles[used] = np.log(r[used]) + logit(betaincinv(a[used], r[used], ndtr(NODES)))
+    return probability_above(
+        latent, lambda f: betainc(a, r, expit(f - np.log(r))), quantiles, variance
+    )

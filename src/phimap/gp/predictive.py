@@ -1,0 +1,153 @@
+"""What a regressor says of its targets: the posterior, calibrated, through the likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.special import ndtri
+
+from phimap.compute.backend import NUMPY
+from phimap.compute.engine import Engine
+from phimap.gp.calibration.variances import Calibration
+from phimap.gp.calibration.widening import added_variance
+from phimap.gp.likelihoods.base import Latent, Quantity
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.model import Model
+from phimap.gp.posteriors.base import Moments
+from phimap.gp.rows import Rows
+
+MAX_JOINT_QUERIES = 10_000
+
+
+class Queries(NamedTuple):
+    """Valid rows to predict."""
+
+    X: np.ndarray  # (q, d)
+    offset: np.ndarray  # (q, 1)  the logarithm of the exposure
+    engine: Engine
+
+
+class Batch(NamedTuple):
+    """What is known of some of the queries."""
+
+    which: slice
+    z: np.ndarray
+    moments: Moments
+    latent: Latent
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """A model, with what held-out rows have shown of it."""
+
+    model: Model
+    calibration: Calibration | None = None  # for normal rows
+    added_variance: float = 0.0  # for others
+
+    @classmethod
+    def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
+        """Calibrate on rows that were predicted without themselves."""
+        settings = model.settings
+        if held.beliefs is not None:
+            added = added_variance(settings.likelihood, held, settings.latent(moments))
+            return cls(model, None, added)
+        (_, Y, noise), unit = settings.observe(held)[0], settings.prior_variance
+        scaled = settings.relative(moments), Y / unit**0.5, noise / unit, settings.noise / unit
+        return cls(model, Calibration.fit(*scaled))
+
+    @property
+    def likelihood(self) -> Quantity:
+        """How the targets depend on the latent function."""
+        return cast(Quantity, self.model.settings.likelihood)
+
+    def latent(self, moments: Moments, offset: np.ndarray | float = 0.0) -> Latent:
+        """Give the calibrated belief about the latent function."""
+        settings, calibration = self.model.settings, self.calibration
+        factor = 1.0 if calibration is None else calibration.factor(settings.relative(moments))
+        mean, variance, noise = settings.latent(moments, factor)
+        return Latent(mean + offset, variance + self.added_variance, noise)
+
+    def batches(self, queries: Queries) -> Iterator[Batch]:
+        """Predict as many queries at a time as a share of the budget holds."""
+        for which, z in self.model.batches(queries.X, queries.engine):
+            moments = self.model.fitted.moments(z, queries.engine)
+            yield Batch(which, z, moments, self.latent(moments, queries.offset[which]))
+
+    def mean(self, queries: Queries) -> np.ndarray:
+        """Give the targets' means. Only normal ones can do without the variances."""
+        if self.likelihood != NORMAL:
+            return self.moments(queries, include_noise=True)[0]
+        model, engine = self.model, queries.engine
+        mean = np.empty((len(queries.X), len(model.settings.mean)))
+        for which, z in model.batches(queries.X, engine):
+            mean[which] = model.mean(model.fitted.moments(z, engine, variance=False))
+        return mean
+
+    def moments(self, queries: Queries, include_noise: bool) -> np.ndarray:
+        """Give the targets' means and deviations: (2, q, t)."""
+        out = np.empty((2, len(queries.X), len(self.model.settings.mean)))
+        for batch in self.batches(queries):
+            out[:, batch.which] = self.likelihood.moments(batch.latent, include_noise)
+        return out
+
+    def answers(self, queries: Queries, level: float) -> dict[str, np.ndarray]:
+        """Give the targets' means, deviations and intervals, and the novelty, by name."""
+        out = np.empty((4, len(queries.X), len(self.model.settings.mean)))
+        novelty, likelihood = np.empty(len(queries.X)), self.likelihood
+        for which, z, moments, latent in self.batches(queries):
+            score = ndtri((1 + level) / 2)
+            if self.calibration is not None:
+                score = self.calibration.half_width(self.model.settings.relative(moments), level)
+            ends = (likelihood.quantile(latent, sign * score) for sign in (-1, 1))
+            out[:, which] = *likelihood.moments(latent, True), *ends
+            novelty[which] = self.model.novelty(z, moments, queries.engine)
+        return dict(zip(("predicted", "std", "low", "high"), out, strict=True), novelty=novelty)
+
+    def log_density(self, queries: Queries, Y: np.ndarray) -> np.ndarray:
+        """Give each target's log density."""
+        out = np.empty(Y.shape)
+        for batch in self.batches(queries):
+            out[batch.which] = self.likelihood.log_density(Y[batch.which], batch.latent)
+        return out
+
+    def covariance(self, queries: Queries, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Give the targets' means (q, t), and their joint covariance (q, q, t)."""
+        latent, correlation = self._joint(queries)
+        mean, deviation = self.likelihood.moments(latent, include_noise)
+        covariance, each = self.likelihood.covariance(latent, correlation), np.arange(len(mean))
+        covariance[each, each] = deviation**2
+        return mean, covariance
+
+    def samples(
+        self, queries: Queries, count: int, include_noise: bool, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw targets, or without noise their expectations, at all queries jointly."""
+        latent, correlation = self._joint(queries)
+        root = NUMPY.cholesky(correlation + 1e-13 * np.eye(len(correlation)))
+        if np.isnan(root[0, 0]):  # singular, and rounding has left some eigenvalues below zero
+            values, vectors = np.linalg.eigh(correlation)
+            root = vectors * np.sqrt(np.maximum(values, 0))
+        mean, variance, noise = (each[:, :, None] for each in latent)
+        draws = rng.standard_normal((*latent.mean.shape, count))
+        f = mean + np.sqrt(variance) * np.tensordot(root, draws, 1)
+        if include_noise:
+            return self.likelihood.draw(f, noise, rng)
+        return self.likelihood.expected(f, noise)
+
+    def _joint(self, queries: Queries) -> tuple[Latent, np.ndarray]:
+        """Give the belief about the latent function at each query, and its correlation."""
+        X, offset, engine = queries
+        if len(X) > MAX_JOINT_QUERIES:
+            raise ValueError(
+                f"{len(X):,} queries are past the limit of {MAX_JOINT_QUERIES:,} for a joint "
+                "covariance or sample. Ask for fewer at once, or use return_std."
+            )
+        z, posterior = self.model.settings.inputs(X), self.model.fitted
+        correlation, moments = posterior.covariance(z, engine), posterior.moments(z, engine)
+        # Where the function is known to rounding, so is its covariance with everything.
+        deviation = np.sqrt(np.maximum(moments.variance, 1e-300))
+        correlation /= deviation
+        correlation /= deviation[:, None]
+        np.fill_diagonal(correlation, 1)
+        return self.latent(moments, offset), np.clip(correlation, -1, 1, out=correlation)

@@ -1,0 +1,84 @@
+"""Priors on the settings, for targets and columns of about unit size.
+
+On few rows the likelihood's maximum is an accident: a scale or the noise goes to 0, or the
+amplitude runs away to imitate a polynomial. The logarithms have Student's t priors, whose tails
+give way as soon as the rows insist.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.marginal import Score
+from phimap.gp.tuning.parameters import FIXED, Coordinates
+
+_DEGREES = 4.0
+
+
+class Prior(NamedTuple):
+    """The prior of a parameter with several entries, which share a learned mean."""
+
+    typical: float  # their sum if they are variances, and else their root sum of squares
+    shared: float  # the deviation of their mean logarithm
+    own: float = 1.0  # and that of each about it
+
+
+PRIORS = {
+    "noise": Prior(0.05, 2.0),
+    "weights": Prior(0.5, 1.25, 3.0),
+    "stretch": Prior(0.7, 1.0, 1.0),
+    "constant": Prior(0.5, 0.5),
+}
+_OF_A_PART = Prior(0.1, 1.5, 1.5)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Minus the log prior, whose standardised residuals are linear in tuning's coordinates."""
+
+    start: np.ndarray  # (r,)
+    slopes: np.ndarray  # (r, p)
+    by_variance: np.ndarray  # (r,)  their slopes by the log of a multiple of the covariance
+
+    @classmethod
+    def of(cls, candidate: Candidate, typical_weight: float) -> "Penalty":
+        """Give the penalty about a candidate's values."""
+        places, n_free = Coordinates(candidate.parameters).places, candidate.n_free
+        tables = [np.empty((0, 2 + n_free))]
+        for name, parameter in candidate.parameters.items():
+            prior, is_variance = PRIORS.get(name, _OF_A_PART), name != "stretch"
+            if name == "theta":
+                continue
+            table = np.zeros((parameter.log.size, 2 + n_free))
+            table[:, 0], table[:, 1] = parameter.log.ravel(), is_variance
+            table[:, 2:][:, places[name]] = parameter.moves.T
+            if name == "noise":
+                table[:, 0] -= np.log(typical_weight)
+            terms = table.reshape(
+                -1, len(parameter.log.T) if not is_variance else len(table), 2 + n_free
+            )
+            ties = parameter.ties.reshape(terms.shape[:2])
+            for term, own_ties in zip(terms, ties, strict=True):
+                if len(term := term if is_variance else term[own_ties != FIXED]):
+                    mean = term.mean(axis=0)
+                    tables.append((term - mean) / prior.own)
+                    mean[0] -= np.log(prior.typical) - np.log(len(term)) / (2 - is_variance)
+                    tables.append(mean[None] / prior.shared)
+        table = np.vstack(tables)
+        return cls(table[:, 0], table[:, 2:], table[:, 1])
+
+    def added(self, score: Score, x: np.ndarray | None, *, rescale: bool) -> Score:
+        """Give a score with the penalty; with derivatives, if it has them, at the point x."""
+        residuals = self.start if x is None else self.start + self.slopes @ x
+        if rescale:
+            residuals = residuals + self.by_variance * np.log(score.variances).mean()
+        loss = score.loss + (_DEGREES + 1) / 2 * np.log1p(residuals**2 / _DEGREES).sum()
+        if not len(score.gradient):
+            return replace(score, loss=loss)
+        slopes = self.slopes + rescale * np.outer(self.by_variance, score.variances_slope)
+        weights = (_DEGREES + 1) / (_DEGREES + residuals**2)
+        gradient = score.gradient + (weights * residuals) @ slopes
+        curvature = score.curvature + (weights * slopes.T) @ slopes
+        return replace(score, loss=loss, gradient=gradient, curvature=curvature)
