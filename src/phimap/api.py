@@ -23,6 +23,8 @@ def fit_table(
     *,
     output: File | None = None,
     task: str = "auto",
+    likelihood: str = "auto",
+    exposure: str | None = None,
     drop: str | Sequence[str] | None = None,
     categorical: str | Sequence[str] | None = None,
     numeric: str | Sequence[str] | None = None,
@@ -54,6 +56,10 @@ def fit_table(
         Where to save the model.
     task : {"auto", "regression", "classification"}, default="auto"
         By default, regression for a number with more than two values.
+    likelihood : {"auto", "normal", "lognormal", "counts"}, default="auto"
+        As for `GPRegressor`. Any but "auto" implies a regression.
+    exposure : str, optional
+        The column of times or sizes to which the target, a count, is proportional.
     drop, categorical, numeric : str or list of str, optional
         Columns to leave out, to take as categories, and to take as numbers.
     weight : str, optional
@@ -91,13 +97,23 @@ def fit_table(
     """
     check_choice("task", task, ["auto", "regression", "classification"])
     check_choice("correction", correction, ["full", "variance"])
+    check_choice("likelihood", likelihood, ["auto", "normal", "lognormal", "counts"])
+    if exposure is not None:
+        if likelihood not in ("auto", "counts"):
+            raise ValueError(
+                f"An exposure is for counts, not {likelihood!r}. Leave one of them out."
+            )
+        likelihood = "counts"
     resources = settings(device, jobs, memory, verbose) | {"random_state": seed}
-    options = fitting.FitOptions(resources, correction, learn_features, scheduler is not None)
-    roles = Roles(target, weight, group, time, None, *map(as_tuple, (drop, categorical, numeric)))
+    options = fitting.FitOptions(
+        resources, likelihood, correction, learn_features, scheduler is not None
+    )
+    names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
+    roles = Roles(target, weight, group, time, None, *names, exposure=exposure)
     how = ReadOptions.of(**reading)
     with nullcontext() if scheduler is None else cluster(scheduler):
         chunks = training_chunks(table, how, roles.singles)
-        training = TrainingTable.of(chunks, roles, how.notation, task)
+        training = TrainingTable.of(chunks, roles, how.notation, task, likelihood)
         if on_read is not None:
             on_read(training)
         model = fitting.fit(training, options, Path(table).name if is_file(table) else "a table")

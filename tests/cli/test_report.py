@@ -3,7 +3,9 @@ import re
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import phimap
 from phimap.workflows.supervised.inspection import Inspection
@@ -61,3 +63,23 @@ def test_the_inspection_finds_what_the_columns_truly_do(run, table, rng):
     # This model has not seen the held-out rows, and gives the scores that the fit printed.
     errors = inspection.gp.predict(inspection.features(inspection.held.values)) - inspection.held.y
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(inspection.held.scores.measures["RMSE"][0])
+
+
+def test_the_report_answers_what_a_colleague_asks(run, rng):
+    table = pd.DataFrame(rng.uniform(-1, 1, (300, 3)), columns=["a", "b", "c"])
+    table["y"] = 3 * table.a * table.b + np.sin(3 * table.c) + 0.2 * rng.normal(size=300)
+    model = phimap.fit_table(table, "y", output="m", seed=0)
+    held = summary_of(model).held_out
+    inspection = Inspection.of(model, held)
+    strengths = inspection.interactions([0, 1, 2])
+    assert strengths[0, 1] == pytest.approx(1 / table.y.std(), rel=0.25)  # 3ab has a spread of 1
+    assert max(strengths[0, 2], strengths[1, 2]) < 0.1
+    test = table.index.isin(list(map(int, held.rows)))
+    X, y = table.drop(columns="y"), table.y
+    errors = LinearRegression().fit(X[~test], y[~test]).predict(X[test]) - y[test]
+    assert held.scores.linear == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.03)
+    page = run("report m").stdout
+    assert re.search(r"RMSE is [\d.]+, and this model&#39;s is [78]\d% lower", page)
+    assert 0.16 < float(re.search(r"standard deviation of ([\d.]+):", page)[1]) < 0.24
+    worst = held.rows[np.argmax(np.abs(held.y - inspection.answers["predicted"]))]
+    assert re.search(r"most wrong</h2>.*?<td[^>]*>(\d+)<", page, re.DOTALL)[1] == worst

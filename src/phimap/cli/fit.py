@@ -13,6 +13,7 @@ from phimap.tables.options import ReadOptions
 EXAMPLES = options.examples(
     "phimap fit housing.csv --target median_house_value -o housing.phimap",
     "phimap fit hour.csv --target cnt --drop casual --drop registered -o bike.phimap",
+    "phimap fit policies.csv --target claims --exposure years -o claims.phimap",
     "phimap fit visits.xlsx --target outcome --group patient --missing=-999 -o visits.phimap",
 )
 
@@ -28,6 +29,10 @@ def fit(
         Literal["auto", "regression", "classification"],
         typer.Option(help="By default, regression for a number with more than two values."),
     ] = "auto",
+    likelihood: options.Likelihood = "auto",
+    exposure: Annotated[
+        str | None, options.column(help="The time or size to which a count is proportional.")
+    ] = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
     numeric: options.Numeric = None,
@@ -61,6 +66,8 @@ def fit(
         target,
         output=output,
         task=task,
+        likelihood=likelihood,
+        exposure=exposure,
         drop=drop,
         categorical=categorical,
         numeric=numeric,
@@ -78,6 +85,9 @@ def fit(
         on_read=_show_table,
         **options.keywords(reading),
     )
+    if hasattr(model.gp, "likelihood_"):
+        chosen = "; --likelihood names another" * (likelihood == "auto" and exposure is None)
+        say(f"\nThe likelihood is {model.gp.likelihood_}{chosen}.")
     _show_scores(summary_of(model))
     say(f"Saved a model of all the rows as {output}.")
 
@@ -107,3 +117,4 @@ def _show_scores(summary: Any) -> None:
         show_table([f"the latest {latest.n_rows:,} rows", "model", "baseline"], latest.lines())
     if held is not None:
         say("\nThe baseline ignores the columns, and knows only the training targets.")
+        say(held.scores.against_linear())

@@ -41,6 +41,10 @@ Table = Annotated[
 Drop = Annotated[list[str] | None, column(help="A column to leave out. Repeatable.")]
 Categorical = Annotated[list[str] | None, column(help="Take it as categories. Repeatable.")]
 Numeric = Annotated[list[str] | None, column(help="Take it as numbers. Repeatable.")]
+Likelihood = Annotated[
+    Literal["auto", "normal", "lognormal", "counts"],
+    typer.Option(help="For a number: lognormal suits amounts whose errors grow with their size."),
+]
 Preprocessing = Annotated[Path | None, older("Its exp_details file.")]
 Scheduler = Annotated[
     str | None, _resource(metavar="ADDRESS", help="Share the fit out on this Dask cluster.")

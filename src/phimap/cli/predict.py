@@ -11,6 +11,7 @@ from phimap.tables.options import ReadOptions
 EXAMPLES = options.examples(
     "phimap predict housing.phimap new.csv > predictions.csv",
     "phimap predict housing.phimap new.parquet --level 0.8 -o predictions.parquet",
+    "phimap predict housing.phimap new.csv --explain",
 )
 
 
@@ -24,6 +25,9 @@ def predict(
     level: Annotated[
         float, typer.Option(help="The probability that a target lies between low and high.")
     ] = 0.95,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add what each column contributes to a regression.")
+    ] = False,
     memory: options.Memory = "auto",
     jobs: options.Jobs = None,
     device: options.Device = "cpu",
@@ -40,7 +44,7 @@ def predict(
     from phimap.workflows.applying import expecting, predictor
 
     fitted = opened(model, device, jobs, memory)
-    answer = predictor(fitted, reading.notation, level)
+    answer = predictor(fitted, reading.notation, level, explain)
     chunks = read_chunks(table, expecting(fitted, reading))
     count = write_table((beside(rows, answer(rows)) for rows in chunks), output)
     say(f"Predicted {counted(count, 'row')}.")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator
 
 from phimap.gp.classifier import GPClassifier
-from phimap.report import drawing, held_out
+from phimap.report import drawing, findings, held_out
 from phimap.report.drawing import BLUE, GREY, label, picture
 from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
@@ -15,7 +15,7 @@ from phimap.workflows.supervised.inspection import Inspection
 from phimap.workflows.supervised.model import TableModel, summary_of
 from phimap.workflows.supervised.scores import Scores
 
-_MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES = 20, 6, 6
+_MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_LISTED = 20, 6, 6, 4
 
 
 def of_table(model: TableModel) -> Page:
@@ -25,9 +25,19 @@ def of_table(model: TableModel) -> Page:
     lead = f"A Gaussian process, fitted to {counted(summary.n_rows, 'row')} of {summary.source}."
     if held is None:
         warning = "There were too few rows or groups to hold some out, so nothing here scores it."
-        return Page(title, lead, [], [_columns(model)], [warning, *summary.warnings])
+        return Page(
+            title,
+            lead,
+            [],
+            [findings.settings(model), _columns(model)],
+            [warning, *summary.warnings],
+        )
     inspection = Inspection.of(model, held)
     checks = held_out.of_classes if isinstance(model.gp, GPClassifier) else held_out.of_numbers
+    rises = inspection.importances()
+    rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
+    order = np.argsort(-rises, kind="stable")
+    main = order[: np.clip(np.count_nonzero(rises), 1, _MOST_EFFECTS)].tolist()
     groups = f", in whole groups of {quoted(held.group)}," * (held.group is not None)
     return Page(
         title,
@@ -37,7 +47,10 @@ def of_table(model: TableModel) -> Page:
         [
             _scores(held.scores, summary.latest),
             *checks(inspection),
-            *_reliance(inspection),
+            findings.worst_rows(inspection, main[:_MOST_LISTED]),
+            *_reliance(inspection, rises, order[:_MOST_RANKED], main),
+            *findings.interactions(inspection, main),
+            findings.settings(model, order),
             _columns(model),
         ],
         summary.warnings,
@@ -47,6 +60,7 @@ def of_table(model: TableModel) -> Page:
 def _scores(scores: Scores, latest: Scores | None) -> Section:
     headings, rows = ["", "model", "baseline"], scores.lines()
     reading = "The baseline ignores the columns, and knows only the training targets."
+    reading = f"{scores.against_linear()} {reading}".strip()
     if latest is not None:
         headings += ["model, latest rows", "baseline, latest rows"]
         rows = [row + late[1:] for row, late in zip(rows, latest.lines(), strict=True)]
@@ -57,18 +71,18 @@ def _scores(scores: Scores, latest: Scores | None) -> Section:
     return Section("Scores", reading, table=Table(headings, rows))
 
 
-def _reliance(inspection: Inspection) -> list[Section]:
-    rises, columns = inspection.importances(), inspection.columns
-    rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
-    order = np.argsort(-rises, kind="stable")[:_MOST_RANKED]
+def _reliance(
+    inspection: Inspection, rises: np.ndarray, order: np.ndarray, main: list[int]
+) -> list[Section]:
+    columns, measure = inspection.columns, inspection.held.scores.loss
     is_classes = isinstance(inspection.gp, GPClassifier)
-    measure = "log loss" if is_classes else "RMSE"
     ax = drawing.small(0.8 + 0.24 * len(order), 5.2)
     bars = ax.barh(range(len(order)), rises[order], color=BLUE)
     ax.bar_label(bars, [number(rise) for rise in rises[order]], padding=3, fontsize=8)
     drawing.name_ticks(ax.yaxis, [columns[j].name for j in order])
     ax.set(xlabel=f"rise in {measure}", ylim=(len(order) - 0.4, -0.6), xticks=[])
     ax.margins(x=0.15)
+    per_unit = " at an exposure of 1" * (inspection.held.exposure is not None)
     band = (
         "The band spans the middle half of those rows."
         if is_classes
@@ -86,11 +100,8 @@ def _reliance(inspection: Inspection) -> list[Section]:
         Section(
             "What the main columns do",
             "Each figure sets one column to each value in turn, in up to 20 rows, and gives the "
-            f"mean prediction. {band} This describes the model, and does not show a cause.",
-            [
-                _effect(inspection, j)
-                for j in order[: np.clip(np.count_nonzero(rises), 1, _MOST_EFFECTS)]
-            ],
+            f"mean prediction{per_unit}. {band} This describes the model, and shows no cause.",
+            [_effect(inspection, j) for j in main],
         ),
     ]
 
@@ -126,10 +137,13 @@ def _effect(inspection: Inspection, j: int) -> Picture:
 
 def _columns(model: TableModel) -> Section:
     choices = model.gp.choices_
+    likelihood = (
+        f", and the likelihood {name}" if (name := getattr(model.gp, "likelihood_", "")) else ""
+    )
     learned = " The GP also sees an mcRBM's features of them." * (model.rbm is not None)
     return Section(
         "How the table was read",
         f"Check that each column was taken for what it is.{learned} The kernel is "
-        f"{choices['kernel']}, with {counted(choices['kernel_terms'], 'term')}.",
+        f"{choices['kernel']}, with {counted(choices['kernel_terms'], 'term')}{likelihood}.",
         table=Table(["column", "taken as"], list(model.encoder.summary_.items()), n_words=2),
     )

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from phimap.gp.reporting import answers
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
 from phimap.tables.names import number
 from phimap.workflows.supervised.inspection import Inspection
-from phimap.workflows.supervised.scores import LEVEL
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_CLASSES = 20
@@ -19,12 +17,8 @@ _MOST_CLASSES = 20
 
 def of_numbers(inspection: Inspection) -> list[Section]:
     """Give predicted against actual, the intervals' coverage, and error against novelty."""
-    X, y, name = (
-        inspection.features(inspection.held.values),
-        inspection.held.y,
-        label(inspection.target),
-    )
-    said = answers(inspection.gp, X, LEVEL)
+    X, y = inspection.features(inspection.held.values), inspection.held.y
+    name, said = label(inspection.target), inspection.answers
     mean, outside = said["predicted"], (y < said["low"]) | (y > said["high"])
     cloud, strip = drawing.small(3.4, 4.4), drawing.small(3.4, 4.4)
     cloud.axline((mean[0], mean[0]), slope=1, c=GREY, lw=0.8)
@@ -36,7 +30,10 @@ def of_numbers(inspection: Inspection) -> list[Section]:
     _dots(strip, np.arange(len(some)), y[some], outside[some])
     strip.set(xlabel=f"{len(some)} rows, by their prediction", ylabel=name, xticks=[])
 
-    bands = (inspection.gp.predict_interval(X, level) for level in _LEVELS)
+    bands = (
+        inspection.gp.predict_interval(X, level, exposure=inspection.held.exposure)
+        for level in _LEVELS
+    )
     shares = [np.mean((low <= y) & (y <= high)) for low, high in bands]
     promised = _against_promise(_LEVELS, shares, len(y), "the interval's level", "rows inside it")
     errors, novelty = _by_novelty(said["novelty"], "RMSE")
@@ -58,7 +55,9 @@ def of_numbers(inspection: Inspection) -> list[Section]:
         Section(
             "Do the intervals hold?",
             "Dots on the line mean that each interval holds as many rows as it promises; below it "
-            "the intervals are too narrow. The grey band is what chance allows with so many rows.",
+            "the intervals are too narrow. The grey band is what chance allows with so many rows."
+            + " Counts are whole, so their intervals hold more than they promise, the short ones "
+            "most of all." * (inspection.gp.likelihood_ == "counts"),
             [picture(promised, "Coverage against the intervals' level")],
         ),
         Section(
@@ -71,12 +70,8 @@ def of_numbers(inspection: Inspection) -> list[Section]:
 
 def of_classes(inspection: Inspection) -> list[Section]:
     """Give predicted against actual, the probabilities' truth, and error against novelty."""
-    X, y, classes = (
-        inspection.features(inspection.held.values),
-        inspection.held.y,
-        inspection.gp.classes_,
-    )
-    p, novelty = inspection.gp.predict_proba(X), inspection.gp.novelty(X)
+    y, classes = inspection.held.y, inspection.gp.classes_
+    p, novelty = inspection.probabilities, inspection.answers["novelty"]
     truth, guess, sure = np.searchsorted(classes, y), p.argmax(axis=1), p.max(axis=1)
     counts = confusion_matrix(truth, guess, labels=np.arange(len(classes)))
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])

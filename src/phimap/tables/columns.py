@@ -86,6 +86,8 @@ class Quantity:
 
     def show(self, value: float) -> str:
         """Write a value for a message."""
+        if np.isnan(value):
+            return ""
         if self.kind != "date":
             return f"{value:.10g}"
         return str(pd.Timestamp(as_dates(np.array(value))[()])).removesuffix(" 00:00:00")

@@ -1,6 +1,6 @@
-"""The columns that have a part other than input: the target, weights, groups and time."""
+"""The columns that have a part other than input: the target, weights, groups and so on."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class Roles:
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    exposure: str | None = field(default=None, kw_only=True)
 
     @property
     def singles(self) -> list[str]:
@@ -42,7 +43,8 @@ class Roles:
             elif given is not None:
                 found[role.name] = find_column(str(given), frame)
         if self.target is not None:
-            others = [found.get(role) for role in ("weight", "group", "time")] + [*found["drop"]]
+            others = [found.get(role) for role in ("weight", "group", "time", "exposure")]
+            others += found["drop"]
             if found["target"] in others:
                 raise ValueError(
                     f"{quoted(found['target'])} is the target, and cannot be given for another "
@@ -68,6 +70,13 @@ def weights_of(cells: pd.Series, notation: Notation) -> np.ndarray:
     weights = numbers(cells, notation)
     refuse(cells, ~(weights >= 0), "but a weight is a number of at least 0. Correct it.")
     return weights
+
+
+def exposures_of(cells: pd.Series, notation: Notation) -> np.ndarray:
+    """Read a column of the times or sizes to which counts are proportional."""
+    exposures = numbers(cells, notation)
+    refuse(cells, ~(exposures > 0), "but an exposure is a number above 0. Correct it.")
+    return exposures
 
 
 def groups_of(cells: pd.Series, notation: Notation) -> np.ndarray:

@@ -17,21 +17,38 @@ from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.cells import refuse
 from phimap.tables.parsing.dates import days
 from phimap.tables.parsing.notation import as_numbers, settle
-from phimap.workflows.supervised.model import TableModel, answers, named
+from phimap.workflows.supervised.model import TableModel, answers, explained, named
 
 Encode = Callable[[pd.DataFrame], Any]
 
 
-def predictor(model: Any, notation: Notation, level: float) -> Callable[[pd.DataFrame], dict]:
+def predictor(
+    model: Any, notation: Notation, level: float, explain: bool
+) -> Callable[[pd.DataFrame], dict]:
     """Give what makes the columns of ``phimap predict``."""
     if isinstance(model, TableModel):
-        return lambda frame: answers(model, frame, notation, level)
+        return lambda frame: answers(model, frame, notation, level, explain)
     encode, gp = _split(model, notation)
     if not isinstance(gp, GPEstimator):
         raise ValueError(
             "This model has no target. Use phimap transform, or make one with phimap fit."
         )
-    return lambda frame: named(reporting.answers(gp, encode(frame), level), "y")
+
+    def predict(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        X = encode(frame)
+        said = reporting.answers(gp, X, level)
+        return named(said | explained(gp, X, _input_names(model)) if explain else said, "y")
+
+    return predict
+
+
+def _input_names(model: Any) -> list[str]:
+    """Give the table's column behind each input of a model's GP, as far as that is known."""
+    *steps, gp = estimators(model)
+    if len(steps) == 1 and isinstance(steps[0], TableEncoder):
+        encoding = encoding_of(steps[0])
+        return [encoding.names[j] for j in encoding.owners]
+    return list(getattr(gp, "feature_names_in_", (f"x{j}" for j in range(gp.n_features_in_))))
 
 
 def expecting(model: Any, options: ReadOptions) -> ReadOptions:

@@ -17,18 +17,23 @@ def _encoder(old: Record) -> Record:
 def _held_out(old: Record) -> Record:
     parts = dict(old.parts)
     parts["snapshot"] = parts.pop("mark")
-    return Record(old.kind, parts)
+    return Record(old.kind, parts | {"exposure": None, "rows": None})
+
+
+def _scores(old: Record) -> Record:
+    return Record(old.kind, old.parts | {"linear": None, "baseline": "baseline"})
 
 
 def _table_model(old: Record) -> Record:
     parts = dict(old.parts)
     summary = {name: parts.pop(f"_{name}") for name in ("source", "n_rows", "held_out", "latest")}
     summary |= {"warnings": parts.pop("_cautions"), "support": None}
-    return Record(old.kind, parts | {"summary": Record("fit_summary", summary)})
+    return Record(old.kind, parts | {"exposure": None, "summary": Record("fit_summary", summary)})
 
 
 FROM_1: dict[str, Callable[[Record], Record]] = {
     "TableEncoder": _encoder,
     "held_out": _held_out,
+    "scores": _scores,
     "table_model": _table_model,
 }

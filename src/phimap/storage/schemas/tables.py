@@ -15,13 +15,15 @@ SCHEMAS = {
     "notation": record(Notation, "missing", "decimal", "day_first"),
     "quantity": record(Quantity, "name", "kind", "median", "n_gaps", "cycles"),
     "category": record(Category, "name", "levels", "counts", "n_gaps", "means"),
-    "scores": record(Scores, "n_rows", "measures"),
-    "held_out": record(HeldOut, "values", "y", "weights", "snapshot", "scores", "group"),
+    "scores": record(Scores, "n_rows", "measures", "linear", "baseline"),
+    "held_out": record(
+        HeldOut, "values", "y", "weights", "snapshot", "scores", "group", "exposure", "rows"
+    ),
     "fit_summary": record(
         FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support"
     ),
     "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(
-        TableModel, "target", "encoder", "rbm", "gp", attributes={"summary": "_summary"}
+        TableModel, "target", "encoder", "rbm", "gp", "exposure", attributes={"summary": "_summary"}
     ),
 }

@@ -20,7 +20,7 @@ from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoder import encoding_of, with_encoding
 from phimap.tables.names import counted, quoted
 from phimap.workflows.supervised.model import Features, FitSummary, HeldOut, TableModel
-from phimap.workflows.supervised.scores import Scores, score
+from phimap.workflows.supervised.scores import Cases, Scores, exposed, score
 from phimap.workflows.supervised.support import Extent
 from phimap.workflows.supervised.table import ParsedRows, TrainingTable
 
@@ -35,6 +35,7 @@ class FitOptions:
     """How to fit a table."""
 
     resources: dict[str, Any]  # random_state, device, n_jobs, memory and verbose
+    likelihood: str = "auto"
     correction: str = "full"
     learn_features: bool = False
     on_cluster: bool = False
@@ -57,12 +58,13 @@ class _Design(NamedTuple):
     y: np.ndarray
     weights: np.ndarray  # 0 for a held-out row
     held_weights: np.ndarray  # 0 for the others
+    exposure: np.ndarray
     units: np.ndarray
 
     @classmethod
     def of(cls, rows: ParsedRows, features: Features, held_units: np.ndarray) -> "_Design":
         X, held = features(rows.values, rows.places), np.isin(rows.units, held_units)
-        return cls(X, rows.y, rows.weights * ~held, rows.weights * held, rows.units)
+        return cls(X, rows.y, rows.weights * ~held, rows.weights * held, rows.exposure, rows.units)
 
 
 class _Scored(NamedTuple):
@@ -92,17 +94,21 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
             latest = earlier.scores
     with _fit_and_score(table, options, split) as (features, gp, scores, design):
         if scores is not None:
-            values, y, weights, *_ = split.test
-            held_out = HeldOut(
-                values, y, weights, reporting.snapshot(gp), scores, table.roles.group
-            )
-        _add_held_rows(gp, design)
+            held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
+        _add_held_rows(table, gp, design)
     for estimator in filter(None, [gp, features.rbm]):
         estimator.set_params(verbose=False, n_jobs=None, memory="auto")
     encoder = with_encoding(table.encoder, features.encoding)
     found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
     summary = FitSummary(source, table.scan.n_rows, held_out, latest, found, extent.support())
-    return TableModel(str(table.roles.target), encoder, features.rbm, gp, summary)
+    return TableModel(
+        str(table.roles.target), encoder, features.rbm, gp, summary, table.roles.exposure
+    )
+
+
+def _held_out(table: TrainingTable, rows: ParsedRows, scores: Scores, snapshot: Any) -> HeldOut:
+    exposure, names = table.exposure(rows.exposure), table.row_names(rows)
+    return HeldOut(*rows[:3], snapshot, scores, table.roles.group, exposure, names)
 
 
 def _random_split(
@@ -139,7 +145,14 @@ def _fit_and_score(table: TrainingTable, options: FitOptions, split: _Split) -> 
         X = design.X.view(ClusterArray) if options.on_cluster and split.on_disk else design.X
         gp = _fit_gp(table, options, train, design._replace(X=X))
         if len(test.y):
-            scores = score(gp, features(test.values), test.y, test.weights, train.y)
+            seen, unseen = (
+                Cases(X, rows.y, rows.weights, table.exposure(rows.exposure))
+                for X, rows in [
+                    (features(train.values, train.places), train),
+                    (features(test.values), test),
+                ]
+            )
+            scores = score(gp, seen, unseen)
         yield _Scored(features, gp, scores, design)
 
 
@@ -162,11 +175,26 @@ def _fit_gp(table: TrainingTable, options: FitOptions, train: ParsedRows, design
         return GPClassifier(**arguments).partial_fit(*rows, classes=table.classes)
     if options.correction != "full" and len(np.unique(train.units)) >= _ENOUGH_TO_CALIBRATE:
         arguments["calibrate"] = True
-    return GPRegressor(**arguments).fit(*rows)
+    gp = GPRegressor(likelihood=_likelihood(options, train, design), **arguments)
+    return gp.fit(*rows, exposure=table.exposure(design.exposure))
 
 
-def _add_held_rows(gp: Any, design: _Design) -> None:
+def _likelihood(options: FitOptions, train: ParsedRows, design: _Design) -> str:
+    """Leave the choice to the GP only if what suits its first rows will suit the later ones."""
+    if options.likelihood != "auto":
+        return options.likelihood
+    may_be_counts = not (train.y[train.weights > 0] % 1).any()
     for batch in gen_batches(len(design.y), _ROWS_AT_ONCE):
-        X, y, weights = (read(part, batch) for part in (design.X, design.y, design.held_weights))
-        if (held := weights > 0).any():
-            gp.partial_fit(X[held], y[held], weights[held])
+        y = read(design.y, batch)[
+            read(design.weights, batch) + read(design.held_weights, batch) > 0
+        ]
+        if (y < 0).any() or (may_be_counts and (y % 1).any()):
+            return "normal"
+    return "auto"
+
+
+def _add_held_rows(table: TrainingTable, gp: Any, design: _Design) -> None:
+    for batch in gen_batches(len(design.y), _ROWS_AT_ONCE):
+        if (held := read(design.held_weights, batch) > 0).any():
+            X, y, _, weights, exposure, _ = (read(part, batch)[held] for part in design)
+            gp.partial_fit(X, y, weights, **exposed(table.exposure(exposure)))

@@ -1,20 +1,23 @@
 """Asking a table's model what each column does, on rows that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import ndtri
+from sklearn.base import is_classifier
 from sklearn.inspection import permutation_importance
 
 from phimap.gp import reporting
-from phimap.gp.classifier import GPClassifier
 from phimap.tables.columns import Category, Column
 from phimap.workflows.supervised.model import Features, HeldOut, TableModel, features_of
-from phimap.workflows.supervised.scores import LEVEL, loss
+from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, exposed, loss
 
 _MOST_QUERIES = 20_000  # for all permutations together
-_BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS = 20, 15, 10
+_BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS, _PAIRED_ROWS = 20, 15, 10, 200
 
 
 class Effect(NamedTuple):
@@ -46,23 +49,35 @@ class Inspection:
         """The table's columns that the model uses."""
         return self.features.encoding.columns
 
+    @cached_property
+    def answers(self) -> dict[str, np.ndarray]:
+        """All that is said of the held-out rows."""
+        X = self.features(self.held.values)
+        return reporting.answers(self.gp, X, LEVEL, self.held.exposure)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """A classifier's, for the held-out rows."""
+        return self.gp.predict_proba(self.features(self.held.values))
+
     def importances(self) -> np.ndarray:
         """Give the rise in RMSE or log loss when each column is shuffled among the rows."""
-        n, d = self.held.values.shape
+        held, (n, d) = self.held, self.held.values.shape
         some = np.random.default_rng(0).permutation(n)[: max(_MOST_QUERIES // d, 50)]
+        exposure = None if held.exposure is None else held.exposure[some]
 
         def gain(gp: Any, values: np.ndarray, y: np.ndarray) -> float:
-            return -loss(gp, self.features(values), y, self.held.weights[some])
+            return -loss(gp, Cases(self.features(values), y, held.weights[some], exposure))
 
-        rows = self.held.values[some], self.held.y[some]
         n_repeats = int(np.clip(_MOST_QUERIES // (d * len(some)), 1, 5))
+        rows = held.values[some], held.y[some]
         found = permutation_importance(
             self.gp, *rows, scoring=gain, n_repeats=n_repeats, random_state=0
         )
         return found.importances_mean
 
     def effect(self, j: int) -> Effect:
-        """Give a column's partial dependence.
+        """Give a column's partial dependence, at an exposure of 1.
 
         A regression's band is the GP's interval for that mean. That of classes spans the middle
         half of the rows.
@@ -78,12 +93,46 @@ class Inspection:
         values, points = self.held.values[chosen], []
         for value in grid:
             values[:, j] = value
-            X = self.features(values)
-            if isinstance(self.gp, GPClassifier):
-                p = self.gp.predict_proba(X)
-                points.append([p.mean(axis=0), *np.quantile(p, [0.25, 0.75], axis=0)])
-            else:
-                mean, covariance = self.gp.predict(X, return_cov=True, include_noise=False)
-                half = norm.ppf((1 + LEVEL) / 2) * np.sqrt(max(covariance.mean(), 0))
-                points.append(mean.mean() + np.array([[0], [-half], [half]]))
+            points.append(self._mean_with_band(self.features(values)))
         return Effect(grid, *np.swapaxes(points, 0, 1))
+
+    def _mean_with_band(self, X: np.ndarray) -> Any:
+        if is_classifier(self.gp):
+            p = self.gp.predict_proba(X)
+            return [p.mean(axis=0), *np.quantile(p, [0.25, 0.75], axis=0)]
+        unit = exposed(None if self.held.exposure is None else 1)
+        means, covariance = self.gp.predict(X, return_cov=True, include_noise=False, **unit)
+        mean, deviation = means.mean(), np.sqrt(max(covariance.mean(), 0))
+        steps = np.array([0, *ndtri(TAILS)])[:, None]
+        if self.gp.likelihood_ == "normal" or mean <= 0:
+            return mean + deviation * steps
+        return mean * np.exp(np.sqrt(np.log1p((deviation / mean) ** 2)) * steps)
+
+    def interactions(self, columns: Sequence[int]) -> dict[tuple[int, int], float]:
+        """Give each pair's joint effect beyond the sum of its two, over the function's spread.
+
+        Both columns of each row are swapped for other rows' values. The second difference is 0
+        for a sum of effects, and otherwise has four times the variance of the joint effect.
+        """
+        rng, rows = np.random.default_rng(0), self.held.values
+        some = np.resize(rng.permutation(len(rows)), _PAIRED_ROWS)
+        others = {j: rows[rng.permutation(some), j] for j in columns}
+
+        def latent(*swapped: int) -> np.ndarray:
+            values = rows[some]
+            for j in swapped:
+                values[:, j] = others[j]
+            return self._latent(self.features(values))
+
+        own, single = latent(), {j: latent(j) for j in columns}
+        spread = max(np.sqrt(own.var(axis=0).mean()), np.finfo(float).tiny)
+        pairs = list(combinations(columns, 2))
+        joint = (latent(j, k) - single[j] - single[k] + own for j, k in pairs)
+        return {p: np.sqrt(np.mean(d**2)) / 2 / spread for p, d in zip(pairs, joint, strict=True)}
+
+    def _latent(self, X: np.ndarray) -> np.ndarray:
+        """Give the function on the scale where effects add: before the likelihood's link."""
+        if not is_classifier(self.gp):
+            return self.gp.components(X).to_numpy().sum(axis=1, keepdims=True)
+        logs = np.log(np.maximum(self.gp.predict_proba(X), 1e-12))
+        return logs - logs.mean(axis=1, keepdims=True)

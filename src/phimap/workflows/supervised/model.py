@@ -1,17 +1,21 @@
 """The model that ``phimap fit`` makes: a GP that takes a table as it is."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from phimap.data.frames import to_pandas
 from phimap.gp import reporting
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.encoding import Encoding
 from phimap.tables.given import beside, chunks_of, is_file
+from phimap.tables.names import find_columns
 from phimap.tables.options import Notation, ReadOptions
-from phimap.workflows.supervised.scores import Scores
+from phimap.tables.parsing.notation import settle
+from phimap.tables.roles import exposures_of
+from phimap.workflows.supervised.scores import Scores, exposed
 from phimap.workflows.supervised.support import Support, gaps_in
 
 
@@ -25,6 +29,8 @@ class HeldOut:
     snapshot: reporting.Snapshot  # the GP before it saw them
     scores: Scores
     group: str | None  # the column whose groups were held out whole
+    exposure: np.ndarray | None
+    rows: list[str] | None  # their numbers in the table
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,13 @@ class Features:
         return X if self.rbm is None else np.hstack([X, self.rbm.transform(X)])
 
 
+class Queries(NamedTuple):
+    """Parsed rows to predict."""
+
+    values: np.ndarray
+    exposure: np.ndarray | None
+
+
 @dataclass(frozen=True, repr=False)
 class TableModel:
     """A GP on a table's own columns, which are matched by name.
@@ -66,6 +79,8 @@ class TableModel:
     rbm : McRBM or None
         With ``--learn-features``, it adds its codes to the encoded columns.
     gp : GPRegressor or GPClassifier
+    exposure : str or None
+        The column to which counts are proportional. Rows to predict need it too.
     """
 
     target: str
@@ -73,6 +88,7 @@ class TableModel:
     rbm: Any
     gp: Any
     _summary: FitSummary
+    exposure: str | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self.gp).__name__} of {self.target!r}, from {self._summary.n_rows:,} rows>"
@@ -93,7 +109,9 @@ class TableModel:
                     columns[who + suffix] = {name: v[k] for name, v in scores.measures.items()}
         return pd.DataFrame(columns)
 
-    def predict_table(self, rows: Any, level: float = 0.95, **reading: Any) -> pd.DataFrame:
+    def predict_table(
+        self, rows: Any, level: float = 0.95, explain: bool = False, **reading: Any
+    ) -> pd.DataFrame:
         """Give each row with its prediction, its error bars or probabilities, and its novelty.
 
         This is the command ``phimap predict``. It warns of rows outside the training range.
@@ -104,6 +122,8 @@ class TableModel:
             A dict holds one row, or whole columns. A text file's cells come back as text.
         level : float, default=0.95
             The probability that a target lies between low and high.
+        explain : bool, default=False
+            Add a regression's `GPRegressor.components`, as ``TARGET_from_COLUMN`` and so on.
         **reading
             As for `fit_table`. What the rows leave open is read as in training.
 
@@ -115,7 +135,7 @@ class TableModel:
         """
         options = replace(ReadOptions.of(**reading), expected=encoding_of(self.encoder).names)
         parts = [
-            beside(chunk, answers(self, chunk, options.notation, level))
+            beside(chunk, answers(self, chunk, options.notation, level, explain))
             for chunk in chunks_of(rows, options)
         ]
         whole = pd.concat(parts) if len(parts) > 1 else parts[0]
@@ -123,18 +143,18 @@ class TableModel:
 
     def predict(self, X: Any, return_std: bool = False, *arguments: Any, **keywords: Any) -> Any:
         """Give the predicted targets or classes."""
-        values = self._parse(X)
-        if not (return_std or arguments):
-            return self.gp.predict(features_of(self)(values), **keywords)
-        found = self.gp.predict(features_of(self)(values), return_std, *arguments, **keywords)
+        queries = queries_of(self, X, Notation())
+        arguments = (return_std, *arguments) if return_std or arguments else ()
+        features = features_of(self)(queries.values)
+        found = self.gp.predict(features, *arguments, **keywords, **exposed(queries.exposure))
         if not return_std:
             return found
-        return found[0], _with_gaps(self, values, *found, *arguments, **keywords)
+        return found[0], _with_gaps(self, queries, *found, *arguments[1:], **keywords)
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Any:
         """Give intervals that hold a new measurement with a chosen probability."""
         self._method("predict_interval")
-        said = _said(self, self._parse(X), level)
+        said = said_of(self, queries_of(self, X, Notation()), level)
         return said["low"], said["high"]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -147,7 +167,9 @@ class TableModel:
 
     def sample_y(self, X: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
         """Draw whole functions from the posterior."""
-        return self._method("sample_y")(self._features(X), *arguments, **keywords)
+        values, exposure = queries_of(self, X, Notation())
+        features = features_of(self)(values)
+        return self._method("sample_y")(features, *arguments, **keywords, **exposed(exposure))
 
     def _method(self, name: str) -> Any:
         if not hasattr(self.gp, name):
@@ -157,11 +179,8 @@ class TableModel:
             )
         return getattr(self.gp, name)
 
-    def _parse(self, X: Any) -> np.ndarray:
-        return parse(self.encoder, X, Notation())
-
     def _features(self, X: Any) -> np.ndarray:
-        return features_of(self)(self._parse(X))
+        return features_of(self)(parse(self.encoder, X, Notation()))
 
 
 def features_of(model: TableModel) -> Features:
@@ -174,12 +193,47 @@ def summary_of(model: TableModel) -> FitSummary:
     return model._summary
 
 
-def answers(model: TableModel, rows: pd.DataFrame, given: Notation, level: float) -> dict:
+def queries_of(model: TableModel, X: Any, given: Notation) -> Queries:
+    """Parse rows, with their exposure if the model takes one."""
+    values = parse(model.encoder, X, given)
+    if model.exposure is None:
+        return Queries(values, None)
+    frame = pd.DataFrame(to_pandas(X))
+    cells = frame[find_columns([*encoding_of(model.encoder).names, model.exposure], frame)[-1]]
+    notation = settle({"": cells}, given).otherwise(encoding_of(model.encoder).notation)
+    return Queries(values, exposures_of(cells, notation))
+
+
+def answers(
+    model: TableModel, rows: pd.DataFrame, given: Notation, level: float, explain: bool
+) -> dict[str, np.ndarray]:
     """Give the columns that are written beside the rows."""
-    values, support = parse(model.encoder, rows, given), summary_of(model).support
+    queries, support = queries_of(model, rows, given), summary_of(model).support
     if support is not None:
-        support.warn_if_outside(encoding_of(model.encoder), values, rows.index)
-    return named(_said(model, values, level), model.target)
+        support.warn_if_outside(encoding_of(model.encoder), queries.values, rows.index)
+    said = said_of(model, queries, level)
+    if explain:
+        features = features_of(model)
+        owners = [features.encoding.names[j] for j in features.encoding.owners]
+        said |= explained(model.gp, features(queries.values), owners)
+    return named(said, model.target)
+
+
+def explained(gp: Any, X: Any, owners: list[str]) -> dict[str, np.ndarray]:
+    """Give a GP's components, with those of a column's features added up under its name."""
+    if not hasattr(gp, "components") or np.ndim(gp.prior_mean_):
+        raise ValueError("Only a regression of one target can be explained. Leave --explain out.")
+    frame, n = gp.components(X), gp.n_features_in_
+    features = getattr(gp, "feature_names_in_", [f"x{j}" for j in range(n)])
+    owner = dict(zip(features, [*owners, *["learned features"] * n], strict=False))
+    parts = {name: own.to_numpy() for name, own in frame.items() if name not in owner}
+    columns: dict[str, Any] = {}
+    for name, own in frame.items():
+        if name in owner:
+            key = owner[name] + " (column)" * (owner[name] in parts)
+            columns[key] = columns.get(key, 0) + own.to_numpy()
+    ordered = {"constant": parts.pop("constant")} | columns | parts
+    return {f"from_{name}": values for name, values in ordered.items()}
 
 
 def named(said: dict[str, np.ndarray], target: str) -> dict[str, np.ndarray]:
@@ -193,19 +247,25 @@ def named(said: dict[str, np.ndarray], target: str) -> dict[str, np.ndarray]:
     return columns
 
 
-def _said(model: TableModel, values: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    said = reporting.answers(model.gp, features_of(model)(values), level)
+def said_of(model: TableModel, queries: Queries, level: float) -> dict[str, np.ndarray]:
+    """Give all that is said of each row, by name."""
+    said = reporting.answers(model.gp, features_of(model)(queries.values), level, queries.exposure)
     if "std" not in said:
         return said
-    mean, std = said["predicted"], _with_gaps(model, values, said["predicted"], said["std"])
+    mean, std = said["predicted"], _with_gaps(model, queries, said["predicted"], said["std"])
     if (wider := std > said["std"]).any():
-        for end in (said["low"], said["high"]):
-            end[wider] += (end - mean)[wider] * (std[wider] / said["std"][wider] - 1)
+        low, high, growth = said["low"], said["high"], std[wider] / said["std"][wider] - 1
+        low[wider] -= growth * np.abs(mean - low)[wider]
+        high[wider] += growth * np.abs(high - mean)[wider]
+        if model.gp.likelihood_ != "normal":
+            low[:] = np.maximum(low, 0)
+        if model.gp.likelihood_ == "counts":
+            low[:], high[:] = np.round(low), np.round(high)
     return said | {"std": std}
 
 
 def _with_gaps(
-    model: TableModel, values: np.ndarray, mean: np.ndarray, std: np.ndarray, *more: Any, **how: Any
+    model: TableModel, queries: Queries, mean: np.ndarray, std: np.ndarray, *more: Any, **how: Any
 ) -> np.ndarray:
     """Give deviations that also allow for what each gap may hide.
 
@@ -213,10 +273,12 @@ def _with_gaps(
     So the variance is at least the largest of some likely fillings, plus their disagreement.
     """
     features, support = features_of(model), summary_of(model).support
+    values, exposure = queries
     gaps = gaps_in(features.encoding, values)
     if support is None or not len(rows := np.flatnonzero(gaps.any(axis=1))):
         return std
     filled = support.fillings(features.encoding, values[rows])
+    how |= exposed(None if exposure is None else np.tile(exposure[rows], len(filled)))
     found = model.gp.predict(features(np.concatenate(filled)), True, *more, **how)
     means, stds = np.reshape(found, (2, len(filled), len(rows)))
     # Only gaps that training saw may tell of the target, and so move the prediction with reason.

@@ -1,15 +1,19 @@
-"""How well a GP predicts rows that it has not seen, beside a guess that ignores the columns."""
+"""How well a GP predicts rows that it has not seen, beside simpler guesses."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics
+from sklearn.base import is_classifier
 
-from phimap.gp.classifier import GPClassifier
 from phimap.gp.reporting import answers
 from phimap.tables.names import number
 
 LEVEL = 0.95
+TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
+_SHARES = ("95% coverage", "accuracy")
+_MOST_LINEAR_VALUES = 500_000
 
 
 class Scores(NamedTuple):
@@ -17,6 +21,13 @@ class Scores(NamedTuple):
 
     n_rows: int
     measures: dict[str, tuple[float, float]]
+    linear: float | None = None  # a linear model's loss
+    baseline: str = "baseline"  # or the name of a forecast by a rule of thumb
+
+    @property
+    def loss(self) -> str:
+        """The name of the main measure."""
+        return "RMSE" if "RMSE" in self.measures else "log loss"
 
     def lines(self) -> list[list[str]]:
         """Give a row of text for each measure."""
@@ -25,47 +36,105 @@ class Scores(NamedTuple):
             for name, values in self.measures.items()
         ]
 
+    def against_linear(self) -> str:
+        """Say whether the model is better than a linear one, if that is known."""
+        if not self.linear:
+            return ""
+        gain = 1 - self.measures[self.loss][0] / self.linear
+        verdict = f"{abs(gain):.0%} {'lower' if gain > 0 else 'higher'}"
+        return (
+            f"A linear model's {self.loss} is {number(self.linear)}, and this model's is "
+            f"{verdict if abs(gain) >= 0.01 else 'the same'}."
+        )
 
-_SHARES = ("95% coverage", "accuracy")
+
+class Cases(NamedTuple):
+    """Rows as a GP takes them."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    exposure: np.ndarray | None
 
 
-def score(gp: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> Scores:
-    """Score rows. The baseline knows only `seen`, the training rows' targets."""
-    if isinstance(gp, GPClassifier):
-        counts = np.bincount(np.searchsorted(gp.classes_, seen), minlength=len(gp.classes_)) + 0.5
+def exposed(exposure: Any) -> dict[str, Any]:
+    """Give the keyword for a GP's methods, if there is an exposure."""
+    return {} if exposure is None else {"exposure": exposure}
+
+
+def score(gp: Any, train: Cases, test: Cases) -> Scores:
+    """Score the test rows. The baseline knows only the training rows' targets."""
+    X, y, weights, exposure = test
+    if is_classifier(gp):
+        classes = gp.classes_
+        counts = np.bincount(np.searchsorted(classes, train.y), minlength=len(classes)) + 0.5
         guesses = gp.predict_proba(X), np.tile(counts / counts.sum(), (len(y), 1))
-        own, plain = (_of_classes(gp.classes_, y, p, weights) for p in guesses)
+        own, plain = (_of_classes(classes, y, p, weights) for p in guesses)
+        linear = _of_classes(classes, y, _linear(train, test, classes), weights)["log loss"]
     else:
-        said, tails = answers(gp, X, LEVEL), np.quantile(seen, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-        own = _of_numbers(y, said["predicted"], said["low"], said["high"], weights)
-        mean, low, high = (np.full(len(y), value) for value in (seen.mean(), *tails))
-        plain = _of_numbers(y, mean, low, high, weights)
-    return Scores(len(y), {name: (float(own[name]), float(plain[name])) for name in own})
+        said = answers(gp, X, LEVEL, exposure)
+        own = of_numbers(y, said["predicted"], said["low"], said["high"], weights)
+        seen, size = _exposure(train), _exposure(test)
+        rates = train.y.sum() / seen.sum(), *np.quantile(train.y / seen, TAILS)
+        mean, low, high = np.outer(rates, size)
+        plain = of_numbers(y, mean, low, high, weights)
+        linear = metrics.root_mean_squared_error(y, _linear(train, test), sample_weight=weights)
+    return Scores(len(y), {name: (own[name], plain[name]) for name in own}, float(linear))
 
 
-def loss(gp: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+def loss(gp: Any, test: Cases) -> float:
     """Give a regressor's RMSE, or a classifier's log loss."""
-    if isinstance(gp, GPClassifier):
+    X, y, weights, exposure = test
+    if is_classifier(gp):
         return _of_classes(gp.classes_, y, gp.predict_proba(X), weights)["log loss"]
-    return metrics.root_mean_squared_error(y, gp.predict(X), sample_weight=weights)
+    mean = gp.predict(X, **exposed(exposure))
+    return metrics.root_mean_squared_error(y, mean, sample_weight=weights)
+
+
+def of_numbers(
+    y: np.ndarray, mean: np.ndarray, low: np.ndarray, high: np.ndarray, weights: np.ndarray
+) -> dict[str, float]:
+    """Give the measures of predictions with intervals."""
+    return {
+        "RMSE": float(metrics.root_mean_squared_error(y, mean, sample_weight=weights)),
+        "mean absolute error": float(metrics.mean_absolute_error(y, mean, sample_weight=weights)),
+        "95% coverage": float(np.average((low <= y) & (y <= high), weights=weights)),
+        "interval width": float(np.average(high - low, weights=weights)),
+    }
 
 
 def _of_classes(
     classes: np.ndarray, y: np.ndarray, p: np.ndarray, weights: np.ndarray
 ) -> dict[str, float]:
     truth = np.searchsorted(classes, y)
-    return {
-        "accuracy": np.average(truth == p.argmax(axis=1), weights=weights),
-        "log loss": metrics.log_loss(truth, p, sample_weight=weights, labels=range(len(classes))),
-    }
+    log_loss = metrics.log_loss(truth, p, sample_weight=weights, labels=range(len(classes)))
+    accuracy = np.average(truth == p.argmax(axis=1), weights=weights)
+    return {"accuracy": float(accuracy), "log loss": float(log_loss)}
 
 
-def _of_numbers(
-    y: np.ndarray, mean: np.ndarray, low: np.ndarray, high: np.ndarray, weights: np.ndarray
-) -> dict[str, float]:
-    return {
-        "RMSE": metrics.root_mean_squared_error(y, mean, sample_weight=weights),
-        "mean absolute error": metrics.mean_absolute_error(y, mean, sample_weight=weights),
-        "95% coverage": np.average((low <= y) & (y <= high), weights=weights),
-        "interval width": np.average(high - low, weights=weights),
-    }
+def _exposure(cases: Cases) -> np.ndarray:
+    return np.ones(len(cases.y)) if cases.exposure is None else cases.exposure
+
+
+def _linear(train: Cases, test: Cases, classes: np.ndarray | None = None) -> np.ndarray:
+    """Predict by ridge regression of the rate, or by logistic regression, on the same features."""
+    from sklearn.linear_model import LogisticRegression, RidgeCV
+    from sklearn.preprocessing import StandardScaler
+
+    size = train.X.shape[1] * (1 if classes is None else len(classes) - 1)
+    some = np.random.default_rng(0).permutation(np.flatnonzero(train.weights))
+    some = some[: max(_MOST_LINEAR_VALUES // size, 1000)]
+    scaler = StandardScaler().fit(train.X[some])
+    X, queries = scaler.transform(train.X[some]), scaler.transform(test.X)
+    y, seen = train.y[some], _exposure(train)[some]
+    weights = train.weights[some] * seen / np.mean(train.weights[some] * seen)
+    with warnings.catch_warnings(action="ignore"):  # a yardstick need not converge in full
+        if classes is None:
+            ridge = RidgeCV(np.logspace(-3, 4, 15)).fit(X, y / seen, weights)
+            return ridge.predict(queries) * _exposure(test)
+        present, p = np.isin(classes, y), np.zeros((len(queries), len(classes)))
+        p[:, present] = 1
+        if present.sum() > 1:
+            p[:, present] = LogisticRegression().fit(X, y, weights).predict_proba(queries)
+    p += ~present / len(y)  # a class that it never saw still has a chance
+    return p / p.sum(axis=1, keepdims=True)

@@ -15,7 +15,7 @@ from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
 from phimap.tables.inference import kind_of
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
-from phimap.tables.roles import Roles, groups_of, times_of, weights_of
+from phimap.tables.roles import Roles, exposures_of, groups_of, times_of, weights_of
 from phimap.tables.scan import Chunks, Scan
 from phimap.workflows.supervised.target import Target
 
@@ -26,6 +26,7 @@ class ParsedRows(NamedTuple):
     values: np.ndarray  # (n, columns)
     y: np.ndarray
     weights: np.ndarray
+    exposure: np.ndarray  # 1 if the table has none
     units: np.ndarray  # a hash, shared by equal rows or by the rows of a group
     places: np.ndarray  # among the rows that have a target
 
@@ -47,17 +48,19 @@ class TrainingTable:
     n_without_target: int
 
     @classmethod
-    def of(cls, chunks: Chunks, roles: Roles, given: Notation, task: str) -> "TrainingTable":
+    def of(
+        cls, chunks: Chunks, roles: Roles, given: Notation, task: str, likelihood: str
+    ) -> "TrainingTable":
         """Pass over the table. `task` is "regression", "classification" or "auto"."""
         first = iter(chunks())
         top = next(first)
         roles, unread = roles.found_in(top), [chain([top], first)]
-        target = Target(str(roles.target), given)
+        target = Target(str(roles.target), given, likelihood)
         scan = Scan.of(lambda: target.labelled(unread.pop() if unread else chunks()))
         sample = scan.sample.drop(columns=[n for n in roles.drop if n != roles.time])
         notation = settle(sample, given)
         targets, classes = target.reader(sample, notation, task)
-        apart = {roles.target, roles.weight, roles.group, *roles.drop}
+        apart = {roles.target, roles.weight, roles.group, roles.exposure, *roles.drop}
         inputs = [name for name in sample if name not in apart]
         if roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
             roles = replace(roles, numeric=(*roles.numeric, str(roles.time)))
@@ -86,11 +89,24 @@ class TrainingTable:
         roles, notation = self.roles, self.notation
         values, y = encoding_of(self.encoder).values(chunk, notation), self.targets(chunk)
         weights = weights_of(chunk[roles.weight], notation) if roles.weight else np.ones(len(y))
+        exposure = np.ones(len(y))
+        if roles.exposure is not None:
+            exposure = exposures_of(chunk[roles.exposure], notation)
         if roles.group is None:
             units = pd.util.hash_pandas_object(pd.DataFrame(values).assign(y=y), index=False)
         else:
             units = pd.util.hash_array(groups_of(chunk[roles.group], notation))
-        return ParsedRows(values, y, weights, np.asarray(units), places)
+        return ParsedRows(values, y, weights, exposure, np.asarray(units), places)
+
+    def exposure(self, exposure: np.ndarray) -> np.ndarray | None:
+        """Give some rows' exposure as a GP takes it."""
+        return None if self.roles.exposure is None else exposure
+
+    def row_names(self, rows: ParsedRows) -> list[str]:
+        """Give the numbers by which the user knows some rows of the sample."""
+        return list(
+            map(str, self.scan.sample.index[np.searchsorted(self.scan.places, rows.places)])
+        )
 
     def warnings(self) -> list[str]:
         """Give what the user should know before trusting the scores."""

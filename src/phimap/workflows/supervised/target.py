@@ -10,7 +10,7 @@ from phimap.gp.classifier import MAX_CLASSES
 from phimap.tables.inference import kind_of
 from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
-from phimap.tables.parsing.cells import labels, tidy
+from phimap.tables.parsing.cells import labels, refuse, tidy
 from phimap.tables.parsing.numbers import numbers
 
 
@@ -20,6 +20,7 @@ class Target:
 
     name: str
     notation: Notation
+    likelihood: str
     n_without: int = 0
     n_labelled: int = 0
     seen: set[str] = field(default_factory=set)  # up to one more than a classifier takes
@@ -52,8 +53,11 @@ class Target:
     ) -> tuple[Callable[[pd.DataFrame], np.ndarray], np.ndarray | None]:
         """Settle the task. Give what reads a chunk's targets, and the classes if there are any."""
         kind = kind_of(sample[self.name], notation)
-        if task == "regression" or (task == "auto" and kind == "number" and len(self.seen) > 2):
-            return lambda chunk: numbers(chunk[self.name], notation), None
+        if self.likelihood != "auto" and task == "classification":
+            raise ValueError("--likelihood and --exposure are not for classes. Leave them out.")
+        is_number = task == "auto" and kind == "number" and len(self.seen) > 2
+        if task == "regression" or is_number or self.likelihood != "auto":
+            return lambda chunk: self._numbers(chunk[self.name], notation), None
         if not 2 <= len(self.seen) <= MAX_CLASSES or (task == "auto" and kind == "date"):
             count = counted(len(self.seen), "value") + " or more" * (len(self.seen) > MAX_CLASSES)
             raise ValueError(
@@ -67,6 +71,14 @@ class Target:
             return classes[text.get_indexer(labels(chunk[self.name], notation))]
 
         return read, np.sort(classes)
+
+    def _numbers(self, cells: pd.Series, notation: Notation) -> np.ndarray:
+        y, remedy = numbers(cells, notation), "Correct it, or give another --likelihood."
+        if self.likelihood == "counts":
+            refuse(cells, (y < 0) | (y % 1 != 0), f"but a count is whole and from 0 up. {remedy}")
+        if self.likelihood == "lognormal":
+            refuse(cells, y < 0, f"but a lognormal amount is from 0 up. {remedy}")
+        return y
 
 
 def _typed(text: pd.Index) -> np.ndarray:

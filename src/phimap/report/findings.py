@@ -1,0 +1,103 @@
+"""The sections of a GP's report on what it has learned, and on where it fails."""
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from phimap.report import drawing
+from phimap.report.drawing import BLUE, label, picture
+from phimap.report.page import Section, Table
+from phimap.tables.columns import Quantity
+from phimap.tables.names import number
+from phimap.workflows.supervised.inspection import Inspection
+from phimap.workflows.supervised.model import TableModel, features_of, summary_of
+
+_MOST_PAIRS, _MOST_ROWS, _MOST_SCALES = 8, 10, 20
+_UNITS = {"number": "", "date": " days", "time of day": " hours"}
+_FLAT = 10  # ranges of a column: at a longer scale the kernel does not bend within one
+
+
+def interactions(inspection: Inspection, main: list[int]) -> list[Section]:
+    """Rank the pairs among the main columns."""
+    if len(main) < 2:
+        return []
+    strengths, columns = inspection.interactions(main), inspection.columns
+    pairs = sorted(strengths, key=lambda pair: -strengths[pair])[:_MOST_PAIRS]
+    names = [" × ".join(label(columns[j].name, 20) for j in pair) for pair in pairs]
+    ax = drawing.small(0.8 + 0.24 * len(pairs), 5.2)
+    bars = ax.barh(range(len(pairs)), [strengths[pair] for pair in pairs], color=BLUE)
+    ax.bar_label(bars, [f"{strengths[pair]:.0%}" for pair in pairs], padding=3, fontsize=8)
+    ax.set_yticks(range(len(pairs)), names)
+    widest = max(1.15 * strengths[pairs[0]], 0.3)
+    ax.set(xlabel="joint effect", xlim=(0, widest), ylim=(len(pairs) - 0.4, -0.6), xticks=[])
+    if is_classifier(inspection.gp):
+        scale = "log odds"
+    else:
+        scale = "predictions" if inspection.gp.likelihood_ == "normal" else "logarithms"
+    reading = (
+        "Two columns interact if what one does depends on the other. Each bar is the part of a "
+        f"pair's effect that is not the sum of its two, as a share of the spread of the {scale}. "
+        "Below about 10%, each column's own figure tells the story."
+    )
+    return [Section("Which pairs interact", reading, [picture(ax, "Pairs by joint effect")])]
+
+
+def worst_rows(inspection: Inspection, main: list[int]) -> Section:
+    """List the held-out rows with the largest errors."""
+    held, said = inspection.held, inspection.answers
+    if is_classifier(inspection.gp):
+        truth = np.searchsorted(inspection.gp.classes_, held.y)
+        p = inspection.probabilities[np.arange(len(truth)), truth]
+        worst, headings = np.argsort(p, kind="stable")[:_MOST_ROWS], ["its probability"]
+        cells = [[label(held.y[i]), label(said["predicted"][i]), f"{p[i]:.1%}"] for i in worst]
+        reading = "These held-out rows had the least probability for their own class."
+    else:
+        errors = np.abs(held.y - said["predicted"])
+        worst, headings = np.argsort(-errors, kind="stable")[:_MOST_ROWS], ["low", "high"]
+        shown = np.column_stack([held.y, said["predicted"], said["low"], said["high"]])
+        cells = [list(map(number, shown[i])) for i in worst]
+        share = np.sum(errors[worst] ** 2) / max(np.sum(errors**2), np.finfo(float).tiny)
+        reading = f"These {len(worst)} held-out rows make {share:.0%} of the squared error."
+    columns = [(inspection.columns[j], held.values[:, j]) for j in main]
+    rows = [
+        [
+            "" if held.rows is None else label(held.rows[i]),
+            *(label(column.show(values[i]), 20) for column, values in columns),
+            *own,
+        ]
+        for i, own in zip(worst, cells, strict=True)
+    ]
+    return Section(
+        "Where it is most wrong",
+        f"{reading} Look for mistakes in them, and for a cause that the table lacks.",
+        table=Table(["row", *(c.name for c, _ in columns), "actual", "predicted", *headings], rows),
+    )
+
+
+def settings(model: TableModel, order: np.ndarray | None = None) -> Section:
+    """Give the noise, and the length scales of the columns in that order."""
+    encoding, support = features_of(model).encoding, summary_of(model).support
+    scales = model.gp.length_scale_[np.searchsorted(encoding.owners, range(len(encoding.columns)))]
+    spans = np.full(len(scales), np.nan) if support is None else support.high - support.low
+    rows = []
+    for j in range(len(scales)) if order is None else order:
+        if isinstance(column := encoding.columns[j], Quantity):
+            scale, span = (number(v) + _UNITS[column.kind] for v in (scales[j], spans[j]))
+            is_flat = scales[j] > _FLAT * spans[j] or np.isinf(scales[j])
+            rows.append([column.name, "no bend" if is_flat else scale, span * bool(spans[j] > 0)])
+    return Section(
+        "Noise and length scales",
+        f"{_noise(model)}A length scale is how far a column must move for the function to bend, "
+        "beyond any line or curve that the column has to itself. Both are in the table's units.",
+        table=Table(["column", "length scale", "range"], rows[:_MOST_SCALES]) if rows else None,
+    )
+
+
+def _noise(model: TableModel) -> str:
+    if is_classifier(model.gp):
+        return ""
+    variance = float(model.gp.noise_variance_)
+    return {
+        "normal": f"The noise has a standard deviation of {number(variance**0.5)}",
+        "lognormal": f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target",
+        "counts": f"Beyond Poisson's own scatter, a count's rate varies by {variance**0.5:.0%}",
+    }[model.gp.likelihood_] + ": that is what the columns do not explain. "
