@@ -29,6 +29,7 @@ def test_a_gps_page_has_its_figures_and_keeps_names_as_text(run, table, classes)
     page = run("report m").stdout
     for title in ("against actual", " hold?", "against novelty", "columns matter", "columns do"):
         assert f"{title}</h2>" in page
+    assert ("Finding the rarer class</h2>" in page) == classes
     assert "&lt;script&gt;" in page and "{{7*7}}" in page
     assert sum("<script>alert" in text for text in pictures(page)) == 2
 

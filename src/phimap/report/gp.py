@@ -128,10 +128,11 @@ def _effect(inspection: Inspection, j: int) -> Picture:
         ax.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=5))
     else:
         ax.locator_params("x", nbins=4)
-    if len(names) > 1:
+    if len(names) > 2:
         ax.legend(fontsize=7.5)
     ax.grid(axis="y", color=GREY, alpha=0.15)
-    ax.set(title=label(column.name), ylabel="probability" if len(names) > 1 else "predicted")
+    meanings = {1: "predicted", 2: f"probability of {label(names[-1], 14)}"}
+    ax.set(title=label(column.name), ylabel=meanings.get(len(names), "probability"))
     return picture(ax, f"The effect of {column.name}")
 
 

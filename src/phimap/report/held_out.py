@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
-from phimap.tables.names import number
+from phimap.tables.names import number, quoted
 from phimap.workflows.supervised.inspection import Inspection
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -95,6 +95,7 @@ def of_classes(inspection: Inspection) -> list[Section]:
             * (len(shown) < len(classes)),
             [picture(table, "Actual against predicted classes")],
         ),
+        *_finding_the_rarer(classes, truth, p),
         Section(
             "Do the probabilities hold?",
             "Rows are grouped by the probability of their predicted class. Dots on the line are "
@@ -107,6 +108,25 @@ def of_classes(inspection: Inspection) -> list[Section]:
             [picture(errors, "Actual and expected error by novelty")],
         ),
     ]
+
+
+def _finding_the_rarer(classes: np.ndarray, truth: np.ndarray, p: np.ndarray) -> list[Section]:
+    """Show how well two classes are ranked, of which accuracy says little if one is rare."""
+    if len(classes) != 2 or not np.ptp(truth):
+        return []
+    rarer = int(truth.mean() <= 0.5)
+    hits = truth[np.argsort(-p[:, rarer], kind="stable")] == rarer
+    looked, found = np.linspace(0, 1, len(hits) + 1), np.r_[0, np.cumsum(hits)] / hits.sum()
+    ax, name = drawing.small(3.0, 4.4), label(classes[rarer], 14)
+    ax.plot([0, 1], [0, 1], c=GREY, lw=0.8)
+    ax.plot(looked, found, c=BLUE)
+    _in_percent(ax, "rows looked at, the likeliest first", f"of all {name} found")
+    reading = (
+        f"{hits.mean():.0%} of the rows are {quoted(classes[rarer])}. The tenth with the "
+        f"highest probability holds {np.interp(0.1, looked, found):.0%} of those; the grey line is "
+        f"chance. The area under the ROC curve is {roc_auc_score(truth, p[:, 1]):.2f}."
+    )
+    return [Section("Finding the rarer class", reading, [picture(ax, "Found against looked at")])]
 
 
 def _on_novelty(novelty: np.ndarray) -> str:
@@ -135,10 +155,14 @@ def _against_promise(promised: np.ndarray, kept: Any, n_rows: float, x: str, y: 
     ax.fill_between(line, line - chance, line + chance, color=GREY, alpha=0.2, lw=0)
     ax.plot(line, line, c=GREY, lw=0.8)
     ax.plot(promised, kept, "o", c=BLUE, ms=5, clip_on=False)
+    _in_percent(ax, x, y)
+    return ax
+
+
+def _in_percent(ax: Any, x: str, y: str) -> None:
     ax.set(xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1))
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter("{x:.0%}")
-    return ax
 
 
 def _by_novelty(novelty: np.ndarray, measure: str) -> tuple[Any, np.ndarray]:

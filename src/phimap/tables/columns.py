@@ -89,7 +89,7 @@ class Quantity:
         if np.isnan(value):
             return ""
         if self.kind != "date":
-            return f"{value:.10g}"
+            return f"{value:.0f}" if 1e5 <= abs(value) < 1e16 else f"{value:.6g}"
         return str(pd.Timestamp(as_dates(np.array(value))[()])).removesuffix(" 00:00:00")
 
     def __str__(self) -> str:
