@@ -65,7 +65,7 @@ class Quantity:
     def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
         """Give the features."""
         gaps = np.isnan(values)
-        filled = np.where(gaps, self.median, values)
+        filled = np.where(gaps, self.median, values) if gaps.any() else values
         angles = [2 * np.pi * (filled / _PERIODS[cycle] % 1) for cycle in self.cycles]
         waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
         return [filled, *waves, *[gaps] * bool(self.n_gaps)]

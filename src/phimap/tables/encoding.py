@@ -75,7 +75,7 @@ class Encoding:
 
     def values(self, frame: pd.DataFrame, notation: Notation) -> np.ndarray:
         """Parse rows of the training table, whose names and notation are settled."""
-        return np.column_stack([c.parse(frame[c.name], notation) for c in self.columns])
+        return np.transpose([c.parse(frame[c.name], notation) for c in self.columns])
 
     def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
         """Parse another table. Its own notation comes before that of the training table."""
