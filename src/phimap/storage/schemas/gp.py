@@ -49,6 +49,8 @@ def _model(**parts: Any) -> Model:
     model = Model(**parts)
     if len(model.rows) and model.rows.parts[0].z.shape[1] != model.settings.inputs.width:
         raise ValueError("the rows have the wrong shape")
+    if model.evidence is not None and len(model.evidence.precision) != model.phi.size:
+        raise ValueError("the evidence has the wrong shape")
     return model.conditioned(Engine())
 
 
@@ -89,7 +91,7 @@ SCHEMAS = {
     "observed": record(Observed, z="nZ", Y="nT", noise="n"),
     "index": record(Index, "members", rows="nZ"),
     "row_store": record(RowStore, "parts", "indexes", build=_row_store),
-    "evidence": record(Evidence, "deviance", precision="MM", shift="MT"),
+    "evidence": record(Evidence, "deviance", precision="mm", shift="mT"),
     # Factorisations are large, and quick to repeat.
     "model": record(
         Model,
