@@ -31,7 +31,7 @@ def test_a_fit_is_scored_and_predicts_as_it_does_in_python(run, table):
     assert_allclose(out[NEW].T, expected)
     assert_allclose(out.x, new.x)
     assert model.sample_y(new[:4], 3, random_state=0).shape == (4, 3)
-    assert len(model.gp._model.fitted.rows.z) == 300
+    assert len(model.gp._model.rows) == 300
 
 
 def test_a_seed_repeats_the_file(run, table):

@@ -3,8 +3,7 @@
 import numpy as np
 from sklearn.base import is_classifier
 
-from phimap.report import drawing
-from phimap.report.drawing import BLUE, label, picture
+from phimap.report.drawing import label
 from phimap.report.page import Section, Table
 from phimap.tables.columns import Quantity
 from phimap.tables.names import number
@@ -22,23 +21,19 @@ def interactions(inspection: Inspection, main: list[int]) -> list[Section]:
         return []
     strengths, columns = inspection.interactions(main), inspection.columns
     pairs = sorted(strengths, key=lambda pair: -strengths[pair])[:_MOST_PAIRS]
-    names = [" × ".join(label(columns[j].name, 20) for j in pair) for pair in pairs]
-    ax = drawing.small(0.8 + 0.24 * len(pairs), 5.2)
-    bars = ax.barh(range(len(pairs)), [strengths[pair] for pair in pairs], color=BLUE)
-    ax.bar_label(bars, [f"{strengths[pair]:.0%}" for pair in pairs], padding=3, fontsize=8)
-    ax.set_yticks(range(len(pairs)), names)
-    widest = max(1.15 * strengths[pairs[0]], 0.3)
-    ax.set(xlabel="joint effect", xlim=(0, widest), ylim=(len(pairs) - 0.4, -0.6), xticks=[])
+    rows = [[columns[j].name, columns[k].name, f"{strengths[j, k]:.0%}"] for j, k in pairs]
     if is_classifier(inspection.gp):
         scale = "log odds"
     else:
         scale = "predictions" if inspection.gp.likelihood_ == "normal" else "logarithms"
     reading = (
-        "Two columns interact if what one does depends on the other. Each bar is the part of a "
-        f"pair's effect that is not the sum of its two, as a share of the spread of the {scale}. "
+        "Two columns interact if what one does depends on the other. The share is the part of a "
+        f"pair's effect that is not the sum of its two, over the spread of the {scale}. "
         "Below about 10%, each column's own figure tells the story."
     )
-    return [Section("Which pairs interact", reading, [picture(ax, "Pairs by joint effect")])]
+    return [
+        Section("Which pairs interact", reading, table=Table(["column", "with", "share"], rows, 2))
+    ]
 
 
 def worst_rows(inspection: Inspection, main: list[int]) -> Section:

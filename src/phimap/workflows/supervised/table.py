@@ -93,7 +93,9 @@ class TrainingTable:
         if roles.exposure is not None:
             exposure = exposures_of(chunk[roles.exposure], notation)
         if roles.group is None:
-            units = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False).assign(y=y), index=False)
+            units = pd.util.hash_pandas_object(
+                pd.DataFrame(values, copy=False).assign(y=y), index=False
+            )
         else:
             units = pd.util.hash_array(groups_of(chunk[roles.group], notation))
         return ParsedRows(values, y, weights, exposure, np.asarray(units), places)
