@@ -8,6 +8,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import phimap
+from phimap.report import page_for
 from phimap.workflows.supervised.inspection import Inspection
 from phimap.workflows.supervised.model import summary_of
 
@@ -64,6 +65,23 @@ def test_the_inspection_finds_what_the_columns_truly_do(run, table, rng):
     # This model has not seen the held-out rows, and gives the scores that the fit printed.
     errors = inspection.gp.predict(inspection.features(inspection.held.values)) - inspection.held.y
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(inspection.held.scores.measures["RMSE"][0])
+
+
+@pytest.mark.parametrize(
+    ("names", "axes"), [(["Lat", "depth", "site_lon"], "site_lon.*Lat"), (["v", "u"], "v.*u")]
+)
+def test_two_coordinates_get_maps(rng, names, axes):
+    table = pd.DataFrame(rng.uniform(0, 1, (19, len(names))), columns=names)
+    page = page_for(phimap.fit_table(table.assign(z=table.sum(axis=1)), "z", seed=0)).html()
+    mean, deviation = pictures(page)
+    assert re.search(f"{axes}.*mean of z", mean, re.DOTALL) and "deviation of z" in deviation
+
+
+def test_a_dates_effect_shows_no_false_dips(rng):
+    day = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 2000, 200), "D")
+    busy = np.sin(2 * np.pi * day.day_of_year / 365) + 0.2 * rng.normal(size=200) > 0
+    model = phimap.fit_table({"day": day, "busy": busy}, "busy", seed=0)
+    assert np.ptp(Inspection.of(model, summary_of(model).held_out).effect(0).mean[:, 1]) < 0.2
 
 
 def test_the_report_answers_what_a_colleague_asks(run, rng):

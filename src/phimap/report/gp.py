@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator
 
 from phimap.gp.classifier import GPClassifier
-from phimap.report import drawing, findings, held_out
+from phimap.report import drawing, findings, held_out, maps
 from phimap.report.drawing import BLUE, GREY, label, picture
 from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
@@ -23,17 +23,19 @@ def of_table(model: TableModel) -> Page:
     summary = summary_of(model)
     title, held = f"Predicting {model.target}", summary.held_out
     lead = f"A Gaussian process, fitted to {counted(summary.n_rows, 'row')} of {summary.source}."
+    is_classes = isinstance(model.gp, GPClassifier)
+    drawn = [] if is_classes else maps.of_table(model)
     if held is None:
         warning = "There were too few rows or groups to hold some out, so nothing here scores it."
         return Page(
             title,
             lead,
             [],
-            [findings.settings(model), _columns(model)],
+            [*drawn, findings.settings(model), _columns(model)],
             [warning, *summary.warnings],
         )
     inspection = Inspection.of(model, held)
-    checks = held_out.of_classes if isinstance(model.gp, GPClassifier) else held_out.of_numbers
+    checks = held_out.of_classes if is_classes else held_out.of_numbers
     rises = inspection.importances()
     rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
     order = np.argsort(-rises, kind="stable")
@@ -41,11 +43,12 @@ def of_table(model: TableModel) -> Page:
     groups = f", in whole groups of {quoted(held.group)}," * (held.group is not None)
     return Page(
         title,
-        f"{lead} Every figure is of {counted(len(held.y), 'row')} that were held out{groups} and "
+        f"{lead} Its scores are of {counted(len(held.y), 'row')} that were held out{groups} and "
         "predicted before the model saw them.",
         [(own, f"{name}; baseline {plain}") for name, own, plain in held.scores.lines()],
         [
             _scores(held.scores, summary.latest),
+            *drawn,
             *checks(inspection),
             findings.worst_rows(inspection, main[:_MOST_LISTED]),
             *_reliance(inspection, rises, order[:_MOST_RANKED], main),

@@ -62,6 +62,15 @@ class Encoding:
         """The place of each feature's column."""
         return np.repeat(range(len(self.columns)), [len(c.features) for c in self.columns])
 
+    @property
+    def typical(self) -> np.ndarray:
+        """The values of a row at each column's median, or its commonest category."""
+        return np.array([0.0 if isinstance(c, Category) else c.median for c in self.columns])
+
+    def first_feature(self, name: str) -> int:
+        """Give the place among the features of a number or a date itself."""
+        return int(np.searchsorted(self.owners, self.names.index(name)))
+
     def with_means(self, values: np.ndarray, y: Any, places: np.ndarray) -> "Encoding":
         """Tell the columns of many categories the targets of these training rows."""
         columns = [

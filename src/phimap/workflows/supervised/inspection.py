@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.inspection import permutation_importance
 
 from phimap.gp import reporting
-from phimap.tables.columns import Category, Column
+from phimap.tables.columns import Category, Column, Quantity
 from phimap.workflows.supervised.model import Features, HeldOut, TableModel, features_of
 from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, exposed, loss
 
@@ -92,8 +92,14 @@ class Inspection:
         chosen = np.random.default_rng(0).permutation(len(own))[:_BACKGROUND_ROWS]
         values, points = self.held.values[chosen], []
         for value in grid:
-            values[:, j] = value
-            points.append(self._mean_with_band(self.features(values)))
+            if isinstance(column, Quantity) and column.kind == "date":
+                # Each row keeps its own season, which so coarse a grid would turn into false dips.
+                X = self.features(values)
+                X[:, self.features.encoding.first_feature(column.name)] = value
+            else:
+                values[:, j] = value
+                X = self.features(values)
+            points.append(self._mean_with_band(X))
         return Effect(grid, *np.swapaxes(points, 0, 1))
 
     def _mean_with_band(self, X: np.ndarray) -> Any:
