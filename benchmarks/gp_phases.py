@@ -25,9 +25,9 @@ from phimap.gp.posteriors import local, local_solves
 from phimap.gp.tuning import search
 
 
-def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None) -> float:
+def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None, **others) -> float:
     b, n = blocks.is_near.shape
-    return b * (n**3 / 3 if moves is None else n**3 + 8 * n**2 * kernel.stretch.size)
+    return b * (n**3 / 3 if not moves else n**3 + 8 * n**2 * kernel.stretch.size)
 
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
@@ -36,8 +36,8 @@ def _evidence_work(basis, rows, engine, *, corrected) -> float:
     return n * (2 * m * m + 2 * block * m + block**2 / 3)
 
 
-def _solves_work(basis, region, members) -> float:
-    (q, k), m = members.shape, region.phi.shape[1]
+def _solves_work(basis, region, asked, factorise) -> float:
+    (q, k), m = asked.members.shape, region.phi.shape[1]
     return q * (k * k * m + k**3 / 3 + m * m)
 
 
@@ -87,7 +87,7 @@ _WORK = [
     (search, "score", _tuning_work),
     (model, "gather_evidence", _evidence_work),
     (local_solves, "solve_fused", _solves_work),
-    (local.LocalPosterior, "_region", _region_work),
+    (local.LocalPosterior, "region", _region_work),
 ]
 
 

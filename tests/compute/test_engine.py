@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -41,11 +42,26 @@ def test_map_keeps_order_passes_errors_on_and_leaves_no_thread():
     assert threading.active_count() == before
 
 
-def test_the_last_holder_restores_blas_threads():
-    with threadpool_limits(2, "blas"):
-        first, second = single_threaded_blas(), single_threaded_blas()
-        first.__enter__(), second.__enter__()
-        first.__exit__(None, None, None)
+@pytest.mark.parametrize("leaves_first", [0, 1])
+def test_two_threads_at_once_leave_blas_as_it_was(leaves_first):
+    threads = [ThreadPoolExecutor(1), ThreadPoolExecutor(1)]
+    holds = [single_threaded_blas(), single_threaded_blas()]
+
+    def limit(count):
+        # From a thread that ends, since the one that set a limit keeps the control of it.
+        with ThreadPoolExecutor(1) as other:
+            other.submit(threadpool_limits, count, "blas").result()
+
+    before = max(blas_threads())
+    limit(2)
+    try:
+        for thread, hold in zip(threads, holds, strict=True):
+            thread.submit(hold.__enter__).result()
         assert blas_threads() == {1}
-        second.__exit__(None, None, None)
+        for i in (leaves_first, 1 - leaves_first):
+            threads[i].submit(holds[i].__exit__, None, None, None).result()
         assert blas_threads() == {2}
+    finally:
+        for thread in threads:
+            thread.shutdown()
+        limit(before)

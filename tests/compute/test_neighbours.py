@@ -1,6 +1,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -19,6 +20,13 @@ def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k,
     np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
     with patch.object(neighbours, "MOST_VALUES_COPIED", 0):
         np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
+
+
+@pytest.mark.parametrize("cuts", [[5], [100, 700], [700, 790]])
+def test_several_indexes_are_searched_as_one(rng, cuts):
+    rows, queries = rng.normal(size=(800, 3)), rng.normal(size=(20, 3))
+    found = nearest(list(map(Index.of, np.split(rows, cuts))), queries, 30)
+    np.testing.assert_array_equal(found, np.argsort(cdist(queries, rows))[:, :30])
 
 
 def test_a_large_tree_holds_no_copy_of_its_rows(rng):

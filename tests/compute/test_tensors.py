@@ -1,9 +1,13 @@
 """The PyTorch side against the NumPy side: on CPU tensors, and on a GPU where there is one."""
 
 import pickle
+from collections import Counter
+from copy import copy
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy.linalg import LinAlgWarning
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
@@ -12,6 +16,7 @@ from phimap.compute import backend
 from phimap.compute.backend import NUMPY, backend_for
 from phimap.compute.neighbours import Index
 from phimap.gp import model
+from phimap.gp.factor import without_waiting
 
 torch = pytest.importorskip("torch")
 
@@ -35,11 +40,11 @@ def test_feature_maps_agree(name, device, data):
         np.testing.assert_allclose(found.residual(X), expected.residual(X), atol=tolerance)
 
 
-@pytest.mark.parametrize("path", ["exact", "local", "variance", "none"])
+@pytest.mark.parametrize("path", ["exact", "local", "cells", "variance", "none"])
 def test_a_tuned_gp_agrees(path, device, data, monkeypatch):
-    if path == "local":
+    if path in ("local", "cells"):
         monkeypatch.setattr(model, "EXACT_UP_TO", 0)
-    correction = path if path in ("variance", "none") else "full"
+    correction = path if path in ("cells", "variance", "none") else "full"
     gp = phimap.GPRegressor(correction=correction, n_components=30, n_neighbors=20, random_state=0)
     found, expected = both(gp, device, *data)
     assert found.choices_ == expected.choices_
@@ -50,6 +55,48 @@ def test_a_tuned_gp_agrees(path, device, data, monkeypatch):
             np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-6)
     on_cpu = pickle.loads(pickle.dumps(found)).set_params(device="cpu")
     np.testing.assert_allclose(on_cpu.novelty(queries), found.novelty(queries), atol=1e-8)
+
+
+def count_transfers(device, monkeypatch, work):
+    """Count the moves between the host and the device, where reading any value is one."""
+    counts, kind = Counter(), type(backend_for(device))
+
+    def counted(function, name):
+        return lambda *arguments: counts.update([name]) or function(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "to_numpy", counted(kind.to_numpy, "reads"))
+        for name in ("__bool__", "__float__", "__int__", "__index__", "item", "tolist"):
+            patch.setattr(torch.Tensor, name, counted(getattr(torch.Tensor, name), "reads"))
+        upload = kind.asarray
+        patch.setattr(kind, "asarray", lambda self, a: counts.update(up=a.size) or upload(self, a))
+        work()
+    return counts
+
+
+@pytest.mark.parametrize("correction", ["full", "variance"])
+def test_transfers_do_not_grow_with_the_batches(correction, device, rng, monkeypatch):
+    monkeypatch.setattr(model, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(type(backend_for(device)), "batch_factor", 1)
+    given = {"length_scale": 1.0, "signal_variance": 1.0, "noise_variance": 0.1, "device": device}
+    gp = phimap.GPRegressor("rbf", correction=correction, n_components=32, n_neighbors=8, **given)
+    X = rng.normal(size=(9000, 2))
+    gp.fit(X[:100], X[:100, 0])
+
+    def work(n):
+        copy(gp).partial_fit(X[:n], X[:n, 0]).predict(X[: n // 4], return_std=True)
+
+    few, many = (count_transfers(device, monkeypatch, partial(work, n)) for n in (1000, 9000))
+    assert 0 < many["reads"] == few["reads"] < 20
+    assert many["up"] - few["up"] < 8000 * 16  # the rows and their numbers, never their features
+
+
+def test_a_failed_factor_is_repeated_with_jitter(device):
+    tensors = backend_for(device)
+    stack = np.array([np.eye(2), np.ones((2, 2))])
+    with pytest.warns(LinAlgWarning, match="1e-10"):
+        lower = without_waiting(lambda factorise: factorise(tensors.asarray(stack.copy())))
+    np.testing.assert_allclose(tensors.to_numpy(lower @ lower.mT), stack, atol=1e-9)
 
 
 def test_classes_outliers_and_kernel_objects_agree(device, data):

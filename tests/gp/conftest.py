@@ -9,10 +9,10 @@ def local(monkeypatch):
     monkeypatch.setattr(model, "EXACT_UP_TO", 0)
 
 
-@pytest.fixture(params=["exact", "local", "variance", "none"])
+@pytest.fixture(params=["exact", "local", "cells", "variance", "none"])
 def path(request):
     """The arguments of each way to compute a posterior."""
-    if request.param == "local":
+    if request.param in ("local", "cells"):
         request.getfixturevalue("local")
-        return {"n_neighbors": 30}
+        return {"n_neighbors": 30} | ({"correction": "cells"} if request.param == "cells" else {})
     return {} if request.param == "exact" else {"correction": request.param}

@@ -20,13 +20,14 @@ from phimap.features.parts.columns import Lines
 from phimap.gp.factor import factorise
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.exact import ExactPosterior
-from phimap.gp.posteriors.local_solves import Region, solve_fused, solve_plain
+from phimap.gp.posteriors.local_solves import Neighbourhoods, Region, solve_fused, solve_plain
 from phimap.kernels.stationary import Stationary
 from tests.reference import KERNELS, UNIT, dense_gp, noisy_waves, rmse
 
 
-def solve(kernel, region, members, n_kernel=1):
-    return solve_fused(SimpleNamespace(kernel=kernel, n_kernel=n_kernel), region, members)
+def solve(kernel, region, members, n_kernel=1, blur=0.0, solver=solve_fused):
+    asked = Neighbourhoods(members, blur + 0 * members[:, 1:], min(members.shape[1] - 1, 48))
+    return solver(SimpleNamespace(kernel=kernel, n_kernel=n_kernel), region, asked, factorise)
 
 
 def fixed(**arguments):
@@ -84,8 +85,11 @@ def test_the_full_correction_is_its_dense_formula(rng, local, features):
     A = np.eye(10) + F[rows].T @ np.linalg.solve(by_block, F[rows])
     theta = np.linalg.solve(A, F[rows].T @ np.linalg.solve(by_block, y[rows]))
     G = np.zeros((25, 700))
-    for q, near in enumerate(np.argsort(cdist(Q, X))[:, :20]):
-        G[q, near] = np.linalg.solve(R[np.ix_(near, near)], r[near, q])
+    for q, near in enumerate(np.argsort(cdist(Q, X))[:, :21]):
+        distances, among = cdist(Q[[q]], X[near])[0], R[np.ix_(near, near)]
+        w = np.minimum(5 * (distances[20] - distances) / (distances[20] - distances[10]), 1)
+        fading = np.diag(among.diagonal() * ((1 - w) / (w + 1e-4)) ** 3)
+        G[q, near] = np.linalg.solve(among + fading, r[near, q])
     psi = F_Q - G @ F
     expected = (
         RBF()(Q) - F_Q @ F_Q.T - G @ r - r.T @ G.T + G @ R @ G.T + psi @ np.linalg.solve(A, psi.T)
@@ -123,9 +127,10 @@ def test_the_fused_solves_are_the_plain_ones(rng, name, k):
     phi = np.ascontiguousarray(np.hstack([phi, z[:, :3]]))  # the last three are parts
     region = Region(z, phi, rng.normal(size=(100, 2)), rng.uniform(0.01, 0.1, 100))
     members = np.array([rng.choice(100, k + 1, replace=False) for _ in range(6)])
+    blur = np.geomspace(1e12, 1e-30, k)
     for fused, plain in zip(
-        solve(kernel, region, members, 9),
-        solve_plain(SimpleNamespace(kernel=kernel, n_kernel=9), region, members),
+        solve(kernel, region, members, 9, blur),
+        solve(kernel, region, members, 9, blur, solve_plain),
         strict=True,
     ):
         assert_allclose(fused, plain, rtol=1e-8, atol=1e-11)

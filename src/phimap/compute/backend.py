@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from phimap.compute import blas, neighbours
 from phimap.compute.arguments import check_choice
@@ -122,15 +123,17 @@ class Backend:
         blas.trsm(np.ascontiguousarray(lower, dtype=out.dtype), True, True, out)
         return out
 
-    def multiply_rows(self, lower: Array, rows: Array) -> Array:
-        """Give ``rows Lᵀ``, which is L applied to each row; `rows` may be overwritten."""
+    @_or_stacks
+    def multiply_rows(self, lower: Array, rows: Array, *, transposed: bool = False) -> Array:
+        """Apply L, or Lᵀ, to each row; `rows` may be overwritten."""
         out = np.ascontiguousarray(rows)
-        blas.trmm(np.ascontiguousarray(lower, dtype=out.dtype), out)
+        blas.trmm(np.ascontiguousarray(lower, dtype=out.dtype), not transposed, out)
         return out
 
+    @_or_stacks
     def squared_distances(self, a: Array, b: Array) -> Array:
         """Give them between the rows of a and of b, or of two stacks, subtracting first."""
-        return sum((a[..., :, None, c] - b[..., None, :, c]) ** 2 for c in range(a.shape[-1]))
+        return cdist(a, b, "sqeuclidean").astype(a.dtype, copy=False)
 
     def nearest(self, indexes: Sequence[neighbours.Index], queries: Array, k: int) -> Array:
         """Give each query's k nearest rows, the nearest first. The indexes' rows count in turn."""

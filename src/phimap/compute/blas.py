@@ -95,9 +95,9 @@ def trsm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
 
 
 @fused
-def trmm(lower: Any, b: Any) -> None:
-    """Multiply b in place by ``lowerᵀ``, from the right."""
-    _fortran("trmm", (_L, _U, _T, _N, b.shape[1], b.shape[0], 1.0, lower, b))
+def trmm(lower: Any, transposed: bool, b: Any) -> None:
+    """Multiply b in place by ``op(lower)``, from the right."""
+    _fortran("trmm", (_L, _U, _T if transposed else _N, _N, b.shape[1], b.shape[0], 1.0, lower, b))
 
 
 @fused

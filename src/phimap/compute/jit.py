@@ -15,7 +15,12 @@ _FASTMATH = {"contract", "reassoc", "arcp", "nsz"}
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function to run without the GIL, and cache the machine code on disk."""
-    options = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy"}
+    options = {
+        "nogil": True,
+        "fastmath": _FASTMATH,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

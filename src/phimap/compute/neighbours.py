@@ -6,10 +6,12 @@ from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from phimap.compute.jit import fused
 
 _LEAF = 192
+_FARTHEST = float(np.finfo(np.float32).max)
 AXIS_ROWS, AXIS_STEPS = 512, 8
 """The sample on which the main axis of a block is found, and the steps of power iteration."""
 MOST_ROWS_SEARCHED = 65_536
@@ -164,8 +166,14 @@ def nearest(
     for index in indexes:
         if queries.shape[1:] != index.rows.shape[1:]:
             raise ValueError("The queries and the indexed rows have different columns.")
-        numbers, budget = (first, len(index.rows)), max(most_rows, 8 * k)
-        _search(*index.tree, *numbers, budget, np.array(queries, order="C"), keys)
+        if len(index.rows) <= _LEAF:  # one leaf needs no search, nor the wait for its compiling
+            squared = np.minimum(cdist(queries, index.rows, "sqeuclidean"), _FARTHEST)
+            bits = squared.astype(np.float32).view(np.int32).astype(np.int64)
+            keys = np.hstack([keys, bits << 32 | first + np.arange(len(index.rows))])
+            keys = np.sort(keys, axis=1)[:, k - 1 :: -1].copy()  # falling keys are a max-heap
+        else:
+            numbers, budget = (first, len(index.rows)), max(most_rows, 8 * k)
+            _search(*index.tree, *numbers, budget, np.array(queries, order="C"), keys)
         first += len(index.rows)
     keys.sort(axis=1)
     return keys & 0xFFFFFFFF

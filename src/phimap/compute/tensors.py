@@ -86,8 +86,8 @@ class TorchBackend(Backend):
     def solve_rows(self, lower: Array, rows: Array) -> Array:
         return torch.linalg.solve_triangular(lower.mT.to(rows.dtype), rows, upper=True, left=False)
 
-    def multiply_rows(self, lower: Array, rows: Array) -> Array:
-        return rows @ lower.mT.to(rows.dtype)
+    def multiply_rows(self, lower: Array, rows: Array, *, transposed: bool = False) -> Array:
+        return rows @ (lower if transposed else lower.mT).to(rows.dtype)
 
     def squared_distances(self, a: Array, b: Array) -> Array:
         if a.numel() * b.shape[-2] <= _GAPS_AT_ONCE:  # launches take longer than the arithmetic
@@ -116,7 +116,9 @@ class TorchBackend(Backend):
         while n_blocks.max() > 1:
             halves = n_blocks // 2
             counts = sizes * halves // n_blocks
-            order = _halved(rows, order, *map(self.asarray, (sizes, counts)), int(sizes.max()))
+            order = _halved(
+                rows, order, self.asarray(sizes), self.asarray(counts), int(sizes.max())
+            )
             sizes, n_blocks = np.c_[counts, sizes - counts], np.c_[halves, n_blocks - halves]
             sizes, n_blocks = sizes[n_blocks > 0], n_blocks[n_blocks > 0]
         return np.split(self.to_numpy(order), np.cumsum(sizes)[:-1])

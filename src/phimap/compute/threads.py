@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -21,9 +21,7 @@ R = TypeVar("R")
 # that something; without it, page faults take nearly half of the time of tuning.
 np.empty(30 * 2**20, np.uint8)
 
-_lock = threading.Lock()
-_holders = 0
-_limit: Any = None
+_is_held = threading.Lock()
 
 
 @cache
@@ -33,19 +31,19 @@ def _libraries() -> ThreadpoolController:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last one out restores it."""
-    global _holders, _limit
-    with _lock:
-        if _holders == 0:
-            _limit = _libraries().limit(limits=1)
-        _holders += 1
-    try:
+    """Hold BLAS to one thread, unless some call already does.
+
+    The limit is process-wide, and threadpoolctl lets only the thread that set it lift it. So its
+    holder lifts it on leaving, and a call that goes on takes it over at its next piece of work.
+    """
+    if not _is_held.acquire(blocking=False):
         yield
+        return
+    try:
+        with _libraries().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.restore_original_limits()
+        _is_held.release()
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:

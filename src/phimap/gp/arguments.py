@@ -1,6 +1,7 @@
 """Reading a GP estimator's arguments, and the data, weights and groups of a call to ``fit``."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
 from phimap.features.taylor import TaylorFeatures, largest_degree
 from phimap.gp.likelihoods.names import QUANTITIES
+from phimap.gp.model import KEEP_ROWS
 from phimap.gp.settings import Given
 from phimap.kernels.base import per_column, spread
 from phimap.kernels.objects import check_kernel, is_object, split_noise
 from phimap.kernels.stationary import ORDERS
+
+MAX_FEATURES = 10_000
 
 
 def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
@@ -114,9 +118,15 @@ def _kernel_and_scale(gp: Any, n_columns: int) -> tuple[Any, np.ndarray | None]:
     return kernel, scale
 
 
-def read_features(gp: Any, n_columns: int) -> KernelFeatures:
+def read_features(gp: Any, n_rows: int, n_columns: int) -> KernelFeatures:
     """Give the feature map that the arguments ask for, still to be built if it was named."""
     check_count("n_components", gp.n_components, also=["auto"])
+    for size in (gp.n_components, getattr(gp.features, "n_components", None)):
+        if isinstance(size, Integral) and int(size) > MAX_FEATURES:
+            raise ValueError(
+                f"n_components={size:,} is past a GP's limit of {MAX_FEATURES:,} features. Use "
+                "fewer: correction='full' needs only a few hundred."
+            )
     if isinstance(gp.features, KernelFeatures):
         if gp.n_components != "auto":
             raise ValueError(
@@ -126,8 +136,10 @@ def read_features(gp: Any, n_columns: int) -> KernelFeatures:
         return gp.features
     check_choice("features", gp.features, ["nystroem", "eigen", "taylor"])
     size = gp.n_components
-    if size == "auto":  # the full correction does more for less than further features would
-        size = 400 if gp.correction == "full" else 1000
+    if size == "auto" and gp.correction in KEEP_ROWS:
+        size = 400  # the rows do more for less than further features would
+    elif size == "auto":  # its two square matrices should not outweigh the rows that they replace
+        size = int(np.clip(n_rows // 6, 256, 1000))
     resources = {"device": gp.device, "n_jobs": gp.n_jobs, "memory": gp.memory}
     if gp.features == "taylor":
         return TaylorFeatures(degree=largest_degree(n_columns, size), **resources)

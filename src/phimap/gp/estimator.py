@@ -31,7 +31,7 @@ from phimap.gp.fitting import Fit, Plan
 from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.names import LIKELIHOODS
-from phimap.gp.model import Model
+from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
 from phimap.gp.rows import Rows, merge
 from phimap.gp.sampling import Reader
@@ -100,7 +100,7 @@ class GPEstimator(BaseEstimator):
         X = source.arrays[0]
         bounded = self.memory != DEFAULT_MEMORY and (is_dask(X) or is_mapped(X))
         budget = engine.memory if bounded else None
-        if self.correction == "full":
+        if self.correction in KEEP_ROWS:
             streaming.check_room(source.n_rows, source.n_columns, t, budget)
         reader = Reader(targets, int(deepcopy(rng).integers(2**63)), _named_likelihood(given))
         with single_threaded_blas():
@@ -109,7 +109,7 @@ class GPEstimator(BaseEstimator):
         return result
 
     def _plan(self, given: Given, rows: Rows, places: np.ndarray | None = None) -> Plan:
-        check_choice("correction", self.correction, ["none", "variance", "full"])
+        check_choice("correction", self.correction, ["none", "variance", *KEEP_ROWS])
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("warm_start", self.warm_start, [False, True])
         d = rows.X.shape[1]
@@ -131,7 +131,7 @@ class GPEstimator(BaseEstimator):
         warn_of_columns(given, rows.X, wild, places, names)
         return Plan(
             given,
-            read_features(self, d),
+            read_features(self, len(rows), d),
             self.correction,
             None if self.n_neighbors == "auto" else self.n_neighbors,
             self._wants_held_out(given, len(rows)),
@@ -184,7 +184,7 @@ class GPEstimator(BaseEstimator):
             "parts": [part.name for part in settings.parts.members],
             "likelihood": settings.likelihood.name,
             "n_components": result.model.basis.size,
-            "n_neighbors": result.model.n_neighbors if self.correction == "full" else 0,
+            "n_neighbors": result.model.n_neighbors if self.correction in KEEP_ROWS else 0,
             "held_out_rows": 0 if result.held_out is None else len(result.held_out[0]),
         }
 

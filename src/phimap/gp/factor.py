@@ -1,11 +1,17 @@
 """Cholesky factors that survive rounding, and say when they had to."""
 
+import math
 import warnings
+from collections.abc import Callable
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from phimap.compute.backend import Array, backend_of, diagonal
+from phimap.compute.backend import NUMPY, Array, backend_of, diagonal
+
+Factorise: TypeAlias = Callable[[Array], Array]
+T = TypeVar("T")
 
 NOISE_FLOOR = 1e-12
 """The least noise of any row, as a share of the signal variance."""
@@ -39,6 +45,24 @@ def factorise(symmetric: Array) -> Array:
         if symmetric.ndim == 3:  # one matrix's failure must not change the others
             return backend.xp.stack(list(map(factorise, symmetric)))
     raise not_positive_definite()
+
+
+def without_waiting(work: Callable[[Factorise], T]) -> T:
+    """Give ``work(factorise)``, looking for failures once at the end and not at each factor.
+
+    A device's queue then stays full. After a failure the work is repeated, with jitter.
+    """
+    corners = []
+
+    def unchecked(symmetric: Array) -> Array:
+        if backend_of(symmetric) is NUMPY:
+            return factorise(symmetric)
+        lower = backend_of(symmetric).cholesky(symmetric)
+        corners.append(lower[..., -1, -1].sum())
+        return lower
+
+    result = work(unchecked)
+    return result if math.isfinite(sum(corners)) else work(factorise)
 
 
 def report_jitter(jitter: float) -> None:

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, KernelFeatures
 from phimap.features.eigen import EigenFeatures
+from phimap.gp.arguments import MAX_FEATURES
 from phimap.gp.beliefs import settled
 from phimap.gp.input_map import Carried, InputMap
 from phimap.gp.likelihoods.base import Likelihood
@@ -21,7 +22,6 @@ from phimap.gp.outliers import find_outliers
 from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
-from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.candidates import Candidate
@@ -30,7 +30,6 @@ from phimap.gp.tuning.tuner import Task, tune
 from phimap.kernels.base import Scaling
 from phimap.kernels.objects import is_object
 
-MAX_FEATURES = 10_000
 _FOLDS = 20
 _ROBUST_ROUNDS = 3
 _FEW_NEIGHBOURS, _USUAL_NEIGHBOURS = 64, 128
@@ -134,6 +133,7 @@ def finish(
         held_out = asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
     for summary in summaries[1:]:
         model = model.plus(summary, engine)
+    model.cells(engine)
     return Fit(model, features, outliers, held_out, _typical(rows))
 
 
@@ -236,15 +236,15 @@ def _with_neighbours(model: Model, plan: Plan, engine: Engine) -> Model:
 
     The model's own variance tells this from a few rows, where real errors would need thousands.
     """
-    if plan.n_neighbors is not None or (n := len(model.rows)) <= model.n_neighbors:
+    if plan.n_neighbors is not None or (n := len(model.rows)) <= 2 * model.n_neighbors:
         return model
-    more = cast(LocalPosterior, model.posterior)
-    z = more.rows.take(np.arange(0, n, -(-n // 48))).z
-    fewer, quiet = replace(more, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
+    more = model.by_neighbours()
+    z = more.rows.take(posing := np.arange(0, n, -(-n // 48))).z
+    fewer, quiet = replace(model, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
     wide, narrow = (
-        np.sqrt(replace(each, skipped=1).moments(z, quiet).variance.mean() + model.settings.noise)
-        for each in (fewer, more)
+        np.sqrt(each.moments(z, quiet, without=posing).variance.mean() + model.settings.noise)
+        for each in (fewer.by_neighbours(), more)
     )
     if narrow < wide * (1 - _WORTH_MORE_NEIGHBOURS):
         return model
-    return replace(model, posterior=fewer, n_neighbors=_FEW_NEIGHBOURS)
+    return fewer.conditioned(engine)

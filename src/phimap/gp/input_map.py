@@ -106,8 +106,9 @@ class InputMap:
         A warped column is measured by its standard deviation.
         """
         d = len(self.scaling.scale)
-        linear = np.eye(d) if self.directions is None else np.hstack([np.eye(d), self.directions])
-        return self.scaling.scale / np.linalg.norm(linear * self.stretch, axis=1)
+        stretch = np.broadcast_to(self.stretch, self.width - self.n_carried)
+        combined = np.empty((d, 0)) if self.directions is None else self.directions * stretch[d:]
+        return self.scaling.scale / np.linalg.norm(np.c_[stretch[:d], combined], axis=1)
 
 
 def standardised(X: np.ndarray) -> InputMap:

@@ -14,7 +14,9 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import as_beliefs
 from phimap.gp.posteriors.average import AveragePosterior, count_draws
 from phimap.gp.posteriors.base import Moments, Observed, Posterior
+from phimap.gp.posteriors.cells import REACH, CellPosterior, Cells
 from phimap.gp.posteriors.exact import ExactPosterior
+from phimap.gp.posteriors.fading import FADE
 from phimap.gp.posteriors.linear import LinearPosterior
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.posteriors.store import RowStore
@@ -24,16 +26,19 @@ from phimap.gp.settings import Settings
 
 EXACT_UP_TO = 3000
 MAX_EXACT_ROWS = 20_000
+KEEP_ROWS = ("full", "cells")
+"""The corrections that predict what φ misses from the rows."""
 
 
 def is_exact(correction: str, n_rows: int, n_neighbors: int) -> bool:
     """Say whether so many rows are conditioned on at once."""
-    if correction == "full" and min(n_rows, n_neighbors) > MAX_EXACT_ROWS:
+    consulted = n_neighbors * (REACH if correction == "cells" else 1)
+    if correction in KEEP_ROWS and min(n_rows, consulted) > MAX_EXACT_ROWS:
         raise ValueError(
             f"n_neighbors={n_neighbors:,} on {n_rows:,} rows needs a Cholesky factor past the "
             f"limit of {MAX_EXACT_ROWS:,} rows. A few hundred neighbours are nearly as accurate."
         )
-    return correction == "full" and n_rows <= max(EXACT_UP_TO, n_neighbors)
+    return correction in KEEP_ROWS and n_rows <= max(EXACT_UP_TO, n_neighbors)
 
 
 class Snapshot(NamedTuple):
@@ -63,6 +68,7 @@ class Model:
     rows: RowStore = field(default_factory=RowStore)
     evidence: Evidence | None = None  # None on the exact path
     log_offset: float = 0.0  # from the posterior's log likelihood to that of the user's rows
+    fade: float = FADE
     posterior: Posterior | None = None  # what `conditioned` makes of the above
 
     @property
@@ -80,20 +86,33 @@ class Model:
         """The kernel's features and the parts'."""
         return FeatureMap(self.basis, self.settings.parts, self.settings.inputs.n_carried)
 
-    def conditioned(self, engine: Engine) -> "Model":
+    def conditioned(self, engine: Engine, cells: Cells | None = None) -> "Model":
         """Give the model with the posterior that its rows and evidence call for."""
         posterior: Posterior
         if self.evidence is None:
-            posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine)
+            posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine, self.fade)
             if draws := self.settings.draws[: self.n_draws]:
                 posterior = AveragePosterior.around(best, draws, engine)
         elif self.correction == "full":
-            k = min(self.n_neighbors, len(self.rows))
-            posterior = LocalPosterior(self.phi, Weights.of(self.evidence), self.rows, k)
+            posterior = self.by_neighbours()
+        elif self.correction == "cells":
+            size = min(REACH * self.n_neighbors, len(self.rows))
+            posterior = CellPosterior(self.by_neighbours(), size, [] if cells is None else [cells])
         else:
             weights = Weights.of(self.evidence)
             posterior = LinearPosterior(self.phi, weights, self.correction == "variance")
         return replace(self, posterior=posterior)
+
+    def by_neighbours(self) -> LocalPosterior:
+        """Give the posterior that solves for each query, of a model past the exact path."""
+        assert self.evidence is not None
+        # Half of those that fade are added, so that the neighbours count for as many as without.
+        k = min(int(self.n_neighbors * (1 + self.fade / 2)), len(self.rows))
+        return LocalPosterior(self.phi, Weights.of(self.evidence), self.rows, k, self.fade)
+
+    def cells(self, engine: Engine) -> Cells | None:
+        """Give the cells' solutions if it predicts by them, solving them now if need be."""
+        return self.posterior.cells(engine) if isinstance(self.posterior, CellPosterior) else None
 
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""
@@ -128,7 +147,7 @@ class Model:
         ).conditioned(engine)
 
     def _summary(self, rows: Observed, offset: float, engine: Engine) -> Summary:
-        is_full = self.correction == "full"
+        is_full = self.correction in KEEP_ROWS
         evidence = gather_evidence(self.phi, rows, engine, corrected=is_full)
         return Summary(evidence, offset, rows if is_full else rows.take(np.empty(0, int)))
 
@@ -156,7 +175,7 @@ class Model:
     def batches(self, X: np.ndarray, engine: Engine) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield as many queries at a time, mapped to z, as a share of the budget holds."""
         settings = self.settings
-        row_bytes = 256 * (settings.inputs.width + 2 * len(settings.mean) + len(settings.draws))
+        row_bytes = 128 * (settings.inputs.width + 2 * len(settings.mean) + len(settings.draws))
         row_bytes += 32 * settings.parts.size + 2048 * (settings.likelihood != NORMAL)
         for part in replace(engine, n_threads=1).slices(len(X), row_bytes, len(X)):
             yield part, self.settings.inputs(X[part])

@@ -141,7 +141,7 @@ class Predictive:
         if len(X) > MAX_JOINT_QUERIES:
             raise ValueError(
                 f"{len(X):,} queries are past the limit of {MAX_JOINT_QUERIES:,} for a joint "
-                "covariance or sample. Ask for fewer at once, or use return_std."
+                "covariance. Ask for fewer at once, or use return_std or sample_functions."
             )
         z, posterior = self.model.settings.inputs(X), self.model.fitted
         correlation, moments = posterior.covariance(z, engine), posterior.moments(z, engine)

@@ -23,16 +23,18 @@ from phimap.gp.arguments import (
     with_exposure,
 )
 from phimap.gp.components import components
-from phimap.gp.estimator import GPEstimator
+from phimap.gp.decisions.functions import Functions
+from phimap.gp.decisions.methods import Decisions
 from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.model import KEEP_ROWS
 from phimap.gp.outliers import DEVIATIONS
-from phimap.gp.predictive import Predictive, Queries
+from phimap.gp.predictive import MAX_JOINT_QUERIES, Predictive, Queries
 from phimap.gp.settings import Given
 
 _ENOUGH_TO_CALIBRATE, _FEWEST_TO_CALIBRATE = 100, 20
 
 
-class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
+class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     """Gaussian-process regression as ``y = φ(x)ᵀθ``, corrected for what a finite φ misses.
 
     With default arguments there is nothing to tune or standardise. A value that you give is in
@@ -67,14 +69,16 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
     n_components : int or "auto", default="auto"
-        The most features, up to 10,000. "auto" is 400 for "full" and 1,000 otherwise.
-    correction : {"full", "variance", "none"}, default="full"
+        The most features, up to 10,000. "auto" is 400 for "full" and "cells", and otherwise one
+        for each six rows, from 256 to 1,000.
+    correction : {"full", "cells", "variance", "none"}, default="full"
         What becomes of the part of the function that φ misses. "full" predicts it from each
-        query's nearest rows, and is the exact GP on up to 3,000 rows. "variance" adds it to the
-        error bars, and keeps no training rows. "none" drops it.
+        query's nearest rows, and is the exact GP on up to 3,000 rows. "cells" does so for each
+        cell of near rows, which slows the fit and speeds up many predictions. "variance" adds it
+        to the error bars, and keeps no training rows. "none" drops it.
     n_neighbors : int or "auto", default="auto"
         The rows that "full" consults for a query. "auto" is 128, or 64 where more would not
-        narrow the error bars.
+        narrow the error bars. A cell consults three times as many.
     calibrate : bool or "auto", default="auto"
         Fit variances and intervals to the errors on held-out rows. "auto" does so for "full" when
         the noise is learned and there are at least 100 distinct rows.
@@ -367,7 +371,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         *,
         exposure: Any = None,
     ) -> np.ndarray:
-        """Draw whole functions from the posterior, at up to 10,000 queries.
+        """Draw whole functions from the posterior.
+
+        Past 10,000 queries they are those of `sample_functions`, which needs a named kernel.
 
         Parameters
         ----------
@@ -388,7 +394,11 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
         """
         check_count("n_samples", n_samples)
         queries, rng = self._asked(*in_memory(X, exposure)), generator(random_state)
-        samples = self._predictive.samples(queries, n_samples, include_noise, rng)
+        if len(queries.X) <= MAX_JOINT_QUERIES:
+            samples = self._predictive.samples(queries, n_samples, include_noise, rng)
+        else:
+            functions = Functions.draw(self._predictive, n_samples, rng, queries.engine)
+            samples = functions(queries, rng if include_noise else None)
         return self._per_target(samples, axis=1)
 
     @property
@@ -430,7 +440,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, GPEstimator):
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         if self.calibrate == "auto":
-            suits = self.correction == "full" and given.noise_variance is None
+            suits = self.correction in KEEP_ROWS and given.noise_variance is None
             return suits and n_rows >= _ENOUGH_TO_CALIBRATE
         if self.calibrate and n_rows < _FEWEST_TO_CALIBRATE:
             raise ValueError(

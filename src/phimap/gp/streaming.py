@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import psutil
 
 from phimap.compute.engine import Engine
+from phimap.compute.memory import free_memory
 from phimap.data.sources import Chunk, Source
 from phimap.gp import fitting, sampling
 from phimap.gp.arguments import check_some_weight, number_groups
 from phimap.gp.beliefs import pilot
 from phimap.gp.fitting import Fit, Plan
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.model import Model, Summary
+from phimap.gp.model import KEEP_ROWS, Model, Summary
 from phimap.gp.outliers import find_outliers
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.store import bytes_a_row
@@ -35,7 +35,7 @@ class _Total:
     @classmethod
     def empty(cls, model: Model, n_rows: int) -> "_Total":
         """Make room for so many rows. Only the pages that get written take up memory."""
-        n = n_rows * (model.correction == "full")
+        n = n_rows * (model.correction in KEEP_ROWS)
         widths = model.settings.inputs.width, len(model.settings.mean)
         return cls(Observed(np.empty((n, widths[0])), np.empty((n, widths[1])), np.empty(n)))
 
@@ -55,7 +55,7 @@ class _Total:
 
 def check_room(n_rows: int, width: int, n_targets: int, budget: int | None) -> None:
     """Refuse a full correction whose rows would not fit in the budget, or in this machine."""
-    each, free = bytes_a_row(n_rows, width, n_targets), psutil.virtual_memory().available
+    each, free = bytes_a_row(n_rows, width, n_targets), free_memory()
     if n_rows * each > min(budget or free, free):
         limit = f"the memory budget is {budget / 1e9:.3g}" if budget and budget < free else None
         raise ValueError(
@@ -88,7 +88,7 @@ def fit(
     prepared = fitting.prepare(rows, groups, plan, rng, engine)
     model = prepared.model
     reader = replace(reader, likelihood=model.settings.likelihood)
-    if plan.correction == "full":
+    if plan.correction in KEEP_ROWS:
         check_room(source.n_rows, model.settings.inputs.width, len(model.settings.mean), budget)
     totals, outliers = [_Total.empty(model, source.n_rows) for _ in range(2)], []
     guide = None if model.settings.likelihood == NORMAL else pilot(model, prepared.rows, engine)

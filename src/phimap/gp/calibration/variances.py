@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from phimap.gp.factor import NOISE_FLOOR
-from phimap.gp.posteriors.base import N_WINDOWS, Moments
+from phimap.gp.posteriors.base import Moments
+from phimap.gp.posteriors.fading import N_WINDOWS
 
 # Parameters: logs of the constant and of each window's share, their exponent, the variance's.
 _START = np.array([np.log(0.3), *np.log([0.05, 0.15, 0.25, 0.25]), 1.0, 0.0])
@@ -70,7 +71,7 @@ class Calibration:
         n = len(self.scores)
         # Past the last few held-out errors, the tail goes on in proportion to the normal's.
         seen = min(level, 1 - 2 / (n + 1))
-        normal, normal_seen = norm.ppf([(1 + level) / 2, (1 + seen) / 2])
+        normal, normal_seen = ndtri([(1 + level) / 2, (1 + seen) / 2])
         held = np.quantile(self.scores, seen, axis=0, method="weibull") * normal / normal_seen
         return normal + held_out_share(moments.variance, self.high) * (held - normal)
 

@@ -57,7 +57,7 @@ class AveragePosterior:
             parts = replace(best.basis.parts, deviations=draw.deviations)
             phi = FeatureMap(_KernelOnly(draw.kernel), parts, best.basis.n_carried)
             rows = best.rows._replace(noise=best.rows.noise * draw.noise)
-            return ExactPosterior.fit(phi, rows, engine, best.index)
+            return ExactPosterior.fit(phi, rows, engine, best.fade, best.index)
 
         return cls(best, tuple(map(member, draws)))
 

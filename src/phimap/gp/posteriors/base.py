@@ -10,12 +10,7 @@ import numpy as np
 
 from phimap.compute.backend import Array, Backend, backend_of
 from phimap.compute.engine import Engine
-
-N_LOCAL_ERRORS = 48
-"""How many of a query's nearest rows give their leave-one-out errors to its calibration."""
-
-_WINDOWS = np.exp(-np.arange(N_LOCAL_ERRORS)[:, None] / [1.0, 3.0, 10.0, 40.0])
-N_WINDOWS = _WINDOWS.shape[1]
+from phimap.gp.posteriors.fading import N_WINDOWS
 
 
 class Observed(NamedTuple):
@@ -80,12 +75,6 @@ class Posterior(Protocol):
 def left_out(Y: Array, noise: Array, alpha: Array, precisions: Array) -> tuple[Array, Array]:
     """Give the function's mean and variance at each row, without it, from ``C⁻¹y`` and ``C⁻¹``."""
     return Y - alpha / precisions[..., None], backend_of(Y).xp.clip(1 / precisions - noise, 0, None)
-
-
-def average_errors(errors: Array) -> Array:
-    """Average squared errors (q, nearest first, t) over windows of growing width: (q, t, w)."""
-    windows = backend_of(errors).constant(_WINDOWS)[: errors.shape[1]]
-    return errors.mT @ (windows / windows.sum(axis=0))
 
 
 def deviance(whitened: Array, deviations: Array) -> Array:

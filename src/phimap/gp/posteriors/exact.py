@@ -9,14 +9,8 @@ from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 from phimap.features.base import FeatureMap
 from phimap.gp.factor import add_to_diagonal, factorise
-from phimap.gp.posteriors.base import (
-    N_LOCAL_ERRORS,
-    Moments,
-    Observed,
-    average_errors,
-    deviance,
-    left_out,
-)
+from phimap.gp.posteriors.base import Moments, Observed, deviance, left_out
+from phimap.gp.posteriors.fading import FADE, errors_near
 from phimap.gp.posteriors.weights import Evidence, Weights
 
 
@@ -33,10 +27,16 @@ class ExactPosterior:
     precisions: np.ndarray  # (n,)  the diagonal of C⁻¹
     errors: np.ndarray  # (n, t)  squared standardised leave-one-out errors
     index: Index
+    fade: float
 
     @classmethod
     def fit(
-        cls, basis: FeatureMap, rows: Observed, engine: Engine, index: Index | None = None
+        cls,
+        basis: FeatureMap,
+        rows: Observed,
+        engine: Engine,
+        fade: float = FADE,
+        index: Index | None = None,
     ) -> "ExactPosterior":
         """Condition on the rows."""
         backend, xp, to_numpy = engine.backend, engine.backend.xp, engine.backend.to_numpy
@@ -53,7 +53,7 @@ class ExactPosterior:
         precisions = xp.einsum("ij,ij->j", inverse, inverse) - xp.vecdot(root, root)
         lower, psi, alpha, precisions = map(to_numpy, (lower, psi, alpha, precisions))
         errors, index = alpha**2 / precisions[:, None], index or Index.of(rows.z)
-        return cls(basis, rows, lower, psi, weights, alpha, precisions, errors, index)
+        return cls(basis, rows, lower, psi, weights, alpha, precisions, errors, index, fade)
 
     @property
     def log_likelihood(self) -> float:
@@ -82,8 +82,8 @@ class ExactPosterior:
                 explained, root = self._roots(across, psi)
                 left = kernel.diagonal(queries[part]) - backend.xp.vecdot(explained, explained)
                 out.set_variances(part, left, root, 0)
-                near = backend.nearest([self.index], queries[part], min(N_LOCAL_ERRORS, n))
-                out.local_errors[part] = average_errors(backend.constant(self.errors)[near])
+                own = backend.constant(self.errors)
+                out.local_errors[part] = errors_near(self.index, own, queries[part], self.fade)
 
         row_bytes = 32 * (n + self.basis.parts.size)
         engine.each(fill, engine.slices(len(z), row_bytes, 256), "Predicting")
@@ -124,7 +124,6 @@ class ExactPosterior:
             across = P[held][:, rest].T
             alpha = self.alpha[rest] - across @ errors
             precision = P.diagonal()[rest] - np.vecdot(across @ covariance, across)
-            index = Index.of(self.rows.z[rest])
-            near = index.nearest(self.rows.z[held], min(N_LOCAL_ERRORS, len(rest)))
-            out.local_errors[held] = average_errors((alpha**2 / np.abs(precision)[:, None])[near])
+            index, errors = Index.of(self.rows.z[rest]), alpha**2 / np.abs(precision)[:, None]
+            out.local_errors[held] = errors_near(index, errors, self.rows.z[held], self.fade)
         return out

@@ -2,19 +2,32 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
-from phimap.gp.posteriors.base import Moments, average_errors
-from phimap.gp.posteriors.local_solves import Region, Solves, solver_for
+from phimap.gp.factor import Factorise, without_waiting
+from phimap.gp.posteriors.base import Moments
+from phimap.gp.posteriors.fading import FADE, N_LOCAL_ERRORS, average_errors, blur, distances_to
+from phimap.gp.posteriors.local_solves import Neighbourhoods, Region, Solves, solver_for
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import ByWeights
 
 MAX_JOINT_NEIGHBOURS = 100_000
 _QUERIES_AT_ONCE = 64
+
+
+class Answer(NamedTuple):
+    """What their neighbours say of q queries."""
+
+    queries: Array  # (q,)  their numbers
+    near: Array  # (q, k)  their neighbours' numbers, the nearest last
+    distances: Array  # (q, k)  the nearest first
+    mean: Array  # (q, t)
+    solves: Solves
 
 
 @dataclass(frozen=True)
@@ -23,21 +36,25 @@ class LocalPosterior(ByWeights):
 
     rows: RowStore
     n_neighbors: int
-    skipped: int = 0  # nearest rows to pass over: 1 lets training rows pose as queries
+    fade: float = FADE
 
-    def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
-        """Predict each query on its own."""
+    def moments(
+        self, z: np.ndarray, engine: Engine, *, variance: bool = True, without: Array = None
+    ) -> Moments:
+        """Predict each query on its own; `without` names a row for each that it may not consult."""
         xp = engine.backend.xp
         out = Moments.empty(len(z), self.weights.mean.shape[1], engine.backend)
 
-        def store(queries: Array, _: Array, mean: Array, solves: Solves) -> None:
+        def store(answer: Answer) -> None:
+            queries, _, distances, mean, solves = answer
             out.mean[queries] = mean
             if variance:
                 root = self.weights.whiten(solves.psi)
                 out.set_variances(queries, solves.variance, root, self.basis.n_kernel)
-                out.local_errors[queries] = average_errors(xp.flip(solves.errors, axis=1))
+                errors, distances = xp.flip(solves.errors, axis=1), distances[:, :N_LOCAL_ERRORS]
+                out.local_errors[queries] = average_errors(errors, distances, self.fade)
 
-        self._solve(z, engine, store)
+        self.solve(z, engine, store, N_LOCAL_ERRORS if variance else 0, without)
         return out.to_numpy()
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
@@ -61,12 +78,12 @@ class LocalPosterior(ByWeights):
         columns[:, k] = len(used) + np.arange(q)
         psi = np.empty((q, self.basis.size))
 
-        def store(queries: Array, near: Array, _: Array, solves: Solves) -> None:
-            queries = to_numpy(queries)
+        def store(answer: Answer) -> None:
+            queries, near, solves = to_numpy(answer.queries), answer.near, answer.solves
             columns[queries, :k] = np.searchsorted(used, to_numpy(near))
             gains[queries, :k], psi[queries] = to_numpy(solves.gains), to_numpy(solves.psi)
 
-        self._solve(z, engine, store)
+        self.solve(z, engine, store)
         places = np.arange(q).repeat(k + 1), columns.ravel()
         G = csc_array((gains.ravel(), places), shape=(q, len(points)))
 
@@ -82,14 +99,20 @@ class LocalPosterior(ByWeights):
             total[touched] += G[:, part][touched] @ half.T
         return (total + total.T) / 2
 
-    def _neighbours(self, z: Array, engine: Engine) -> Array:
+    def _neighbours(self, z: Array, engine: Engine, without: Array = None) -> Array:
         """Give each query's neighbours, the nearest last."""
-        backend, k = engine.backend, self.n_neighbors + self.skipped
+        backend, xp, k = engine.backend, engine.backend.xp, self.n_neighbors + (without is not None)
         parts = engine.slices(len(z), 16 * k * (1 + z.shape[1]), 256)
         found = engine.map(lambda part: backend.nearest(self.rows.indexes, z[part], k), parts)
-        return backend.xp.flip(backend.xp.concat(list(found))[:, self.skipped :], axis=1)
+        near = xp.concat(list(found))
+        if without is not None:
+            is_past = xp.cumsum(near[:, :-1] == without[:, None], 1) > 0
+            near = xp.where(is_past, near[:, 1:], near[:, :-1])
+        return xp.flip(near, axis=1)
 
-    def _regions(self, z: np.ndarray, engine: Engine) -> Iterator[tuple[Array, ...]]:
+    def groups(
+        self, z: np.ndarray, engine: Engine, without: Array = None
+    ) -> Iterator[tuple[Array, ...]]:
         """Yield near queries' numbers and rows, their neighbours, and each one's places in those.
 
         A group is as large as the memory for the neighbours' features allows.
@@ -101,7 +124,8 @@ class LocalPosterior(ByWeights):
         order = backend.asarray(np.concatenate(backend.split_rows(rows, most)))
         for start in range(0, len(z), most_queries):
             queries = order[start : start + most_queries]
-            pending = [(queries, self._neighbours(rows[queries], engine))]
+            own = None if without is None else backend.asarray(without)[queries]
+            pending = [(queries, self._neighbours(rows[queries], engine, own))]
             while pending:
                 queries, near = pending.pop()
                 used, places = _distinct(near, len(self.rows))
@@ -110,7 +134,8 @@ class LocalPosterior(ByWeights):
                 else:
                     yield queries, rows[queries], used, places
 
-    def _region(self, used: Array, z: Array, engine: Engine) -> Region:
+    def region(self, used: Array, z: Array, engine: Engine) -> Region:
+        """Give the stored rows with these numbers and then some queries, with their features."""
         backend, rows = engine.backend, self.rows.take(used)
         points, zeros = backend.xp.concat([rows.z, z]), backend.zeros((len(z), rows.Y.shape[1]))
         phi = backend.zeros((len(points), self.basis.size))
@@ -123,25 +148,39 @@ class LocalPosterior(ByWeights):
         engine.each(fill, engine.slices(len(points), 160 * self.basis.size, 512))
         return Region(points, phi, residuals, backend.xp.concat([rows.noise, zeros[:, 0]]))
 
-    def _solve(self, z: np.ndarray, engine: Engine, store: Callable[..., None]) -> None:
-        """Call ``store(queries, neighbours, means, solves)``, in threads, until all are done."""
+    def solve(
+        self,
+        z: np.ndarray,
+        engine: Engine,
+        store: Callable[[Answer], None],
+        n_errors: int = 0,
+        without: Array = None,
+    ) -> None:
+        """Call `store`, in threads, until all queries are answered."""
         xp, solver = engine.backend.xp, solver_for(self.basis, engine.backend)
+        fade = self.fade if self.n_neighbors < len(self.rows) else 0  # else none can leave
 
         def solve_region(queries: Array, rows: Array, used: Array, places: Array) -> None:
-            region = self._region(used, rows, engine)
+            region = self.region(used, rows, engine)
             own = len(used) + xp.arange(len(queries), device=places.device)
             members = xp.concat([places, own[:, None]], axis=1)
 
-            def one(part: slice) -> None:
-                solves = solver.solve(self.basis, region, members[part])
+            def one(part: slice, factorise: Factorise) -> None:
+                distances = distances_to(region.z[xp.flip(places[part], axis=1)], rows[part])
+                added = xp.flip(blur(distances, fade), axis=1)
+                asked = Neighbourhoods(members[part], added, min(n_errors, self.n_neighbors))
+                solves = solver.solve(self.basis, region, asked, factorise)
                 local = (solves.gains[:, None] @ region.residuals[places[part]])[:, 0]
                 mean = local - region.residuals[own[part]]
-                store(queries[part], used[places[part]], mean, solves)
+                store(Answer(queries[part], used[places[part]], distances, mean, solves))
 
             each = solver.bytes_a_query(self.n_neighbors, self.basis.size)
-            engine.each(one, engine.slices(len(queries), each, _QUERIES_AT_ONCE), "Predicting")
+            parts = engine.slices(len(queries), each, _QUERIES_AT_ONCE)
+            without_waiting(
+                lambda how: engine.each(lambda part: one(part, how), parts, "Predicting")
+            )
 
-        for group in self._regions(z, engine):
+        for group in self.groups(z, engine, without):
             solve_region(*group)
 
 

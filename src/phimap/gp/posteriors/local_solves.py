@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phimap.compute.backend import Array, Backend, backend_of
+from phimap.compute.backend import Array, Backend, backend_of, diagonal
 from phimap.compute.blas import potrf, syrk, trtri
 from phimap.compute.jit import fused
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import (
     JITTERS,
+    Factorise,
     add_to_diagonal,
-    factorise,
     not_positive_definite,
     report_jitter,
 )
-from phimap.gp.posteriors.base import N_LOCAL_ERRORS
 from phimap.kernels.fused import add_term
 from phimap.kernels.stationary import ORDERS, Stationary
 
@@ -30,19 +29,27 @@ class Region(NamedTuple):
     noise: Array  # (u,)  0 for a query
 
 
+class Neighbourhoods(NamedTuple):
+    """What is asked of a region."""
+
+    members: Array  # (q, k + 1)  places in it: k neighbours from the farthest in, then the query
+    blur: Array  # (q, k)  noise to add to each neighbour, as a multiple of its own variance
+    n_errors: int
+
+
 class Solves(NamedTuple):
     """For each query x with neighbours N."""
 
-    gains: Array  # (q, k)  a = R_NN⁻¹ r(N, x)
-    variance: Array  # (q,)  r(x, x) - aᵀ r(N, x)
+    gains: Array  # (q, k)  a = (R_NN + added noise)⁻¹ r(N, x)
+    variance: Array  # (q,)  of g(x) - aᵀ(g(N) + ε), where g has the kernel r
     psi: Array  # (q, m)  φ(x) - Φ_Nᵀ a
     errors: Array  # (q, j, t)  squared standardised leave-one-out errors of the last j neighbours
 
 
 class Solver(NamedTuple):
-    """A way to solve for each row of members: k neighbours from the farthest in, then the query."""
+    """A way to solve for some queries."""
 
-    solve: Callable[[Any, Region, Array], Solves]  # of a basis, a region and members
+    solve: Callable[[Any, Region, Neighbourhoods, Factorise], Solves]  # of a basis first
     bytes_a_query: Callable[[int, int], int]  # with k neighbours and m features
 
 
@@ -53,34 +60,42 @@ def solver_for(basis: FeatureMap, backend: Backend) -> Solver:
     return Solver(solve_plain, lambda k, m: 64 * k * (m + 2 * k))
 
 
-def solve_fused(basis: Any, region: Region, members: np.ndarray) -> Solves:
+def solve_fused(basis: Any, region: Region, asked: Neighbourhoods, _: Factorise) -> Solves:
     """Solve for a named kernel in main memory, one query at a time."""
-    kernel = basis.kernel
-    q, k = len(members), members.shape[1] - 1
-    errors = np.empty((q, min(k, N_LOCAL_ERRORS), region.residuals.shape[1]))
+    kernel, (q, k) = basis.kernel, asked.blur.shape
+    members, blur = map(np.ascontiguousarray, asked[:2])
+    errors = np.empty((q, asked.n_errors, region.residuals.shape[1]))
     out = Solves(np.empty((q, k)), np.empty(q), np.empty((q, region.phi.shape[1])), errors)
     terms = ORDERS[kernel.name], kernel.weights, kernel.stretch, basis.n_kernel
-    jitter = _solve_fused(*terms, *region, members, np.array(JITTERS), *out)
+    jitter = _solve_fused(*terms, *region, members, blur, np.array(JITTERS), *out)
     if np.isnan(jitter):
         raise not_positive_definite()
     report_jitter(jitter)
     return out
 
 
-def solve_plain(basis: FeatureMap, region: Region, members: Array) -> Solves:
+def solve_plain(
+    basis: FeatureMap, region: Region, asked: Neighbourhoods, factorise: Factorise
+) -> Solves:
     """Do the same for any kernel and backend, on a stack of all the queries' matrices."""
-    backend = backend_of(region.z)
+    backend, members, first = (
+        backend_of(region.z),
+        asked.members,
+        asked.blur.shape[1] - asked.n_errors,
+    )
     xp, near, z, phi = backend.xp, members[:, :-1], region.z[members], region.phi[members]
     r = residual_matrix(basis, z, phi)
-    lower = factorise(add_to_diagonal(r[:, :-1, :-1], region.noise[near]))
+    among = add_to_diagonal(r[:, :-1, :-1], region.noise[near])
+    added = asked.blur * xp.abs(diagonal(among))
+    lower = factorise(add_to_diagonal(among, added))
     half = backend.solve_lower(lower, xp.concat([r[:, :-1, -1:], region.residuals[near]], axis=2))
     solved = backend.solve_lower(lower, half, transposed=True)
-    gains, alpha = solved[:, :, 0], solved[:, -N_LOCAL_ERRORS:, 1:]
+    gains, alpha = solved[:, :, 0], solved[:, first:, 1:]
     # The last rows' part of R⁻¹ needs only the last corner of the factor.
-    corner = backend.invert_lower(lower[:, -N_LOCAL_ERRORS:, -N_LOCAL_ERRORS:])
+    corner = backend.invert_lower(lower[:, first:, first:])
     return Solves(
         gains,
-        r[:, -1, -1] - xp.vecdot(half[:, :, 0], half[:, :, 0]),
+        r[:, -1, -1] - xp.sum(half[:, :, 0] ** 2 + added * gains**2, axis=1),
         phi[:, -1] - (gains[:, None] @ phi[:, :-1])[:, 0],
         alpha**2 / xp.sum(corner**2, axis=1)[:, :, None],
     )
@@ -127,6 +142,7 @@ def _solve_fused(
     residuals: Any,
     noise: Any,
     members: Any,
+    blur: Any,
     jitters: Any,
     gains: Any,
     variance: Any,
@@ -137,7 +153,7 @@ def _solve_fused(
     k, m, n_errors = gains.shape[1], phi.shape[1], errors.shape[1]
     first = k - n_errors
     gathered, r, alpha = np.empty((k + 1, n_kernel)), np.empty((k + 1, k + 1)), np.empty(k)
-    corner = np.empty((n_errors, n_errors))
+    corner, added = np.empty((n_errors, n_errors)), np.empty(k)
     worst = 0.0
     for q in range(len(members)):
         rows, a = members[q], gains[q]
@@ -149,7 +165,8 @@ def _solve_fused(
             _fill_kernel(order, weights, stretch, z, rows, r)
             syrk(-1.0, gathered, False, 1.0, r)
             for i in range(k):
-                r[i, i] += noise[rows[i]] + jitter
+                added[i] = blur[q, i] * abs(r[i, i] + noise[rows[i]])
+                r[i, i] += noise[rows[i]] + added[i] + jitter
             if potrf(r[:k, :k]):
                 worst = max(worst, jitter)
                 break
@@ -167,6 +184,7 @@ def _solve_fused(
             psi[q, f] = phi[rows[k], f]
         for i in range(k):
             gain, row = a[i], rows[i]
+            variance[q] -= added[i] * gain * gain
             for f in range(m):
                 psi[q, f] -= gain * phi[row, f]
 
@@ -174,7 +192,7 @@ def _solve_fused(
             for j in range(i + 1):
                 corner[i, j] = r[first + i, first + j]
         trtri(corner)
-        for target in range(residuals.shape[1]):
+        for target in range(errors.shape[2] if n_errors else 0):
             for i in range(k):
                 alpha[i] = residuals[rows[i], target]
             _forward(r, alpha)

@@ -7,9 +7,8 @@ import numpy as np
 
 from phimap.compute.backend import NUMPY, Array, backend_of, diagonal
 from phimap.compute.engine import Engine
-from phimap.compute.neighbours import split_rows
 from phimap.features.base import FeatureMap, residual_matrix
-from phimap.gp.factor import add_to_diagonal, factorise
+from phimap.gp.factor import Factorise, add_to_diagonal, factorise, without_waiting
 from phimap.gp.posteriors.base import Observed, deviance, left_out
 
 
@@ -29,7 +28,9 @@ class Evidence:
         )
 
 
-def block_evidence(basis: FeatureMap, blocks: Observed, *, corrected: bool) -> Evidence:
+def block_evidence(
+    basis: FeatureMap, blocks: Observed, factorise: Factorise, *, corrected: bool
+) -> Evidence:
     """Sum a stack of blocks. R is ``r(z, z) + noise`` if `corrected`, and else the noise alone."""
     (z, Y, noise), backend = blocks, backend_of(blocks.z)
     phi = basis(z.reshape(-1, z.shape[-1])).reshape(*noise.shape, -1)
@@ -51,23 +52,26 @@ def gather_evidence(
     backend = engine.backend
     moved = Observed(*map(backend.asarray, rows))
 
-    def one(stack: Array) -> Evidence:
-        return block_evidence(basis, moved.take(stack), corrected=corrected)
+    def add_up(how: Factorise) -> Evidence:
+        def one(stack: Array) -> Evidence:
+            return block_evidence(basis, moved.take(stack), how, corrected=corrected)
+
+        sums = engine.map(one, stacks, "Fitting")
+        return sum(sums, next(sums))
 
     if corrected:
-        stacks = _near_blocks(basis, rows, engine)
+        stacks = _near_blocks(basis, moved, engine)
     else:
         parts = engine.slices(len(rows.z), 32 * basis.size, 2048)
         stacks = [backend.asarray(np.r_[part][None]) for part in parts]
-    sums = engine.map(one, stacks, "Fitting")
-    total = sum(sums, next(sums))
+    total = without_waiting(add_up)
     precision, shift = map(backend.to_numpy, (total.precision, total.shift))
     return Evidence(precision, shift, float(total.deviance))
 
 
 def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Array]:
     size = min(max(basis.n_kernel, 512), 1024)
-    return engine.stacks(split_rows(rows.z, size), 64 * size * (size + basis.size))
+    return engine.stacks(engine.backend.split_rows(rows.z, size), 64 * size * (size + basis.size))
 
 
 def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[Array, Array]:
@@ -86,7 +90,7 @@ def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[A
         root = weights.whiten((inverse @ phi).reshape(-1, basis.size))
         precisions[stack] = diagonal(inverse) - xp.vecdot(root, root).reshape(noise.shape)
 
-    engine.each(fill, _near_blocks(basis, rows, engine))
+    engine.each(fill, _near_blocks(basis, moved, engine))
     return left_out(rows.Y, rows.noise, backend.to_numpy(alpha), backend.to_numpy(precisions))
 
 

@@ -117,7 +117,7 @@ def score(
     if blocks.site_noise is None:
         blocks = blocks._replace(site_noise=noise * blocks.rows.noise)
     total = _total(kernel, noise, blocks, moves, engine)
-    terms = _Terms(*(backend.to_numpy(each) for each in total if each is not None))
+    terms = _Terms(*backend.all_to_numpy(*(each for each in total if each is not None)))
     if not np.isfinite(terms.log_det):
         return FAILED
     n = blocks.is_near.size

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from phimap.compute.engine import Engine
-from phimap.compute.neighbours import split_rows
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
 from phimap.gp.tuning.candidates import Candidate
@@ -73,7 +72,8 @@ class Problem:
         size = min(stage.n_rows, n // n_blocks)
         n_near, order = size * stage.n_near // stage.n_rows, self.rng.permutation(n)
         rest = np.sort(order[n_blocks * (size - n_near) :])
-        cells = split_rows(candidate.inputs(X[rest]) * candidate.metric(X), n_near)
+        z, backend = candidate.inputs(X[rest]) * candidate.metric(X), self.engine.backend
+        cells = backend.split_rows(backend.asarray(z), n_near)
         places = (np.arange(n_blocks) + self.rng.random()) * len(cells) / n_blocks
         near = [rest[cells[place]] for place in places.astype(int)]
         is_near = np.arange(size) < np.array([len(each) for each in near])[:, None]

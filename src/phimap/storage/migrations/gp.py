@@ -95,8 +95,9 @@ def _model(old: Record) -> Record:
     rows, weights = posterior.parts.get("rows"), posterior.parts.get("weights")
     if posterior.kind != "local_posterior":
         rows = Record("row_store", {"parts": () if rows is None else (rows,), "indexes": None})
+    evidence = weights and weights.parts["evidence"]
     return Record(
-        old.kind, parts | {"rows": rows, "evidence": weights and weights.parts["evidence"]}
+        old.kind, parts | {"rows": rows, "evidence": evidence, "fade": 0.0, "cells": None}
     )
 
 

@@ -15,13 +15,14 @@ from phimap.gp.likelihoods.normal import Normal
 from phimap.gp.model import Model, Snapshot
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.cells import Cells
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.parameters import Parameter
-from phimap.storage.schema import estimator, record
+from phimap.storage.schema import Schema, estimator, record
 
 _GP = {
     "model": "_model",
@@ -45,13 +46,21 @@ def _row_store(parts: tuple[Observed, ...], indexes: tuple[Index, ...] | None) -
     )
 
 
-def _model(**parts: Any) -> Model:
+def _model_parts(model: Model) -> dict[str, Any]:
+    """Factorisations are large, and quick to repeat. The cells' solutions are neither."""
+    names = "settings basis correction n_neighbors rows evidence log_offset fade"
+    return {name: getattr(model, name) for name in names.split()} | {"cells": model.cells(Engine())}
+
+
+def _model(cells: Cells | None, **parts: Any) -> Model:
     model = Model(**parts)
     if len(model.rows) and model.rows.parts[0].z.shape[1] != model.settings.inputs.width:
         raise ValueError("the rows have the wrong shape")
     if model.evidence is not None and len(model.evidence.precision) != model.phi.size:
         raise ValueError("the evidence has the wrong shape")
-    return model.conditioned(Engine())
+    if cells is not None and cells.members.shape != cells.alpha.shape[:2]:
+        raise ValueError("the cells have the wrong shape")
+    return model.conditioned(Engine(), cells)
 
 
 SCHEMAS = {
@@ -92,12 +101,8 @@ SCHEMAS = {
     "index": record(Index, "members", rows="nZ"),
     "row_store": record(RowStore, "parts", "indexes", build=_row_store),
     "evidence": record(Evidence, "deviance", precision="mm", shift="mT"),
-    # Factorisations are large, and quick to repeat.
-    "model": record(
-        Model,
-        *("settings", "basis", "correction", "n_neighbors", "rows", "evidence", "log_offset"),
-        build=_model,
-    ),
+    "cells": record(Cells, "members", centres="cZ", alpha="cuT", theta="cmT"),
+    "model": Schema(Model, _model_parts, _model),
     "snapshot": record(Snapshot, "n_rows", "evidence", "log_offset"),
     "calibration": record(
         Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"

@@ -1,0 +1,200 @@
+"""The regressor's methods that lead to decisions."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from phimap.compute.arguments import check_choice, check_count, generator
+from phimap.compute.engine import Engine
+from phimap.compute.threads import single_threaded_blas
+from phimap.data.rowwise import in_memory, rowwise
+from phimap.gp.arguments import check_some_weight, read_weights, with_exposure
+from phimap.gp.decisions.arguments import read_bounds
+from phimap.gp.decisions.functions import Functions
+from phimap.gp.decisions.left_out import left_out
+from phimap.gp.decisions.slopes import slope_deviations, slopes
+from phimap.gp.decisions.suggestions import Acquisition, among, within
+from phimap.gp.estimator import GPEstimator
+from phimap.gp.posteriors.base import Moments
+from phimap.gp.predictive import Predictive, Queries
+from phimap.gp.rows import merge
+
+
+class Decisions(GPEstimator):
+    """A base of the regressor, which supplies the private members below."""
+
+    _asked: Callable[..., Queries]
+    _new_rows: Callable[..., tuple[Queries, np.ndarray]]
+
+    @property
+    def _predictive(self) -> Predictive:
+        raise NotImplementedError
+
+    def suggest(
+        self,
+        bounds: Any = None,
+        *,
+        candidates: Any = None,
+        pending: Any = None,
+        n: int = 1,
+        maximize: bool = False,
+        random_state: Any = None,
+    ) -> np.ndarray:
+        """Say which rows to measure next, to find the lowest target or the highest.
+
+        Each row has the greatest expected improvement, given the rows before it.
+
+        Parameters
+        ----------
+        bounds : array-like of shape (n_columns, 2) or dict, optional
+            A ``(low, high)`` for each column; equal ends hold a column fixed. A dict goes by the
+            columns' names, or else their numbers. Other columns keep to the training rows' range.
+        candidates : array-like of shape (n_candidates, n_columns), optional
+            Choose among these instead, as for whole numbers and categories. With `bounds`, among
+            those inside. One that was measured comes again only when no other is left.
+        pending : array-like of shape (n_pending, n_columns), optional
+            Rows that are being measured. They are not suggested, and count as explored.
+        n : int, default=1
+            The number of rows.
+        maximize : bool, default=False
+            Seek the highest target.
+        random_state : int, numpy generator or None, default=None
+            Seeds the search within bounds.
+
+        Returns
+        -------
+        ndarray of shape (n, n_columns)
+            Different rows, the most promising first.
+        """
+        check_is_fitted(self, "_model")
+        check_count("n", n)
+        check_choice("maximize", maximize, [False, True])
+        model, rng, d = self._model, generator(random_state), self.n_features_in_
+        if (t := len(model.settings.mean)) > 1:
+            raise ValueError(
+                f"suggest improves one target, and the model has {t}. Fit a model to the one that "
+                "matters, or to a score that combines them."
+            )
+        names = list(getattr(self, "feature_names_in_", range(d)))
+        if candidates is None or bounds is not None:
+            bounds = read_bounds(bounds, names, model)
+        under_way = np.empty((0, d))
+        if pending is not None and len(pending):
+            under_way = np.unique(self._rows(pending), axis=0)
+        if candidates is None:
+            options = rng.uniform(bounds[:, 0], bounds[:, 1], (1024, d))
+        else:
+            options = _open_candidates(self._rows(candidates), bounds, under_way, n)
+        with single_threaded_blas():
+            acquisition = Acquisition.of(model, maximize, options, Engine.of(self))
+            if len(under_way):
+                acquisition = acquisition.given(under_way)
+            if candidates is None:
+                return within(acquisition, bounds, n, rng)
+            return among(acquisition, options, n)
+
+    @rowwise
+    def predict_gradient(self, X: Any, return_std: bool = False, *, exposure: Any = None) -> Any:
+        """Give the slope of `predict` along each column, in the data's units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_columns)
+            Finite numbers, in the columns seen by `fit`.
+        return_std : bool, default=False
+            Also give the standard deviations of the expected target's slopes.
+        exposure : float or array-like of shape (n_queries,), optional
+            Required if `fit` was given one.
+
+        Returns
+        -------
+        gradient : ndarray of shape (n_queries, n_columns) or (n_queries, n_columns, n_targets)
+        std : ndarray of the same shape
+            Only with `return_std`.
+        """
+        queries = self._asked(X, exposure)
+        gradient = self._per_target(slopes(self._predictive, queries))
+        if not return_std:
+            return gradient
+        return gradient, self._per_target(slope_deviations(self._predictive, queries))
+
+    def sample_functions(
+        self, n_samples: int = 1, random_state: Any = None
+    ) -> Callable[..., np.ndarray]:
+        """Draw whole functions from the posterior, to be evaluated at any rows, at any time.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of functions.
+        random_state : int, numpy generator or None, default=None
+            Seeds them.
+
+        Returns
+        -------
+        callable
+            From X, and ``exposure=`` if `fit` was given one, to the expected targets: an array of
+            shape (n_queries, n_samples) or (n_queries, n_targets, n_samples). A row's values do
+            not depend on the other rows, or on later fits.
+        """
+        check_is_fitted(self, "_model")
+        check_count("n_samples", n_samples)
+        rng, engine = generator(random_state), Engine.of(self)
+        return partial(
+            copy(self)._evaluate, Functions.draw(self._predictive, n_samples, rng, engine)
+        )
+
+    def leave_one_out(
+        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Predict each training row without it and its copies, under the settings as they are.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As they were given to `fit`. The weights matter only to a model that keeps no rows.
+
+        Returns
+        -------
+        mean, std : ndarray of the shape of y
+            Of a new measurement at each row.
+        """
+        X, y, sample_weight, exposure = in_memory(X, y, sample_weight, exposure)
+        (X, offset, engine), Y = self._new_rows(X, y, exposure)
+        weights = read_weights(sample_weight, len(X))
+        check_some_weight(weights)
+        rows, places = merge(X, with_exposure(Y, exposure), weights)
+        moments = Moments(*(each[places] for each in left_out(self._model, rows, engine)))
+        if (unseen := places < 0).any():
+            plain = self._model.fitted.moments(self._model.settings.inputs(X[unseen]), engine)
+            for whole, part in zip(moments, plain, strict=True):
+                whole[unseen] = part
+        latent = self._predictive.latent(moments, offset)
+        mean, std = self._predictive.likelihood.moments(latent, True)
+        return self._per_target(mean), self._per_target(std)
+
+    def _evaluate(self, functions: Functions, X: Any, *, exposure: Any = None) -> np.ndarray:
+        return self._per_target(functions(self._asked(*in_memory(X, exposure))), axis=1)
+
+    def _rows(self, X: Any) -> np.ndarray:
+        return self._queries(*in_memory(X))[0].astype(float)
+
+
+def _open_candidates(
+    rows: np.ndarray, bounds: np.ndarray | None, pending: np.ndarray, n: int
+) -> np.ndarray:
+    """Give the distinct candidates that are within the bounds and not under way."""
+    if bounds is not None:
+        slack = 1e-11 * (bounds[:, 1] - bounds[:, 0])
+        rows = rows[((rows >= bounds[:, 0] - slack) & (rows <= bounds[:, 1] + slack)).all(axis=1)]
+    distinct, first = np.unique(np.vstack([pending, rows]), return_index=True, axis=0)
+    if len(rows := distinct[first >= len(pending)]) < n:
+        raise ValueError(
+            f"n={n} rows are asked for, and {len(rows)} different candidates are left that are "
+            "within the bounds and not pending. Give more candidates, or a smaller n."
+        )
+    return rows

@@ -1,0 +1,68 @@
+"""The slopes of the predictions, by central differences.
+
+They pass through the input map, the parts, a user's kernel or transformer and the link alike.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from phimap.gp.posteriors.fading import FADE
+from phimap.gp.predictive import Predictive, Queries
+
+# As shares of a column's scale. A variance is a second difference, and loses twice the digits.
+_STEP_OF_MEANS, _STEP_OF_DEVIATIONS = 1e-4, 1e-3
+_POINTS_OF_MEANS, _POINTS_OF_DEVIATIONS = 2**16, 256  # at once
+
+
+def slopes(predictive: Predictive, queries: Queries) -> np.ndarray:
+    """Give the mean's slope along each column: (q, d, t)."""
+    predictive, found = _continuous(predictive, queries), []
+    for points, gaps in _stencils(predictive, queries, _STEP_OF_MEANS, _POINTS_OF_MEANS):
+        means = predictive.mean(points)
+        found.append((means[1::2] - means[::2]) / gaps)
+    return np.concatenate(found).reshape(*queries.X.shape, -1)
+
+
+def slope_deviations(predictive: Predictive, queries: Queries) -> np.ndarray:
+    """Give the deviation of the expected target's slope along each column: (q, d, t)."""
+    if predictive.model.settings.kernel.argument == "matern12":
+        warnings.warn(
+            "Under the Matérn-1/2 kernel the function has no slope at a point, so these deviations "
+            "are those over a very short step, and large. Fit with kernel='matern32' or smoother.",
+            stacklevel=2,
+        )
+    predictive, found = _continuous(predictive, queries), []
+    for points, gaps in _stencils(predictive, queries, _STEP_OF_DEVIATIONS, _POINTS_OF_DEVIATIONS):
+        _, joint = predictive.covariance(points, include_noise=False)
+        below, above = np.arange(len(joint)).reshape(-1, 2).T
+        variance = joint[below, below] + joint[above, above] - 2 * joint[below, above]
+        found.append(np.sqrt(np.maximum(variance, 0)) / gaps)
+    return np.concatenate(found).reshape(*queries.X.shape, -1)
+
+
+def _continuous(predictive: Predictive, queries: Queries) -> Predictive:
+    """Let an older model's neighbours fade, or a step might straddle one of its jumps."""
+    if (model := predictive.model).fade or model.is_exact:
+        return predictive
+    return replace(predictive, model=replace(model, fade=FADE).conditioned(queries.engine))
+
+
+def _stencils(
+    predictive: Predictive, queries: Queries, share: float, n_points: int
+) -> Iterator[tuple[Queries, np.ndarray]]:
+    """Yield the points below and above each query along each column, and each pair's gap."""
+    (q, d), settings = queries.X.shape, predictive.model.settings
+    # The parts bend on the scale of the column itself, however long the kernel's is.
+    steps = share * np.minimum(settings.inputs.length_scales(), settings.inputs.scaling.scale)
+    engine, n_pairs = replace(queries.engine, verbose=False), max(min(n_points, 2**22 // d) // 2, 1)
+    for start in queries.engine.track(starts := range(0, q * d, n_pairs), "Slopes", len(starts)):
+        rows, columns = np.divmod(np.arange(start, min(start + n_pairs, q * d)), d)
+        X, pairs = queries.X[rows.repeat(2)].astype(float), 2 * np.arange(len(rows))
+        step = np.maximum(steps[columns], 4 * np.spacing(np.abs(X[pairs, columns])))
+        X[pairs, columns] -= step
+        X[pairs + 1, columns] += step
+        gaps = X[pairs + 1, columns] - X[pairs, columns]
+        yield Queries(X, queries.offset[rows.repeat(2)], engine), gaps[:, None]

@@ -1,0 +1,73 @@
+"""Weights on a query's neighbours that reach zero before a neighbour leaves the set.
+
+They depend on the sorted distances alone, which move continuously with the query.
+"""
+
+import numpy as np
+
+from phimap.compute.backend import Array, backend_of
+from phimap.compute.neighbours import Index
+
+FADE = 0.125
+"""About the share of a query's neighbours that fade out. At 0 they count in full to the last."""
+
+N_LOCAL_ERRORS = 48
+"""How many of a query's nearest rows give their leave-one-out errors to its calibration."""
+
+# How fast each window falls: from the nearest row to the farthest, and without fading, by rank.
+_RATES = np.array([12.0, 5.0, 2.0, 0.0])
+_BY_RANK = np.exp(-np.arange(N_LOCAL_ERRORS)[:, None] / [1.0, 3.0, 10.0, 40.0])
+N_WINDOWS = len(_RATES)
+# Neighbours are ranked in float32, so distances as close as this come in the rows' own order.
+_TIED = 1e-6
+
+
+def distances_to(rows: Array, queries: Array) -> Array:
+    """Give the distances from queries (q, d) to their own rows (q, k, d)."""
+    xp, gaps = backend_of(rows).xp, rows - queries[:, None]
+    return xp.sqrt(xp.sum(gaps * gaps, axis=2))
+
+
+def edge_weights(distances: Array, inner: int) -> Array:
+    """Fall from 1 at the neighbour of rank `inner` to 0 at the last. Ties fall by their rank."""
+    backend, last = backend_of(distances), distances.shape[1] - 1
+    xp = backend.xp
+    if inner >= last:
+        return xp.ones_like(distances)
+    edge = distances[:, last:]
+    band = edge - distances[:, inner : inner + 1]
+    tied = band <= _TIED * edge
+    by_rank = backend.asarray(np.arange(last, -1, -1) / (last - inner))
+    return xp.clip(xp.where(tied, by_rank, (edge - distances) / (band + tied)), 0, 1)
+
+
+def blur(distances: Array, fade: float) -> Array:
+    """Give the noise to add to each neighbour, as a multiple of its own variance.
+
+    It starts as a high power, since on noise-free rows the least noise already changes the gains.
+    """
+    xp = backend_of(distances).xp
+    if not fade:
+        return xp.zeros_like(distances)
+    # The band is a share of the outer half, whose width varies far less than a few gaps do.
+    weights = xp.clip(edge_weights(distances, distances.shape[1] // 2) / (1.6 * fade), None, 1)
+    return ((1 - weights) / (weights + 1e-4)) ** 3
+
+
+def average_errors(errors: Array, distances: Array, fade: float) -> Array:
+    """Average squared errors (q, nearest first, t) over windows of growing width: (q, t, w)."""
+    backend, k = backend_of(errors), errors.shape[1]
+    if fade:
+        decay = (edge_weights(distances, 0)[..., None] - 1) * backend.constant(_RATES)
+        windows = backend.xp.exp(decay) * edge_weights(distances, k // 2)[..., None]
+    else:
+        windows = backend.constant(_BY_RANK)[None, :k]
+    return errors.mT @ windows / backend.xp.sum(windows, axis=1, keepdims=True)
+
+
+def errors_near(index: Index, errors: Array, queries: Array, fade: float) -> Array:
+    """Do so for the indexed rows' own errors (n, t)."""
+    backend = backend_of(queries)
+    near = backend.nearest([index], queries, min(N_LOCAL_ERRORS, len(errors)))
+    distances = distances_to(backend.constant(index.rows)[near], queries)
+    return average_errors(errors[near], distances, fade)
