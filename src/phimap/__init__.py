@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from phimap.mcrbm.estimator import McRBM as McRBM
     from phimap.mcrbm.model.parameters import McRBMParameters as McRBMParameters
     from phimap.mcrbm.states.latent import LatentStates as LatentStates
+    from phimap.mcrbm.states.markov import MarkovStates as MarkovStates
     from phimap.storage import load as load
     from phimap.storage import save as save
     from phimap.tables.encoder import TableEncoder as TableEncoder
@@ -29,6 +30,7 @@ _HOMES = {
     "GPClassifier": "gp.classifier",
     "GPRegressor": "gp.regressor",
     "LatentStates": "mcrbm.states.latent",
+    "MarkovStates": "mcrbm.states.markov",
     "McRBM": "mcrbm.estimator",
     "McRBMParameters": "mcrbm.model.parameters",
     "NystroemFeatures": "features.nystroem",

@@ -1,22 +1,19 @@
-"""Binary codes as numbered states, and what happens among them in a recording."""
+"""Binary codes as numbered states."""
 
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.arguments import check_count, check_number
-from phimap.mcrbm.states.counting import information, tally
-from phimap.mcrbm.states.sequences import group_numbers, per_row, steps
+from phimap.mcrbm.states.base import States, checked_labels
 
 _MOST_DISTANCES = 2**22  # held at once in the search for the nearest state
 
 
-class LatentStates(BaseEstimator):
+class LatentStates(States):
     """Number the distinct on-off patterns of hidden units, the commonest first.
 
     Parameters
@@ -73,9 +70,7 @@ class LatentStates(BaseEstimator):
         check_number("threshold", self.threshold)
         check_count("min_count", self.min_count)
         on = validate_data(self, X) >= self.threshold
-        labels = None if y is None else per_row("y", y, len(on))
-        if labels is not None:
-            check_classification_targets(labels)
+        labels = checked_labels(y, len(on))
         patterns, pattern_of_row = _distinct(on)
         counts = np.bincount(pattern_of_row)
         if counts.max() < self.min_count:
@@ -93,18 +88,9 @@ class LatentStates(BaseEstimator):
             if (np.diff(counts) <= 0).all():
                 break
             codes = codes[np.argsort(-counts, kind="stable")]
-        for name in [name for name in vars(self) if name in _FROM_LABELS]:
-            delattr(self, name)
         self.codes_, self.counts_, self.n_states_ = codes, counts, len(codes)
-        if labels is not None:
-            self._describe(states, labels)
+        self._describe(states, labels)
         return self
-
-    def _describe(self, states: np.ndarray, labels: np.ndarray) -> None:
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
-        self.table_ = tally(states, numbers, (self.n_states_, len(self.classes_)))
-        self.state_labels_ = self.classes_[self.table_.argmax(axis=1)]
-        self.mutual_information_, self.normalized_mutual_information_ = information(self.table_)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Give each row's state number, where 0 is the commonest state of the training rows."""
@@ -112,58 +98,8 @@ class LatentStates(BaseEstimator):
         patterns, pattern_of_row = _distinct(validate_data(self, X, reset=False) >= self.threshold)
         return _nearest(patterns, self.codes_)[pattern_of_row]
 
-    def transitions(
-        self, X: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None
-    ) -> np.ndarray:
-        """Count the steps from each state to each state.
-
-        A step joins two rows of one group that follow each other in time.
-
-        Parameters
-        ----------
-        X : array-like of shape (rows, units)
-            Codes.
-        groups : array-like of shape (rows,), optional
-            Each row's animal or recording. By default there is one.
-        time : array-like of shape (rows,), optional
-            Epoch numbers, seconds or datetimes. The sampling interval is the shortest common gap
-            between a group's rows, and 1.5 intervals or more are a break. Rows may come in any
-            order, unless the clock restarts, which is a break too. By default a group's rows are
-            in order and have no breaks.
-
-        Returns
-        -------
-        ndarray of shape (n_states_, n_states_)
-            Counts, from the row's state to the column's.
-        """
-        states = self.predict(X)
-        members = group_numbers(groups, len(states))
-        times = None if time is None else per_row("time", time, len(states))
-        before, after = steps(members, times)
-        return tally(states[before], states[after], (self.n_states_, self.n_states_))
-
-    def occupancy(self, X: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
-        """Give the share of rows in each state.
-
-        Returns
-        -------
-        ndarray of shape (n_states_,) or (groups, n_states_)
-            With `groups`, one row for each, in the order of ``numpy.unique(groups)``.
-        """
-        states = self.predict(X)
-        members = group_numbers(groups, len(states))
-        counts = tally(members, states, (members.max() + 1, self.n_states_))
-        shares = counts / counts.sum(axis=1, keepdims=True)
-        return shares[0] if groups is None else shares
-
-
-_FROM_LABELS = {
-    "classes_",
-    "table_",
-    "state_labels_",
-    "mutual_information_",
-    "normalized_mutual_information_",
-}
+    def _states(self, X: ArrayLike, groups: ArrayLike | None, time: ArrayLike | None) -> np.ndarray:
+        return self.predict(X)
 
 
 def _keys(patterns: np.ndarray) -> np.ndarray:

@@ -1,11 +1,57 @@
 """Which rows of a recording follow each other, given their groups and times."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 _LATE = 1.5  # in sampling intervals; a later row follows a break, and an earlier one has jitter
+_MOST_GAPS = 2**20  # from which the sampling interval is judged
+
+
+class Succession(NamedTuple):
+    """Rows lined up group by group, in the order of time."""
+
+    rows: np.ndarray  # their numbers
+    follows: np.ndarray  # whether each comes one step after the last, with no break
+
+    @classmethod
+    def of(cls, n_rows: int, groups: Any = None, time: Any = None) -> "Succession":
+        """Check groups and times, and line their rows up."""
+        members = group_numbers(groups, n_rows)
+        rows = np.argsort(members, kind="stable")
+        members = members[rows]
+        follows = np.r_[False, members[1:] == members[:-1]]
+        if time is None:
+            return cls(rows, follows)
+        time = per_row("time", time, n_rows)
+        if time.dtype.kind not in "iufMm" or np.isnan(time).any():
+            raise ValueError("time must hold numbers or NumPy datetimes, with none missing.")
+        if not follows.any():
+            return cls(rows, follows)
+        time = time[rows]
+        onward = np.r_[False, time[1:] > time[:-1]]
+        if not onward[follows].all():
+            if (order := _sorting(time, members, follows)) is not None:
+                rows, time = rows[order], time[order]
+                del order
+            elif onward[follows].mean() >= 2 / 3:
+                # A clock that restarts, as epoch numbers do each day: the rows' order tells the days.
+                follows &= onward
+            else:
+                raise ValueError(
+                    "Times repeat within a group, and its rows are not in the order of time "
+                    "either. If they are from different animals or recordings, tell them apart "
+                    "with groups."
+                )
+        time = np.diff(time)
+        time = time[follows[1:]].astype(float, copy=False)
+        follows[follows.copy()] = time < _LATE * _interval(time)
+        return cls(rows, follows)
+
+    def steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the row numbers of each pair of rows that follow each other."""
+        return self.rows[:-1][self.follows[1:]], self.rows[self.follows]
 
 
 def per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
@@ -21,38 +67,24 @@ def per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
 def group_numbers(groups: Any, n_rows: int) -> np.ndarray:
     """Number the groups in sorted order. By default there is one."""
     if groups is None:
-        return np.zeros(n_rows, int)
-    return np.unique(per_row("groups", groups, n_rows), return_inverse=True)[1]
+        return np.zeros(n_rows, np.int32)
+    groups = per_row("groups", groups, n_rows)
+    return np.searchsorted(np.unique(groups), groups).astype(np.int32)
 
 
-def _neighbours(members: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    together = np.diff(members[order]) == 0
-    return order[:-1][together], order[1:][together]
+def _sorting(time: np.ndarray, members: np.ndarray, together: np.ndarray) -> np.ndarray | None:
+    """Give the order that sorts each group's times, or None if one of them repeats."""
+    order = np.lexsort((time, members))
+    time = time[order]
+    return None if (time[1:] == time[:-1])[together[1:]].any() else order
 
 
-def steps(members: np.ndarray, time: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Give the row numbers of each pair of rows that follow each other."""
-    as_given = _neighbours(members, np.argsort(members, kind="stable"))
-    if time is None or not len(as_given[0]):
-        return as_given
-    if time.dtype.kind not in "iufMm" or np.isnan(time).any():
-        raise ValueError("time must hold numbers or NumPy datetimes, with none missing.")
-    before, after = _neighbours(members, np.lexsort((time, members)))
-    if (time[after] == time[before]).any():
-        # A clock that restarts, as epoch numbers do each day: only the rows' order tells the days.
-        before, after = as_given
-        onward = time[after] > time[before]
-        if onward.mean() < 2 / 3:
-            raise ValueError(
-                "Times repeat within a group, and its rows are not in the order of time either. If "
-                "they are from different animals or recordings, tell them apart with groups."
-            )
-        before, after = before[onward], after[onward]
-    gaps = (time[after] - time[before]).astype(float)
-    # The shortest gap that is common, to within jitter: the first well-filled [gap, 1.5·gap).
+def _interval(gaps: np.ndarray) -> float:
+    """Give the shortest gap that is common, to within jitter: the first full [gap, 1.5·gap)."""
+    if len(gaps) > _MOST_GAPS:
+        gaps = np.random.default_rng(0).choice(gaps, _MOST_GAPS)
     ordered = np.sort(gaps)
     ends = np.searchsorted(ordered, _LATE * ordered)
     counts = ends - np.arange(len(ends))
     start = (counts >= counts.max() / 10).argmax()
-    follows = gaps < _LATE * ordered[(start + ends[start] - 1) // 2]
-    return before[follows], after[follows]
+    return ordered[(start + ends[start] - 1) // 2]
