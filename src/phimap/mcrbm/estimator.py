@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from phimap.mcrbm.model.preprocessing import Preprocessing
 from phimap.mcrbm.training import batches, settings
 from phimap.mcrbm.training.batches import Batches
 from phimap.mcrbm.training.epochs import Record, Schedule, State, Trainer
+from phimap.mcrbm.training.smoothing import Smoothing
 from phimap.mcrbm.training.update import Update
 
 
@@ -45,7 +47,7 @@ class McRBM(FittedMcRBM):
         The most directions that whitening keeps. By default it drops those whose deviation is
         below a thousandth of the largest.
     max_iter : int or "auto", default="auto"
-        Epochs for each call of `fit`. By default about ``50·√rows`` updates, and 30,000 at most.
+        Epochs for each call of `fit`. By default the updates grow with the root of the rows.
     pooling : {"auto", "local", "full", "identity", "topographic"} or matrix, default="auto"
         The entries of P that are learned: 16 neighbouring factors for each unit, all of them, one,
         or 3×3 windows on a torus. A matrix (entries ≤ 0) is P's start, and its zeros stay zero.
@@ -57,10 +59,12 @@ class McRBM(FittedMcRBM):
         Whether to standardise and decorrelate the columns. If not, X should be of order 1.
     preprocessing : dict, optional
         The older codes' ``[EXP_DETAILS]`` flags, by their names. They act before whitening.
-    recipe : {"adam", "2010"}, default="adam"
-        Adam with a falling rate and a learned precision, or Ranzato and Hinton's own recipe.
+    recipe : {"auto", "natural", "adam", "2010"}, default="auto"
+        Natural gradients or Adam, with a falling rate, a learned precision and chains that jump
+        between modes; or Ranzato and Hinton's own recipe. "auto" is "natural" for up to 2,000
+        weights, unless `learning_rate`, `l1_penalty` or `persistent` is set, and otherwise "adam".
     learning_rate : float or "auto", default="auto"
-        Adam's first rate, or the 2010 recipe's ``epsilon``. "auto" is 0.01.
+        The first rate, or the 2010 recipe's ``epsilon``. "auto" is 0.1, 0.02 and 0.01 in turn.
     batch_size : int, default=128
         The most rows in an update, and the number of chains.
     l1_penalty : float, default=0
@@ -71,7 +75,8 @@ class McRBM(FittedMcRBM):
         Hamiltonian Monte Carlo, or block Gibbs sampling, which needs ``normalize=False``.
     persistent : bool, default=True
         Whether chains go on from update to update, or start at each batch (plain CD).
-    n_leapfrog_steps : int, default=20
+    n_leapfrog_steps : int or "auto", default="auto"
+        "auto" is 20 for the 2010 recipe, and otherwise 6.
     target_rejection : float, default=0.1
         The share of HMC moves that the step size is tuned to lose.
     warm_start : bool, default=False
@@ -119,7 +124,7 @@ class McRBM(FittedMcRBM):
         normalize: bool | str = "auto",
         whiten: bool = True,
         preprocessing: Mapping[str, Any] | None = None,
-        recipe: str = "adam",
+        recipe: str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int = 128,
         l1_penalty: float = 0.0,
@@ -127,7 +132,7 @@ class McRBM(FittedMcRBM):
         pooling_start: int = 0,
         sampler: str = "hmc",
         persistent: bool = True,
-        n_leapfrog_steps: int = 20,
+        n_leapfrog_steps: int | str = "auto",
         target_rejection: float = 0.1,
         warm_start: bool = False,
         random_state: Any = None,
@@ -370,6 +375,8 @@ class Run:
         rbm, trainer = self._rbm, self._trainer
         state = self._state.moved(backend_of(self._state.vector).to_numpy)
         trainer.check(state)
+        if state.epoch == trainer.schedule.end:
+            state = replace(state, accumulators=trainer.update.recipe.at_rest(state.accumulators))
         columns = np.reshape(self._records[: self.n_done], (-1, len(self._history))).T
         pairs = zip(self._history.items(), columns, strict=True)
         rbm.history_ = {name: np.append(old, new) for (name, old), new in pairs}
@@ -393,16 +400,21 @@ def training(
     if not go_on and rbm.__sklearn_is_fitted__():
         del rbm.parameters_  # a failed fit must not leave the last one's model
     with rbm._batches(X, go_on, engine) as (rows, steps), worker_pool(engine.n_threads) as pool:
+        seed, n_rows = rbm._seed if go_on else rbm._draw_seed(), rows.n_rows
+        if rbm.whiten and rbm.recipe != "2010" and not partial and n_rows == len(rows.sample):
+            rng = np.random.default_rng([seed, 0, 3])
+            if smoothing := Smoothing.of(rows.sample, rng):
+                move = engine.backend.asarray
+                rows = Batches.smoothed(rows.sample, smoothing, rbm.batch_size, move, rng)
         if go_on:
             require_density(rbm.parameters_)
-            seed, w = rbm._seed, weights_of(rbm.parameters_)
+            w = weights_of(rbm.parameters_)
             recipe, state = settings.resume(rbm, w, rbm._state, rows.sample, seed)
         else:
-            seed = rbm._draw_seed()
-            recipe, state = settings.begin(rbm, rows.sample, rows.n_rows, seed)
-        length = 1 if partial else settings.count_epochs(rbm, rows.n_rows)
+            recipe, state = settings.begin(rbm, rows.sample, n_rows, seed)
+        length = 1 if partial else settings.count_epochs(rbm, recipe, rows.n_rows)
         first, end = rbm._schedule if go_on and resume else (state.epoch, state.epoch + length)
         engine.log(f"McRBM: {recipe.layout}, {end - first} epochs")
-        update = Update(recipe, settings.sampler_for(rbm))
+        update = Update(recipe, settings.sampler_for(rbm, recipe))
         trainer = Trainer(update, rows, Schedule(first, end, anneals=not partial), seed)
         yield Run(rbm, trainer, state, steps, pool)

@@ -120,7 +120,7 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Draw rows from the model, in the units of X.
 
         Each comes from its own HMC chain, started at one of the training chains or, for imported
-        weights, by annealing.
+        weights, by annealing. The chains also jump between modes, which so get their weights.
 
         Parameters
         ----------
@@ -235,7 +235,8 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if chains is None:
             chains, _ = annealing.anneal(path, min(max(n_rows, 128), 4096), rng, engine)
         starts = chains[np.resize(rng.permutation(len(chains)), n_rows)]
-        v = annealing.settle(path, starts, n_moves, rng, engine)
+        mixture = None if self._state is None else self._state.mixture
+        v = annealing.settle(path, starts, n_moves, rng, engine, mixture)
         return engine.backend.to_numpy(v).astype(float), float(path.step_sizes[-1])
 
 

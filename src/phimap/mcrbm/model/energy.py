@@ -115,14 +115,20 @@ def free_energy_gradient(w: Weights, v: Array) -> Array:
     return w.precision * v - w.b_v - unit_force(w, v)
 
 
-def weight_force(w: Weights, v: Array) -> Weights:
-    """Give minus the gradient of the rows' summed free energy with respect to the weights."""
+def unit_signals(w: Weights, v: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """Give u as the factors see v, ``½ (Cᵀu)²``, ``P h_c · Cᵀu``, and h_c and h_m given v."""
     u = seen_by_factors(w, v)
     responses = u @ w.C
     h_c, h_m = sigmoid(_pool(w, responses)), sigmoid(mean_inputs(w, v))
+    return u, 0.5 * responses * responses, h_c @ w.P.T * responses, h_c, h_m
+
+
+def weight_force(w: Weights, v: Array) -> Weights:
+    """Give minus the gradient of the rows' summed free energy with respect to the weights."""
+    u, squares, pooled, h_c, h_m = unit_signals(w, v)
     return Weights(
-        C=u.T @ (h_c @ w.P.T * responses),
-        P=(0.5 * responses * responses).T @ h_c,
+        C=u.T @ pooled,
+        P=squares.T @ h_c,
         W=v.T @ h_m,
         b_c=h_c.sum(axis=0),
         b_m=h_m.sum(axis=0),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from phimap.compute.backend import Array, backend_of
-from phimap.mcrbm.model.energy import Weights
+from phimap.mcrbm.model.energy import Weights, unit_signals
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,14 @@ class Layout:
             vector[part] = getattr(flat, name)
         return vector
 
+    def row_forces(self, w: Weights, v: Array) -> Array:
+        """Give each row's own `weight_force`, packed: (rows, size)."""
+        u, squares, pooled, h_c, h_m = unit_signals(w, v)
+        C, W = ((a[:, :, None] * b[:, None]).reshape(len(v), -1) for a, b in [(u, pooled), (v, h_m)])
+        P = squares[:, self.table(factors_of, v)] * h_c[:, self.table(units_of, v)]
+        precision = -0.5 * (v * v).sum(axis=1, keepdims=True)
+        return backend_of(v).xp.concat([C, W, P, h_c, h_m, v, precision], axis=1)
+
     def unpack(self, vector: Array) -> Weights:
         """Split a vector into weights. All but P are views of it."""
         C, W, entries, b_c, b_m, b_v, precision = (vector[part] for part in self.parts.values())
@@ -92,6 +100,16 @@ class Layout:
         P = backend_of(entries).xp.zeros(self.mask.size, dtype=entries.dtype, device=entries.device)
         P[self.table(_places, entries)] = entries
         return P.reshape(self.mask.shape)
+
+
+def factors_of(layout: Layout) -> np.ndarray:
+    """Give the factor of each allowed entry of P."""
+    return layout.support[0]
+
+
+def units_of(layout: Layout) -> np.ndarray:
+    """Give the unit of each allowed entry of P."""
+    return layout.support[1]
 
 
 def _places(layout: Layout) -> np.ndarray:

@@ -14,12 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.mcrbm.model.energy import gaussian_energy
-from phimap.mcrbm.sampling import hmc
+from phimap.mcrbm.sampling import hmc, jumps
 from phimap.mcrbm.sampling.dynamics import PlainDynamics
 
 N_LEAPFROG = 10
 _REJECTION = 0.3
 _GROUP = 64  # chains that share a stream of draws; threads take whole groups
+_SETTLING_GROUP = 128
 _PILOT_STEPS = 200
 _LENGTHS = (250, 1000, 4000)
 _MOST_WORK = 2e8  # steps times weights, in a run that nobody asked for by its length
@@ -151,10 +152,29 @@ def anneal(
     return ends[rng.choice(n_chains, n_chains, p=softmax(log_weights))], log_weights
 
 
-def settle(path: Path, v: Array, n_moves: int, rng: np.random.Generator, engine: Engine) -> Array:
-    """Move chains under the model itself."""
-    still = path._replace(betas=np.ones(n_moves), step_sizes=np.full(n_moves, path.step_sizes[-1]))
-    return traverse(still, v, rng, engine, "Sampling")[0]
+def settle(
+    path: Path,
+    v: Array,
+    n_moves: int,
+    rng: np.random.Generator,
+    engine: Engine,
+    mixture: jumps.Mixture | None = None,
+) -> Array:
+    """Move chains under the model itself, with jumps before every few moves."""
+    model, step = path.model, float(path.step_sizes[-1])
+    groups = [v[start : start + _SETTLING_GROUP] for start in range(0, len(v), _SETTLING_GROUP)]
+
+    def run(task: tuple[Array, np.random.Generator]) -> Array:
+        v, rng = task
+        for i in range(n_moves):
+            if not i % jumps.INTERVAL:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    v = jumps.jumped(mixture, model, v, rng)
+            v = model.move(model.target, v, hmc.draw(rng, v, step), N_LEAPFROG).v
+        return v
+
+    tasks = list(zip(groups, rng.spawn(len(groups)), strict=True))
+    return backend_of(v).xp.concat(list(engine.map(run, tasks, "Sampling")))
 
 
 def _bracket(

@@ -37,6 +37,14 @@ class PlainDynamics:
         """Give the weights as they are now."""
         return self.layout.unpack(self.vector)
 
+    def unit_energy(self, v: Array) -> Array:
+        """Give the hidden units' share of the free energy."""
+        return energy.unit_energy(self.weights(), v)
+
+    def free_energy(self, v: Array) -> Array:
+        """Give ``F(v)``."""
+        return self.unit_energy(v) + energy.gaussian_energy(*self.target[1:], v)
+
     def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
         """Make one HMC move."""
         return hmc.move(self.weights(), target, v, draws, n_steps)
@@ -66,6 +74,10 @@ class FusedDynamics(PlainDynamics):
         """Take note of a change to the vector."""
         self.target = hmc.Target(1.0, float(self.vector[-1]), self.vector[self.layout.parts["b_v"]])
         lanes.fill(self._slots, self.vector, self._entries)
+
+    def unit_energy(self, v: Array) -> Array:
+        """Give the hidden units' share of the free energy."""
+        return fused.unit_energies(*self._wiring, self.target.b_v, v)
 
     def move(self, target: hmc.Target, v: Array, draws: hmc.Draws, n_steps: int) -> hmc.Moved:
         """Make one HMC move."""

@@ -175,6 +175,21 @@ def _place(rows: Any, first: int, tile: Any, start: int) -> int:
 
 
 @fused
+def unit_energies(offsets: tuple[int, ...], matrix: tuple[Any, Any, Any], b_v: Any, v: Any) -> Any:
+    """Give the rows' `unit_energy`."""
+    at = Offsets(*offsets)
+    starts, columns, entries = matrix
+    tile, out = empty_tile(at.end), np.empty(len(v), np.float32)
+    for first in range(0, len(v), LANES):
+        count = _place(v, first, tile, at.v)
+        _activate(at, starts, columns, entries, tile)
+        _potential(at, tile, 1.0, 0.0, b_v)
+        for lane in range(count):
+            out[first + lane] = tile[UNITS, lane]
+    return out
+
+
+@fused
 def trajectories(
     offsets: tuple[int, ...],
     matrix: tuple[Any, Any, Any],

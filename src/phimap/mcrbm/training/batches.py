@@ -11,9 +11,11 @@ import numpy as np
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.data.sources import Chunk, Source, is_dask, read
+from phimap.mcrbm.training.smoothing import Smoothing
 
 _VALUES_AT_ONCE = 2**20
 _RUNS_AT_ONCE = 1024
+_BLURRED_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,24 @@ class Batches:
                 yield visible(rows[rng.permutation(len(rows))])
 
         return cls(len(X), sample, shuffled)
+
+    @classmethod
+    def smoothed(
+        cls,
+        rows: np.ndarray,
+        smoothing: Smoothing,
+        batch_size: int,
+        move: Callable[[np.ndarray], Array],
+        rng: np.random.Generator,
+    ) -> "Batches":
+        """Blur few rows afresh in each epoch, with as many copies of them as a batch holds."""
+
+        def blurred(rng: np.random.Generator, n_rows: int) -> np.ndarray:
+            copies = np.tile(rows, (max(n_rows // len(rows), 1), 1))
+            return smoothing(rng.permutation(copies), rng)
+
+        n_rows, sample = len(blurred(rng, batch_size)), blurred(rng, _BLURRED_SAMPLE)
+        return cls(n_rows, sample, lambda rng: iter([move(blurred(rng, batch_size))]))
 
     def deal(self, rng: np.random.Generator, n_batches: int) -> Iterator[Array]:
         """Yield every row once, in batches whose sizes differ by one at most."""

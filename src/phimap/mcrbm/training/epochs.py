@@ -10,6 +10,7 @@ import numpy as np
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.pool import Map
+from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training import health
 from phimap.mcrbm.training.batches import Batches
 from phimap.mcrbm.training.loops import Epoch, run_updates
@@ -29,6 +30,7 @@ class State:
     rejection: float  # running average
     epoch: int = 0
     n_updates: int = 0
+    mixture: Mixture | None = None  # from which the chains' jumps are drawn
 
     def moved(self, move: Callable[[Array], Array]) -> "State":
         """Give the same state with its arrays on another backend."""
@@ -93,7 +95,7 @@ def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State,
     n_batches = -(-n_rows // recipe.batch_size)
     rates = recipe.rates(state.n_updates, trainer.schedule.decay(state, n_batches))
     batches = trainer.batches.deal(rng, n_batches)
-    epoch = Epoch(Update(recipe, sampler), batches, rates, state.n_updates, rng, parallel_map)
+    epoch = Epoch(Update(recipe, sampler), batches, rates, state.n_updates, state.mixture, rng, parallel_map)
     copies = state.vector * 1, state.accumulators * 1, state.chains * 1
     now = Variables(*copies, *np.array([state.step_size, state.rejection, 0, 0, 0]))
     try:
@@ -112,4 +114,4 @@ def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State,
     n_moves = n_batches * len(state.chains) if sampler.persistent else n_rows
     record = Record(data / n_rows, chains / n_moves, n_accepted / n_moves, step_size)
     counts = state.epoch + 1, state.n_updates + n_batches
-    return State(*now[:3], step_size, rejection, *counts), record
+    return State(*now[:3], step_size, rejection, *counts, state.mixture), record

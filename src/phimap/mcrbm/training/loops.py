@@ -1,7 +1,7 @@
 """The loop over an epoch's batches: in threads on the CPU, and as a queue of graphs on a device."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce, singledispatch
 from itertools import islice
@@ -13,8 +13,9 @@ from phimap.compute.lanes import LANES
 from phimap.compute.pool import Map
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.sampling.dynamics import PlainDynamics, dynamics_of
-from phimap.mcrbm.training import far_modes
+from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training.health import is_sound
+from phimap.mcrbm.training.interludes import Interludes
 from phimap.mcrbm.training.update import Phases, Update, Variables
 
 # In chains times weights: the least work that repays a second thread, and each further one.
@@ -31,13 +32,9 @@ class Epoch:
     batches: Iterator[Array]
     rates: np.ndarray  # (updates,)
     n_earlier: int  # updates in earlier epochs
+    mixture: Mixture | None
     rng: np.random.Generator
     parallel_map: Map
-
-    def searches_after(self, i: int) -> bool:
-        """Say whether a search for far modes follows this epoch's update i."""
-        wanted = self.update.recipe.seeks_far_modes and self.update.sampler.persistent
-        return wanted and (self.n_earlier + i + 1) % far_modes.INTERVAL == 0
 
 
 @singledispatch
@@ -46,7 +43,8 @@ def run_updates(vector: Array, now: Variables, epoch: Epoch) -> Variables:
     from phimap.compute.graphs import replay, upload
 
     update, dynamics = epoch.update, PlainDynamics(epoch.update.recipe.layout, vector)
-    rng, search_rng = epoch.rng.spawn(2)
+    rng, other_rng = epoch.rng.spawn(2)
+    interludes = Interludes(update, epoch.mixture, other_rng)
     send = partial(upload, device=vector.device)
     now, rates = Variables(*now[:3], *send(np.array(now[3:], float))), send(epoch.rates)
     numbered = enumerate(epoch.batches)
@@ -55,14 +53,14 @@ def run_updates(vector: Array, now: Variables, epoch: Epoch) -> Variables:
         drawn = [update.sampler.noise(rng, count, dynamics) for count in counts]
         sent = [send(np.concatenate(arrays)).split(counts) for arrays in zip(*drawn, strict=True)]
         for (i, batch), *noise in zip(some, *sent, strict=True):
+            for move, draws in interludes.jumps_before(epoch.n_earlier + i, len(now.chains)):
+                arrays = now.vector, now.chains, *map(send, draws)
+                now = now._replace(chains=replay(_jump, (move, dynamics.layout), *arrays)[0])
+            now = interludes.surveyed(epoch.n_earlier + i, now, send)
             arguments = update, *now, batch, rates[i], *noise
             # PyTorch checks a factorisation on the host, so a Gibbs sweep cannot be recorded.
             is_gibbs = update.sampler.method == "gibbs"
             now = Variables(*(_update(*arguments) if is_gibbs else replay(_update, *arguments)))
-            if epoch.searches_after(i):
-                search = map(send, far_modes.noise(search_rng, *now.chains.shape))
-                (chains,) = replay(_search, dynamics.layout, now.vector, now.chains, *search)
-                now = now._replace(chains=chains)
     return now
 
 
@@ -73,16 +71,17 @@ def _update(update: Update, *arrays: Array) -> Variables:
     return update.apply(now, update.phases(dynamics, now, batch, tuple(noise)), rate)
 
 
-def _search(layout: Layout, vector: Array, chains: Array, *noise: Array) -> tuple[Array]:
-    far_modes.visit(layout.unpack(vector), chains, far_modes.Noise(*noise))
-    return (chains,)
+def _jump(settings: tuple[Callable[..., Array], Layout], vector: Array, *arrays: Array) -> list:
+    move, layout = settings
+    return [move(dynamics_of(layout, vector), *arrays)]
 
 
 @run_updates.register
 def _in_threads(vector: np.ndarray, now: Variables, epoch: Epoch) -> Variables:
     """Share each update among threads, in shards with their own draws. Stop if it diverges."""
     update, dynamics = epoch.update, dynamics_of(epoch.update.recipe.layout, vector)
-    *streams, search_rng = epoch.rng.spawn(count_shards(dynamics.layout, len(now.chains)) + 1)
+    *streams, other_rng = epoch.rng.spawn(count_shards(dynamics.layout, len(now.chains)) + 1)
+    interludes = Interludes(update, epoch.mixture, other_rng)
 
     def phases(now: Variables, batch: np.ndarray, k: int) -> Phases:
         starts = update.starts(now, batch)
@@ -92,14 +91,14 @@ def _in_threads(vector: np.ndarray, now: Variables, epoch: Epoch) -> Variables:
 
     with np.errstate(all="ignore"):
         for i, (batch, rate) in enumerate(zip(epoch.batches, epoch.rates.tolist(), strict=True)):
+            for move, draws in interludes.jumps_before(epoch.n_earlier + i, len(now.chains)):
+                now = now._replace(chains=move(dynamics, now.chains, *draws))
+            now = interludes.surveyed(epoch.n_earlier + i, now, np.asarray)
             shards = epoch.parallel_map(partial(phases, now, batch), range(len(streams)))
             now = update.apply(now, reduce(operator.add, shards), rate)
             dynamics.refresh()
             if not is_sound(now.data_energy + now.chain_energy, vector[-1]):
                 break
-            if epoch.searches_after(i):
-                noise = far_modes.noise(search_rng, *now.chains.shape)
-                far_modes.visit(dynamics.weights(), now.chains, noise)
     return now
 
 

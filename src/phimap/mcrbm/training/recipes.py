@@ -1,4 +1,4 @@
-"""The two ways to train: where the weights start, and how a gradient changes them."""
+"""Ways to train: where the weights start, and how a gradient changes them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,13 +8,13 @@ import numpy as np
 
 from phimap.compute.backend import Array, backend_of
 from phimap.mcrbm.model.energy import Weights
-from phimap.mcrbm.model.layout import Layout
+from phimap.mcrbm.model.layout import Layout, units_of
 from phimap.mcrbm.sampling import hmc
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """What both recipes share. Its accumulators are what it carries from update to update."""
+    """What the recipes share. Its accumulators are what it carries from update to update."""
 
     layout: Layout
     learning_rate: float
@@ -23,11 +23,15 @@ class Recipe:
     l1_start: int  # epochs until the penalty applies
     pooling_start: int  # epochs until P is learned
 
-    default_rate: ClassVar[float] = 0.01
+    default_rate: ClassVar[float]
+    default_leapfrog_steps: ClassVar[int]
+    updates_per_root_row: ClassVar[int] = 50  # the default length of training
+    most_updates: ClassVar[int] = 30_000
     default_pooling: ClassVar[str]
     first_step: ClassVar[float]
     jitter: ClassVar[float]
-    seeks_far_modes: ClassVar[bool]
+    jumps: ClassVar[bool]
+    survey_interval: ClassVar[int] = 0  # updates between calls of `survey`, if any
 
     def in_epoch(self, epoch: int) -> "Recipe":
         """Give the recipe as it stands after some epochs, with a 1 for each start yet to come."""
@@ -38,12 +42,25 @@ class Recipe:
         """Give the rates of the updates that follow so many, with their shares of the first."""
         raise NotImplementedError
 
-    def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
+    def start(self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
         """Give the first weights and the first accumulators."""
         raise NotImplementedError
 
     def accumulators_for(self, w: Weights) -> np.ndarray:
         """Give the accumulators with which to go on from weights that were trained elsewhere."""
+        raise NotImplementedError
+
+    def takes(self, accumulators: np.ndarray) -> bool:
+        """Say whether training can go on with these accumulators."""
+        w = self.layout.unpack(np.ones(self.layout.size))
+        return accumulators.shape == self.accumulators_for(w).shape
+
+    def at_rest(self, accumulators: np.ndarray) -> np.ndarray:
+        """Give what a finished model keeps of the accumulators."""
+        return accumulators
+
+    def survey(self, vector: Array, rows: Array) -> Array:
+        """Give new accumulators, from rows that are spread as the model's samples are."""
         raise NotImplementedError
 
     def ascend(self, vector: Array, accumulators: Array, gradient: Array, rate: Any) -> None:
@@ -72,17 +89,19 @@ class Recipe:
 class Adam(Recipe):
     """Adam on every weight, with λ learned in logarithms."""
 
+    default_rate = 0.02
+    default_leapfrog_steps = 6
     default_pooling = "local"
     first_step = 0.1
     jitter = hmc.JITTER
-    seeks_far_modes = True
+    jumps = True
 
-    def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
+    def start(self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
         """Start half as wide as whitened data: λ = 1 fits it, and leaves the units no work."""
         (F, N), D, M = P.shape, self.layout.n_visible, self.layout.n_mean
         C, W = (rng.standard_normal((D, count)) / math.sqrt(D) for count in (F, M))
         biases = np.full(N, 2.0), np.full(M, -2.0), np.zeros(D)
-        w = Weights(C, P, W, *biases, 4.0, self.layout.normalize)
+        w = Weights(C, P, 0.1 * W, *biases, 4.0, self.layout.normalize)
         return w, self.accumulators_for(w)
 
     def accumulators_for(self, w: Weights) -> np.ndarray:
@@ -109,6 +128,10 @@ class Adam(Recipe):
         step += 1e-7
         step = mean / step
         step *= rate
+        # W and b_v shift v by their size over λ. Heavy tails make λ small, and steps that ignored
+        # it would raise modes far beyond the rows and the chains.
+        for name in "W", "b_v":
+            step[self.layout.parts[name]] *= (vector[-1] / self.layout.n_visible) ** 0.5
         vector[:-1] += step[:-1]
         vector[-1] *= xp.exp(step[-1])
         self._clip_pooling(vector)
@@ -121,13 +144,15 @@ class Adam(Recipe):
 class Recipe2010(Recipe):
     """Ranzato and Hinton (2010): plain gradient steps, λ = 1, and constraints on C and P."""
 
+    default_rate = 0.01
+    default_leapfrog_steps = 20
     default_pooling = "full"
     first_step = 0.01
     jitter = 0.0
-    seeks_far_modes = False
+    jumps = False
     _RATES: ClassVar = {"C": 2.0, "P": 0.02, "W": 0.2, "b_c": 0.02, "b_m": 0.1, "b_v": 0.02}
 
-    def start(self, P: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
+    def start(self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
         """Start as the paper's code does. It accumulates the running norm of C's columns."""
         (F, N), D, M = P.shape, self.layout.n_visible, self.layout.n_mean
         C, W = 0.02 * rng.standard_normal((D, F)), 0.05 * rng.standard_normal((D, M))
@@ -162,17 +187,10 @@ class Recipe2010(Recipe):
         """Give, for each entry of P, minus its column's sum; or 1 where the column is empty."""
         xp = backend_of(entries).xp
         sums = xp.astype(-self.layout.pooling(entries).sum(axis=0, dtype=xp.float64), entries.dtype)
-        return (sums + (sums == 0))[self.layout.table(_units, entries)]
+        return (sums + (sums == 0))[self.layout.table(units_of, entries)]
 
     def retune(self, step: Any, rejection: Any, average: Any, wanted: float) -> Any:
         """Change the step by 1%, within fixed bounds."""
         # Without a branch, as the numbers may be on a device.
         longer, shorter = (1.01 * step).clip(max=0.25), (0.99 * step).clip(min=0.001)
         return longer * (average < wanted) + shorter * (average >= wanted)
-
-
-def _units(layout: Layout) -> np.ndarray:
-    return layout.support[1]
-
-
-RECIPES: dict[str, type[Recipe]] = {"adam": Adam, "2010": Recipe2010}

@@ -45,6 +45,11 @@ class Update:
     recipe: Recipe
     sampler: Sampler
 
+    @property
+    def jumps(self) -> bool:
+        """Whether the chains also jump. Those that start at each batch are meant to stay near it."""
+        return self.recipe.jumps and self.sampler.persistent
+
     def starts(self, now: Variables, batch: Array) -> Array:
         """Give the rows from which the chains move."""
         return now.chains if self.sampler.persistent else batch
