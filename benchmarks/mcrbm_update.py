@@ -31,6 +31,7 @@ def epochs(
     D, F, M, batch_size, n_updates = SIZES[size]
     rows = np.random.default_rng(0).laplace(0, 0.7, (batch_size * n_updates, D)).astype(np.float32)
     rbm = McRBM(F, n_mean_units=M, pooling=pooling, batch_size=batch_size, whiten=False)
+    rbm.set_params(recipe="adam", learning_rate=0.01)
     rbm.set_params(max_iter=0, n_leapfrog_steps=mcrbm_peers.N_STEPS, random_state=0).fit(rows)
     start = rbm.parameters_, pooling_of(pooling, F, F)[1], rows, batch_size
     rbm.set_params(device=device)

@@ -230,4 +230,5 @@ def test_a_pooling_matrix_sets_the_sizes_and_its_zeros_stay(rng):
 def test_automatic_training_suits_a_hundred_rows_and_a_million(rng):
     X, new = rng.normal(size=(100, 5)), rng.normal(size=(2000, 5))
     assert McRBM(random_state=0).fit(X).score(new) > GaussianMixture().fit(X).score(new) - 0.4
-    assert 1 < settings.count_epochs(McRBM(), 10**6) < 10
+    recipe, _ = settings.begin(McRBM(), np.float32(rng.normal(size=(99, 40))), 10**6, 0)
+    assert 1 < settings.count_epochs(McRBM(), recipe, 10**6) < 10

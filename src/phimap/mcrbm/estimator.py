@@ -375,7 +375,7 @@ class Run:
         rbm, trainer = self._rbm, self._trainer
         state = self._state.moved(backend_of(self._state.vector).to_numpy)
         trainer.check(state)
-        if state.epoch == trainer.schedule.end:
+        if trainer.schedule.anneals and state.epoch == trainer.schedule.end:
             state = replace(state, accumulators=trainer.update.recipe.at_rest(state.accumulators))
         columns = np.reshape(self._records[: self.n_done], (-1, len(self._history))).T
         pairs = zip(self._history.items(), columns, strict=True)

@@ -13,6 +13,7 @@ from phimap.compute.pool import Map
 from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training import health
 from phimap.mcrbm.training.batches import Batches
+from phimap.mcrbm.training.interludes import Interludes
 from phimap.mcrbm.training.loops import Epoch, run_updates
 from phimap.mcrbm.training.update import Update, Variables
 
@@ -95,8 +96,11 @@ def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State,
     n_batches = -(-n_rows // recipe.batch_size)
     rates = recipe.rates(state.n_updates, trainer.schedule.decay(state, n_batches))
     batches = trainer.batches.deal(rng, n_batches)
-    epoch = Epoch(Update(recipe, sampler), batches, rates, state.n_updates, state.mixture, rng, parallel_map)
-    copies = state.vector * 1, state.accumulators * 1, state.chains * 1
+    update, own_rng = Update(recipe, sampler), np.random.default_rng([trainer.seed, state.epoch + 1, 1])
+    interludes = Interludes(update, trainer.batches, state.mixture, own_rng)
+    epoch = Epoch(update, batches, rates, state.n_updates, interludes, rng, parallel_map)
+    accumulators = state.accumulators if recipe.survey_interval else state.accumulators * 1
+    copies = state.vector * 1, accumulators, state.chains * 1
     now = Variables(*copies, *np.array([state.step_size, state.rejection, 0, 0, 0]))
     try:
         now = run_updates(now.vector, now, epoch)

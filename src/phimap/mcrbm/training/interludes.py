@@ -7,15 +7,17 @@ import numpy as np
 
 from phimap.compute.backend import Array, backend_of
 from phimap.mcrbm.sampling import jumps
+from phimap.mcrbm.training.batches import Batches
 from phimap.mcrbm.training.update import Update, Variables
 
-_N_SURVEYED = 896
+_N_ROWS, _N_DRAWS = 256, 128  # surveyed beside the chains; the draws reach beyond the rows
 
 
 class Interludes(NamedTuple):
     """The schedule and the draws, for one epoch."""
 
     update: Update
+    batches: Batches
     mixture: jumps.Mixture | None
     rng: np.random.Generator
 
@@ -27,12 +29,14 @@ class Interludes(NamedTuple):
     def surveyed(
         self, count: int, now: Variables, send: Callable[..., Array]
     ) -> Variables:
-        """Renew the accumulators if that is due. The mixture stands in for the model's samples."""
+        """Renew the accumulators if that is due."""
         recipe = self.update.recipe
         if not recipe.survey_interval or (count % recipe.survey_interval and len(now.accumulators)):
             return now
         assert self.mixture is not None
-        rows = [now.chains, send(self.mixture.draw(_N_SURVEYED, self.rng))]
-        return now._replace(
-            accumulators=recipe.survey(now.vector, backend_of(now.vector).xp.concat(rows))
-        )
+        sample = self.batches.sample
+        rows = sample[self.rng.integers(len(sample), size=_N_ROWS)]
+        rows = send(np.vstack([rows, self.mixture.draw(_N_DRAWS, self.rng)]))
+        rows = backend_of(rows).xp.concat([now.chains, rows])
+        fresh = recipe.survey(now.vector, now.accumulators, rows, self.batches.n_rows)
+        return now._replace(accumulators=fresh)

@@ -13,7 +13,6 @@ from phimap.compute.lanes import LANES
 from phimap.compute.pool import Map
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.sampling.dynamics import PlainDynamics, dynamics_of
-from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training.health import is_sound
 from phimap.mcrbm.training.interludes import Interludes
 from phimap.mcrbm.training.update import Phases, Update, Variables
@@ -32,7 +31,7 @@ class Epoch:
     batches: Iterator[Array]
     rates: np.ndarray  # (updates,)
     n_earlier: int  # updates in earlier epochs
-    mixture: Mixture | None
+    interludes: Interludes
     rng: np.random.Generator
     parallel_map: Map
 
@@ -43,8 +42,7 @@ def run_updates(vector: Array, now: Variables, epoch: Epoch) -> Variables:
     from phimap.compute.graphs import replay, upload
 
     update, dynamics = epoch.update, PlainDynamics(epoch.update.recipe.layout, vector)
-    rng, other_rng = epoch.rng.spawn(2)
-    interludes = Interludes(update, epoch.mixture, other_rng)
+    (rng,), interludes = epoch.rng.spawn(1), epoch.interludes
     send = partial(upload, device=vector.device)
     now, rates = Variables(*now[:3], *send(np.array(now[3:], float))), send(epoch.rates)
     numbered = enumerate(epoch.batches)
@@ -80,8 +78,8 @@ def _jump(settings: tuple[Callable[..., Array], Layout], vector: Array, *arrays:
 def _in_threads(vector: np.ndarray, now: Variables, epoch: Epoch) -> Variables:
     """Share each update among threads, in shards with their own draws. Stop if it diverges."""
     update, dynamics = epoch.update, dynamics_of(epoch.update.recipe.layout, vector)
-    *streams, other_rng = epoch.rng.spawn(count_shards(dynamics.layout, len(now.chains)) + 1)
-    interludes = Interludes(update, epoch.mixture, other_rng)
+    streams = epoch.rng.spawn(count_shards(dynamics.layout, len(now.chains)))
+    interludes = epoch.interludes
 
     def phases(now: Variables, batch: np.ndarray, k: int) -> Phases:
         starts = update.starts(now, batch)

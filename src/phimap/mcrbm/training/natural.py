@@ -14,17 +14,19 @@ from phimap.mcrbm.model import energy
 from phimap.mcrbm.model.energy import Weights
 from phimap.mcrbm.training.recipes import Adam
 
-_RIDGE = 1e-3  # added to the Fisher information: less is faster, but noisier
-_STIFFNESS = 10  # times that ridge for C and P, whose effect is far from linear
-_RELATIVE_RIDGE = 1e-4  # keeps it positive definite in float32
+# Ridges on the Fisher information. With less, training is faster but noisier, and fits few rows
+# too closely.
+_RIDGE, _RIDGE_IN_ROWS, _RELATIVE_RIDGE = 1e-3, 3.0, 5e-3
+_STIFFNESS = 10  # times the ridge for C and P, whose effect is far from linear
+_MEMORY = 0.8  # a weight whose unit has just gone quiet must not take a long step at once
 _LONGEST_STEP = 0.1  # in that metric
 
 
 class Natural(Adam):
-    """Its accumulators are the inverse of the Fisher information, or empty until that is known."""
+    """Its accumulators are the Fisher information and its inverse, or empty until known."""
 
     default_rate = 0.1
-    updates_per_root_row, most_updates = 20, 6000
+    updates_per_root_row, most_updates = 25, 6000
     survey_interval = 16
 
     def start(
@@ -43,22 +45,22 @@ class Natural(Adam):
 
     def accumulators_for(self, w: Weights) -> np.ndarray:
         """Give none, so that the first update waits for a `survey`."""
-        return np.zeros((0, 0), np.float32)
+        return np.zeros(0, np.float32)
 
     def takes(self, accumulators: np.ndarray) -> bool:
-        """Say whether they are an inverse for this layout, or empty."""
-        return accumulators.shape in [(0, 0), (self.layout.size,) * 2]
+        """Say whether they are for this layout, or empty."""
+        return accumulators.shape in [(0,), (2, self.layout.size, self.layout.size)]
 
     def at_rest(self, accumulators: np.ndarray) -> np.ndarray:
-        """Drop the matrix, which is far larger than the model."""
-        return np.zeros((0, 0), np.float32)
+        """Drop the matrices, which are far larger than the model."""
+        return np.zeros(0, np.float32)
 
     def rates(self, n_earlier: int, decay: np.ndarray) -> np.ndarray:
         """Take shorter steps for smaller batches, whose gradients are noisier."""
         return self.learning_rate * min(self.batch_size / 128, 1) * decay
 
-    def survey(self, vector: Array, rows: Array) -> Array:
-        """Invert the covariance of the rows' own gradients, with λ in logarithms."""
+    def survey(self, vector: Array, accumulators: Array, rows: Array, n_rows: int) -> Array:
+        """Average in the covariance of the rows' own gradients, with λ in logarithms."""
         backend, layout = backend_of(vector), self.layout
         forces = layout.row_forces(layout.unpack(vector), rows)
         forces[:, -1] *= vector[-1]
@@ -66,11 +68,14 @@ class Natural(Adam):
         if self.pooling_start:
             forces[:, layout.parts["P"]] = 0
         fisher = backend.gram(forces / math.sqrt(len(rows)))
-        ridge = _RIDGE + _RELATIVE_RIDGE * diagonal(fisher)
+        if len(accumulators):
+            fisher = _MEMORY * accumulators[0] + (1 - _MEMORY) * fisher
+        damped, ridge = fisher * 1, _RIDGE + _RIDGE_IN_ROWS / n_rows
+        entries = diagonal(damped)
+        entries += ridge + _RELATIVE_RIDGE * entries
         for name in "C", "P":
-            ridge[layout.parts[name]] += _STIFFNESS * _RIDGE
-        diagonal(fisher)[...] += ridge
-        return backend.invert_from_cholesky(backend.cholesky(fisher))
+            entries[layout.parts[name]] += _STIFFNESS * ridge
+        return backend.xp.stack([fisher, backend.invert_from_cholesky(backend.cholesky(damped))])
 
     def ascend(self, vector: Array, accumulators: Array, gradient: Array, rate: Any) -> None:
         """Take a step, which is cut short if it would change the density too much."""
@@ -78,7 +83,7 @@ class Natural(Adam):
         self._restrain(vector, gradient)
         gradient[-1] *= vector[-1]
         gradient[pooling] *= (vector[pooling] < 0) | (gradient[pooling] < 0)
-        step = accumulators @ gradient
+        step = accumulators[1] @ gradient
         # In proportion to the first rate, so that a rate far too high shows as such.
         longest = _LONGEST_STEP * self.learning_rate / self.default_rate
         step *= rate / (rate / longest * abs(step @ gradient) ** 0.5).clip(min=1)

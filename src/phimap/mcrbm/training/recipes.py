@@ -59,8 +59,11 @@ class Recipe:
         """Give what a finished model keeps of the accumulators."""
         return accumulators
 
-    def survey(self, vector: Array, rows: Array) -> Array:
-        """Give new accumulators, from rows that are spread as the model's samples are."""
+    def survey(self, vector: Array, accumulators: Array, rows: Array, n_rows: int) -> Array:
+        """Give new accumulators from some typical rows, for training on `n_rows`.
+
+        A recipe that does so leaves them alone in `ascend`.
+        """
         raise NotImplementedError
 
     def ascend(self, vector: Array, accumulators: Array, gradient: Array, rate: Any) -> None:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-_ENOUGH = 100  # rows for each direction, with which the weights need no such help
 _MOST_LEFT_OUT, _MOST_KERNELS = 200, 3000
 _NOISES = np.array([0.05, 0.1, 0.15, 0.22, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]) ** 2
 _PROPORTIONS = (0.0, 0.7, 0.99)
@@ -28,7 +27,8 @@ class Smoothing(NamedTuple):
     def of(cls, rows: np.ndarray, rng: np.random.Generator) -> "Smoothing | None":
         """Choose for whitened rows, or give None if they are many."""
         n, D = rows.shape
-        if n >= _ENOUGH * D:
+        enough = 100 * (D + 3)  # the noise fades out from a third as many rows
+        if n >= enough:
             return None
         # A copy that stayed in would vouch for the row that is left out.
         rows = rng.permutation(np.unique(rows, axis=0))[:_MOST_KERNELS].astype(float)
@@ -39,7 +39,7 @@ class Smoothing(NamedTuple):
         losses = scores[scores.mean(axis=1).argmax()] - scores
         close = losses.mean(axis=1) <= losses.std(axis=1) / np.sqrt(scores.shape[1])
         noise, proportion, _ = choices[close.argmax()]
-        need = min(_ENOUGH * D / n - 1, 1)
+        need = min((enough / n - 1) / 2, 1)
         widening = min((n + 1) / max(n - D - 2, 1), 4)
         return cls(need * noise / (need * noise + 1 - noise), proportion, widening)
 

@@ -14,5 +14,6 @@ _STATES = """codes_ counts_ n_states_ classes_ table_ state_labels_ mutual_infor
 FROM_1: dict[str, Callable[[Record], Record]] = {
     "McRBM": partial(estimator_from_1, attributes=_MCRBM),
     "LatentStates": partial(estimator_from_1, attributes=_STATES),
+    "training_state": lambda old: Record(old.kind, old.parts | {"mixture": None}),
     "recording_model": without_underscores,
 }

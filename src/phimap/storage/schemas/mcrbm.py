@@ -4,11 +4,24 @@ from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.model.parameters import McRBMParameters
 from phimap.mcrbm.model.preprocessing import Preprocessing
 from phimap.mcrbm.sampling.annealing import LogPartition
+from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.states.latent import LatentStates
+from phimap.mcrbm.states.markov import MarkovStates
 from phimap.mcrbm.training.epochs import State
 from phimap.storage.schema import estimator, record
 from phimap.workflows.recordings.fitting import Checkpoint, RecordingModel
 from phimap.workflows.recordings.summary import StateSummary, Timeline
+
+_OF_STATES = {
+    "codes": "codes_",
+    "counts": "counts_",
+    "n_states": "n_states_",
+    "classes": "classes_",
+    "table": "table_",
+    "state_labels": "state_labels_",
+    "mutual_information": "mutual_information_",
+    "normalized_mutual_information": "normalized_mutual_information_",
+}
 
 SCHEMAS = {
     "McRBM": estimator(
@@ -24,16 +37,12 @@ SCHEMAS = {
         n_components="n_components_",
         n_iter="n_iter_",
     ),
-    "LatentStates": estimator(
-        LatentStates,
-        codes="codes_",
-        counts="counts_",
-        n_states="n_states_",
-        classes="classes_",
-        table="table_",
-        state_labels="state_labels_",
-        mutual_information="mutual_information_",
-        normalized_mutual_information="normalized_mutual_information_",
+    "LatentStates": estimator(LatentStates, **_OF_STATES),
+    "MarkovStates": estimator(
+        MarkovStates,
+        **_OF_STATES,
+        start_probabilities="start_probabilities_",
+        transition_matrix="transition_matrix_",
     ),
     "McRBMParameters": record(
         McRBMParameters, "C", "P", "W", "b_c", "b_m", "b_v", "precision", "normalize"
@@ -43,9 +52,10 @@ SCHEMAS = {
     ),
     "training_state": record(
         State,
-        *("vector", "chains", "step_size", "rejection", "epoch", "n_updates"),
+        *("vector", "chains", "step_size", "rejection", "epoch", "n_updates", "mixture"),
         attributes={"memory": "accumulators"},
     ),
+    "mixture": record(Mixture, shares="k", means="kd", roots="kdd"),
     "log_partition": record(LogPartition, "estimate", "error", "reverse"),
     "timeline": record(Timeline, "group", "starts", "states", "labels"),
     "state_summary": record(

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from phimap.mcrbm.states.counting import information, tally
-from phimap.mcrbm.states.sequences import steps
+from phimap.mcrbm.states.sequences import Succession
 
 MOST_LABELS = 50
 _MOST_STATES = 20
@@ -62,7 +62,7 @@ def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSum
     """Count the rows by state. X holds their features, and is read in blocks."""
     shown = np.minimum(states, _MOST_STATES)
     S, L = int(shown.max()) + 1, len(known.label_names)
-    before, after = steps(known.groups, known.time)
+    before, after = Succession.of(len(states), known.groups, known.time).steps()
     names = known.group_names[:_MOST_GROUPS]
     named = known.groups < len(names)
     members = [_in_time(group, known) for group in range(min(len(names), _MOST_TIMELINES))]
