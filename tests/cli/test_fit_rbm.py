@@ -123,3 +123,73 @@ def test_a_model_of_the_other_half_names_the_right_command(run, table):
     assert "phimap transform" in run("predict rbm t.csv", status=2).stderr
     assert "phimap predict" in run("transform gp t.csv", status=2).stderr
     assert "phimap fit-rbm" in run("sample gp", status=2).stderr
+
+
+@pytest.fixture
+def export(run, rng):
+    """Two animals, as a sleep scoring program writes them, each with a break."""
+    epoch, stage = np.tile(np.r_[1:101, 111:211], 2), np.arange(400) // 25 % 2
+    ends = pd.Timestamp("2024-03-01 23:50") + pd.to_timedelta(4 * epoch, "s")
+    columns = {"animal": np.repeat(["p", "q"], 200), "Epoch #": epoch, "End Time": ends}
+    columns |= {"Clock": ends.strftime("%H:%M:%S"), "Score #": stage + 1}
+    frame = pd.DataFrame(columns | {name: 2 * stage + rng.normal(size=400) for name in "ab"})
+    frame.to_csv("e.csv", index=False)
+    return frame
+
+
+def test_counters_and_clocks_are_left_out_and_a_likely_label_is_named(run, export):
+    said = " ".join(run("fit-rbm e.csv --group animal --epochs 1 -o m").stderr.split())
+    assert phimap.load("m").encoder.get_feature_names_out().tolist() == ["Score #", "a", "b"]
+    assert "give --labels 'Score #'" in said and "give --time" in said
+    run("fit-rbm e.csv --group animal --numeric Clock --epochs 1 -o m")
+    assert "Clock" in phimap.load("m").encoder.get_feature_names_out()
+
+
+def test_markov_states_follow_groups_and_time_into_transform_and_the_report(run, export):
+    export = export.rename(columns={"Epoch #": "epoch", "Score #": "stage"})
+    export.to_csv("e.csv", index=False)
+    run("fit-rbm e.csv --group animal --time epoch --labels stage --markov 2 --seed 0 -o m")
+    model, mixed = phimap.load("m"), export.sample(frac=1, random_state=0)
+    mixed.to_csv("mixed.csv", index=False)
+    out = run("transform m mixed.csv --states --keep stage").table
+    expected = model.latent_states.predict_proba(
+        model.transform(export), export.animal, export.epoch
+    )
+    assert_allclose(out[["probability_0", "probability_1"]], expected[mixed.index], atol=1e-4)
+    assert out.state.tolist() == model.predict(mixed).tolist()
+    assert abs(out.state.corr(out.stage)) > 0.94
+
+    states = pd.Series(expected.argmax(axis=1))
+    runs = states.groupby(((states.diff() != 0) | (export.epoch.diff() != 1)).cumsum())
+    bouts = model._summary.bouts
+    assert bouts.by_group.sum(axis=0).tolist() == np.bincount(runs.first()).tolist()
+    assert bouts.lengths[:, 4].sum() == runs.size().between(16, 31).sum()
+    assert bouts.transitions.sum(axis=(1, 2)).tolist() == [198, 198]
+    run("report m -o r.html")
+    for title in "Hypnogram", "Bout lengths", "Transitions by group":
+        assert title in Path("r.html").read_text("utf-8")
+
+    export.drop(columns="epoch").to_csv("bare.csv", index=False)
+    assert "no column 'epoch'" in run("transform m bare.csv --states").stderr
+
+
+def test_ordinary_columns_are_sampled_as_such(run, rng):
+    busy = rng.random(200) < 0.3
+    columns = {"busy": 1 * busy, "rare": 1 * (np.arange(200) % 29 == 0)}
+    columns |= {"count": rng.poisson(1 + 20 * busy), "rain": rng.normal(size=200).clip(0)}
+    frame = pd.DataFrame(columns).assign(wind=np.where(busy, np.nan, rng.integers(5, size=200)))
+    frame.to_csv("t.csv", index=False)
+    run("fit-rbm t.csv -o m --seed 0")
+    drawn = run("sample m -n 2000 --seed 0").table
+    assert set(drawn.busy) == set(drawn.rare) == {0, 1} and drawn["count"].dtype.kind == "i"
+    assert drawn.min().min() == 0 and set(drawn.wind.dropna()) == set(range(5))
+    assert_allclose(drawn.mean(), frame.mean(), rtol=0.3)
+    assert drawn.busy.corr(drawn["count"]) > 0.8
+    assert len(run("sample m -n 1").table) == 1
+
+
+def test_a_checkpoint_in_the_way_is_moved_aside(run, recording):
+    for number in 1, 2:
+        Path("m.phimap.checkpoint").write_text(f"run {number}")
+        assert f"m.phimap.checkpoint.{number}" in run(FIT + " --epochs 1").stderr
+    assert Path("m.phimap.checkpoint.1").read_text() == "run 1"

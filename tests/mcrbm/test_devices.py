@@ -24,7 +24,13 @@ def both(estimator, device, *data):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"recipe": "2010", "l1_penalty": 0.1}, {"sampler": "gibbs"}, {"persistent": False}],
+    [
+        {},
+        {"recipe": "adam"},
+        {"recipe": "2010", "l1_penalty": 0.1},
+        {"sampler": "gibbs"},
+        {"persistent": False},
+    ],
     ids=str,
 )
 def test_mcrbm_training_agrees(arguments, device, rng):
@@ -111,7 +117,7 @@ def test_nothing_waits_for_the_device_within_an_epoch(arguments, rng, monkeypatc
 
     (waits, uploads), (later_waits, later_uploads) = count(50), count(100)
     assert 0 < waits == later_waits < 30
-    assert 0 < later_uploads - uploads < 50
+    assert 0 < later_uploads - uploads < 150  # a few for each update, and none waits
 
 
 def test_divergence_on_a_device_is_found_at_the_end_of_the_epoch(device, rng):

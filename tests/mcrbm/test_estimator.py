@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from phimap import LatentStates, McRBM
 from phimap.mcrbm import estimator
 from phimap.mcrbm.model import parameters
-from phimap.mcrbm.states import latent as states
+from phimap.mcrbm.states import latent, markov
 from tests.mcrbm.models import two_regimes
 
 
@@ -22,7 +22,7 @@ def test_scikit_learn_conventions_hold(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("module", [estimator, parameters, states])
+@pytest.mark.parametrize("module", [estimator, parameters, latent, markov])
 def test_the_examples_in_docstrings_are_true(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

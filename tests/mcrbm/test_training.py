@@ -26,6 +26,7 @@ def assert_same_weights(a, b, atol=0):
     "arguments",
     [
         {},
+        {"recipe": "adam"},
         {"sampler": "gibbs", "max_iter": 120},
         {"persistent": False},
         {"recipe": "2010", "learning_rate": 0.3, "max_iter": 400},
@@ -93,7 +94,7 @@ def test_threads_and_memory_change_no_draw(rng, sampler):
     np.testing.assert_array_equal(one.sample(130, n_moves=2), two.sample(130, n_moves=2))
 
 
-@pytest.mark.parametrize("recipe", ["adam", "2010"])
+@pytest.mark.parametrize("recipe", ["natural", "adam", "2010"])
 def test_training_by_the_plain_formulas_gives_the_same_weights(rng, monkeypatch, recipe):
     X, rbm = two_regimes(rng), McRBM(recipe=recipe, max_iter=1, random_state=0)
     fused = clone(rbm).fit(X)
@@ -156,6 +157,7 @@ def test_ctrl_c_in_the_first_epoch_leaves_no_model(rng, monkeypatch):
     "arguments",
     [
         {"learning_rate": 10},
+        {"learning_rate": 1e3, "recipe": "natural"},
         {"learning_rate": 1e3, "max_iter": 1, "batch_size": 600},
         {"learning_rate": 1e3, "sampler": "gibbs"},
         {"learning_rate": 1e3, "recipe": "2010"},
@@ -229,6 +231,6 @@ def test_a_pooling_matrix_sets_the_sizes_and_its_zeros_stay(rng):
 
 def test_automatic_training_suits_a_hundred_rows_and_a_million(rng):
     X, new = rng.normal(size=(100, 5)), rng.normal(size=(2000, 5))
-    assert McRBM(random_state=0).fit(X).score(new) > GaussianMixture().fit(X).score(new) - 0.4
+    assert McRBM(random_state=0).fit(X).score(new) > GaussianMixture().fit(X).score(new) - 0.1
     recipe, _ = settings.begin(McRBM(), np.float32(rng.normal(size=(99, 40))), 10**6, 0)
     assert 1 < settings.count_epochs(McRBM(), recipe, 10**6) < 10

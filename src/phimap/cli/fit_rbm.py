@@ -1,6 +1,7 @@
 """``phimap fit-rbm``."""
 
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
     "phimap fit-rbm mouse1.mat mouse2.mat --key d -o sleep.phimap",
-    "phimap fit-rbm mouse1.mat --key d --time epochsLinked_1 --labels epochsLinked_3 -o a.phimap",
+    "phimap fit-rbm mouse1.mat --key d --time epochsLinked_1 --markov 8 -o a.phimap",
     "phimap fit-rbm mouse1.mat --key d --config input_configuration -o a.phimap --resume",
 )
 
@@ -40,6 +41,10 @@ def fit_rbm(
     ] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the rows.")] = None,
     min_count: Annotated[int, typer.Option(min=1, help="The fewest rows of a state.")] = 1,
+    markov: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, metavar="N", help="Find N states that follow time instead."),
+    ] = None,
     config: Annotated[Path | None, options.older("Its input_configuration file.")] = None,
     preprocessing: options.Preprocessing = None,
     resume: Annotated[
@@ -52,10 +57,13 @@ def fit_rbm(
 ) -> None:
     """Learn features and states from recordings, without labels, with an mcRBM."""
     options.check_output(output, *tables, *filter(None, [config, preprocessing]))
+    if markov and min_count > 1:
+        raise ValueError("--min-count is for states that are patterns. Leave it out with --markov.")
     from phimap.cli.resources import settings
     from phimap.mcrbm.estimator import McRBM
     from phimap.mcrbm.legacy.files import read_flags
     from phimap.mcrbm.states.latent import LatentStates
+    from phimap.mcrbm.states.markov import MarkovStates
     from phimap.storage import save
     from phimap.tables.given import training_chunks
     from phimap.tables.names import counted
@@ -81,15 +89,21 @@ def fit_rbm(
     columns = (tuple(given or ()) for given in (drop, categorical, numeric))
     roles = Roles(None, None, group, time, labels, *columns)
     recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))
+    checkpoint = output.with_name(output.name + ".checkpoint")
+    earlier = _earlier(checkpoint) if resume else None
+    # A checkpoint of the first release may have been trained on counters and clocks.
+    n_features = len(recordings.encoder.get_feature_names_out())
+    if earlier is None or earlier.rbm.n_features_in_ < n_features:
+        recordings = recordings.without_clocks()
     say(f"{counted(recordings.scan.n_rows, 'row')} from {counted(len(tables), 'file')}.")
-    show_columns(recordings.encoder.summary_)
+    show_columns(recordings.summary)
     for warning in recordings.warnings():
         warn(warning)
 
-    checkpoint = output.with_name(output.name + ".checkpoint")
-    earlier = _earlier(checkpoint) if resume else None
+    if checkpoint.exists() and not resume:
+        _move_aside(checkpoint)
+    states = MarkovStates(markov, seed) if markov else LatentStates(min_count=min_count)
     try:
-        states = LatentStates(min_count=min_count)
         model = recordings.fit(rbm, states, earlier, partial(save, path=checkpoint))
     except KeyboardInterrupt:
         say("Stopped. The same command with --resume goes on from the last whole epoch.")
@@ -98,6 +112,15 @@ def fit_rbm(
     checkpoint.unlink(missing_ok=True)
     found = counted(states.n_states_, "state")
     say(f"Found {found} after {counted(model.rbm.n_iter_, 'epoch')}. Saved the model as {output}.")
+
+
+def _move_aside(checkpoint: Path) -> None:
+    names = (checkpoint.with_name(f"{checkpoint.name}.{number}") for number in count(1))
+    aside = checkpoint.rename(next(name for name in names if not name.exists()))
+    warn(
+        f"Training starts anew, so the checkpoint of an earlier run was moved to {aside}. To go "
+        f"on from it, rename it {checkpoint.name} and give --resume."
+    )
 
 
 def _earlier(path: Path) -> Any:

@@ -1,6 +1,7 @@
 """``phimap transform``."""
 
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,29 +48,40 @@ def transform(
     from phimap.cli.writing import write_table
     from phimap.mcrbm.estimator import McRBM
     from phimap.mcrbm.states.latent import LatentStates
+    from phimap.mcrbm.states.markov import MarkovStates
     from phimap.tables.given import beside
     from phimap.tables.names import counted, find_column
     from phimap.tables.readers.files import read_chunks
     from phimap.workflows.applying import expecting, transformer
+    from phimap.workflows.recordings.model import markov_states, sequence_columns
 
     if is_older := model.suffix.lower() == ".mat":
         files: dict[str, Any] = {"preprocessing": preprocessing, "statistics": statistics}
-        fitted = McRBM.from_mat(model, **files, **settings(device, jobs, memory))
+        fitted: Any = McRBM.from_mat(model, **files, **settings(device, jobs, memory))
     elif preprocessing or statistics or legacy:
         raise ValueError("The older codes' options are for their .mat weights. Leave them out.")
     else:
         fitted = opened(model, device, jobs, memory)
     codes_of = transformer(fitted, reading.notation, legacy)
     known = getattr(fitted, "latent_states", None)
-    chunks = read_chunks(table, expecting(fitted, reading), keep or [])
+    as_text = [*(keep or []), *sequence_columns(fitted)]
+    chunks = read_chunks(table, expecting(fitted, reading), as_text)
     if is_older or (states and known is None):  # then a row's result depends on the other rows
         chunks = iter([pd.concat(chunks)])
     if states and known is None:
         say("This model has no states of its own, so they are numbered by their counts here.")
 
+    def kept(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[[find_column(name, rows) for name in keep or []]]
+
     def results() -> Iterator[pd.DataFrame]:
+        if states and isinstance(known, MarkovStates):
+            yield from starmap(
+                beside, markov_states(fitted, chunks, codes_of, reading.notation, kept)
+            )
+            return
         for rows in chunks:
-            copied = rows[[find_column(name, rows) for name in keep or []]]
+            copied = kept(rows)
             by_position = getattr(fitted, "n_features_in_", None) == rows.shape[1] - copied.shape[1]
             codes = codes_of(rows.drop(columns=copied.columns) if by_position else rows)
             if states:

@@ -6,7 +6,7 @@ from phimap.mcrbm.estimator import McRBM
 from phimap.report import gp, mcrbm
 from phimap.report.drawing import house_style
 from phimap.report.page import Page
-from phimap.workflows.recordings.fitting import RecordingModel
+from phimap.workflows.recordings.model import RecordingModel
 from phimap.workflows.supervised.model import TableModel
 
 

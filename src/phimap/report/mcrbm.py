@@ -8,11 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.fitted import standardised_weights
+from phimap.mcrbm.states.markov import MarkovStates
 from phimap.report import drawing, states
 from phimap.report.drawing import BLUE, ORANGE, label, picture
 from phimap.report.page import Page, Picture, Section
 from phimap.tables.names import counted, listed
-from phimap.workflows.recordings.fitting import RecordingModel, findings_of
+from phimap.workflows.recordings.model import RecordingModel, findings_of
 
 _MOST_FILTERS = 40
 _MOST_HISTOGRAMS = 12
@@ -24,6 +25,7 @@ def of_recording(model: RecordingModel) -> Page:
     """Report on a model that ``phimap fit-rbm`` made."""
     rbm, (sources, summary, examples) = model.rbm, findings_of(model)
     features = list(model.encoder.get_feature_names_out())
+    is_markov = isinstance(model.latent_states, MarkovStates)
     n_rows, n_steps = int(summary.counts.sum()), int(summary.transitions.sum())
     common = np.searchsorted(model.latent_states.counts_.cumsum(), 0.9 * n_rows) + 1
     figures = [
@@ -39,7 +41,11 @@ def of_recording(model: RecordingModel) -> Page:
         cautions.append(
             f"The {len(summary.counts) - 1} commonest states, which this page shows, hold only "
             f"{1 - summary.counts[-1] / n_rows:.0%} of the rows. For fewer and larger states, fit "
-            "again with fewer --units."
+            + (
+                "again with a lower --markov."
+                if is_markov
+                else "again with fewer --units, or with --markov."
+            )
         )
     groups = f", in {summary.n_groups:,} groups" * (summary.n_groups > 1)
     return Page(
@@ -48,7 +54,7 @@ def of_recording(model: RecordingModel) -> Page:
         f"of {listed(sources)}{groups}. {_size(rbm)}",
         figures,
         [
-            *states.sections(summary, features),
+            *states.sections(summary, features, is_markov),
             *_samples(examples, model.sample(_N_SAMPLES, random_state=0)),
             _filters(rbm, features),
             *_training(rbm),
@@ -135,14 +141,15 @@ def _filters(rbm: McRBM, features: Sequence[str]) -> Section:
 
 
 def _samples(data: pd.DataFrame, samples: pd.DataFrame) -> list[Section]:
+    samples = samples.astype(dict.fromkeys(samples.select_dtypes("number"), float))
     names = [name for name in samples if data[name].notna().any()]
     shown = names[:: -(-len(names) // _MOST_HISTOGRAMS)] if names else []
     found = [
         Section(
             "Samples beside the data",
             f"Grey is {len(data):,} training rows, and the line is {len(samples):,} rows that the "
-            "model made up. Where the two differ, the model has missed something: sharp edges and "
-            "whole numbers are beyond it."
+            "model made up. Where the two differ, the model has missed something. A column of "
+            "whole numbers, or one that stops at zero, is given the data's own frequencies."
             + f" These are {len(shown)} of {len(names):,} columns."
             * (len(shown) < len(names)),
             [_histogram(data[name], samples[name]) for name in shown],

@@ -1,6 +1,6 @@
 """The sections of an mcRBM's report that describe its states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,26 @@ from matplotlib.patches import Patch
 from phimap.report import drawing
 from phimap.report.drawing import label, picture, row_shares
 from phimap.report.page import Picture, Section
-from phimap.workflows.recordings.summary import StateSummary, Timeline
+from phimap.workflows.recordings.summary import Bouts, StateSummary, Timeline
 
 _MOST_COLUMNS = 40
+_MOST_MATRICES = 12
+_MOST_WRITTEN = 14  # states, whose percentages fit into a small matrix
 _REST = "#d5dae0"
 
 
-def sections(summary: StateSummary, features: Sequence[str]) -> list[Section]:
+def sections(summary: StateSummary, features: Sequence[str], is_markov: bool) -> list[Section]:
     """Give the profiles, the transitions, the states in time, and those by label and by group."""
-    found = [_profiles(summary, features), _transitions(summary), _in_time(summary)]
+    in_time = _hypnograms(summary) if is_markov else _in_time(summary)
+    found = [_profiles(summary, features, is_markov), _transitions(summary), in_time]
+    if summary.bouts is not None:
+        found.append(_bout_lengths(summary, summary.bouts))
     if summary.label_names:
         found.append(_by_label(summary))
     if summary.n_groups > 1:
         found.append(_by_group(summary))
+        if summary.bouts is not None:
+            found.append(_transitions_by_group(summary, summary.bouts))
     return found
 
 
@@ -32,7 +39,7 @@ def _names(summary: StateSummary) -> list[str]:
     return [*names[:-1], "rest"] if summary.has_rest else names
 
 
-def _profiles(summary: StateSummary, features: Sequence[str]) -> Section:
+def _profiles(summary: StateSummary, features: Sequence[str], is_markov: bool) -> Section:
     shown = np.sort(np.argsort(-abs(summary.profiles).max(axis=0))[:_MOST_COLUMNS])
     figure = drawing.wide(1.7 + 0.2 * len(shown))
     top, ax = figure.subplots(2, sharex=True, height_ratios=[1, 0.2 * len(shown) + 0.2])
@@ -45,9 +52,10 @@ def _profiles(summary: StateSummary, features: Sequence[str]) -> Section:
     image = drawing.heat_map(ax, values, rows, _names(summary), cmap="RdBu_r", vmin=-2, vmax=2)
     ax.set(xlabel="state")
     figure.colorbar(image, ax=ax, label="deviations", extend="both", pad=0.02, aspect=15)
+    kind = "one of a hidden Markov model" if is_markov else "one on-off pattern of the units"
     return Section(
         "State profiles",
-        "A state is one on-off pattern of the units, and 0 is the commonest. Read a state from top "
+        f"A state is {kind}, and 0 is the commonest. Read a state from top "
         "to bottom: red where its rows lie above the mean of all rows, and blue where below. Two "
         "states with one profile differ in how widely their rows spread."
         + " The columns that differ most are shown."
@@ -79,20 +87,40 @@ def _transitions(summary: StateSummary) -> Section:
     )
 
 
-def _in_time(summary: StateSummary) -> Section:
-    pictures = [_timeline(summary, timeline, "") for timeline in summary.timelines]
+def _over_time(summary: StateSummary, draw: Callable[..., None]) -> list[Picture]:
+    pictures = [_timeline(summary, timeline, "", draw) for timeline in summary.timelines]
     if summary.timelines[0].states.sum() > len(summary.close_up.starts):
         title = f"{len(summary.close_up.starts)} rows from the middle, one by one"
-        pictures.append(_timeline(summary, summary.close_up, title))
+        pictures.append(_timeline(summary, summary.close_up, title, draw))
+    return pictures
+
+
+def _first_of(n_shown: int, summary: StateSummary) -> str:
+    text = f" These are the first {n_shown} of {summary.n_groups:,} groups."
+    return text * (summary.n_groups > n_shown)
+
+
+def _hypnograms(summary: StateSummary) -> Section:
+    return Section(
+        "Hypnogram",
+        "The line is at the commonest state of the rows at that time. Breaks are closed up, so "
+        "the axis counts rows."
+        + " The strip above gives the labels, and states with one commonest label share its hue."
+        * bool(summary.label_names)
+        + _first_of(len(summary.timelines), summary),
+        _over_time(summary, _hypnogram),
+    )
+
+
+def _in_time(summary: StateSummary) -> Section:
     return Section(
         "States over time",
         "Each colour's height is that state's share of the rows at that time. Breaks are closed "
         "up, so the axis counts rows."
         + " The strip above gives the labels, and states with one commonest label share its hue."
         * bool(summary.label_names)
-        + f" These are the first {len(summary.timelines)} of {summary.n_groups:,} groups."
-        * (summary.n_groups > len(summary.timelines)),
-        pictures,
+        + _first_of(len(summary.timelines), summary),
+        _over_time(summary, _shares),
     )
 
 
@@ -131,7 +159,25 @@ def _key(ax: Any, names: Sequence[str], colours: Sequence[Any], across: int) -> 
     ax.legend(patches, names, ncols=across, loc="upper left", bbox_to_anchor=(1.01, 1), **style)
 
 
-def _timeline(summary: StateSummary, timeline: Timeline, title: str) -> Picture:
+def _shares(ax: Any, summary: StateSummary, counts: np.ndarray) -> None:
+    (order, colours), names = _state_colours(summary), _names(summary)
+    _stack(ax, counts[:, order], [colours[i] for i in order])
+    _key(ax, [names[i] for i in order], [colours[i] for i in order], 3)
+
+
+def _hypnogram(ax: Any, summary: StateSummary, counts: np.ndarray) -> None:
+    (order, colours), names = _state_colours(summary), _names(summary)
+    states, edges = counts.argmax(axis=1), np.arange(len(counts) + 1)
+    heights = order.argsort()[states]
+    ax.stairs(heights, edges, baseline=None, color=drawing.GREY, lw=0.4)
+    ax.hlines(heights, edges[:-1], edges[1:], [colours[i] for i in states], lw=5, rasterized=True)
+    ax.set_yticks(range(len(order)), [names[i] for i in order])
+    ax.set(xlim=(0, len(counts)), ylim=(len(order) - 0.5, -0.5))
+
+
+def _timeline(
+    summary: StateSummary, timeline: Timeline, title: str, draw: Callable[..., None]
+) -> Picture:
     labels = summary.label_names[:12]
     strip = 0.25 + 0.18 * -(-len(labels) // 3) if labels else 0
     figure = drawing.wide(2.3 + strip)
@@ -143,9 +189,7 @@ def _timeline(summary: StateSummary, timeline: Timeline, title: str) -> Picture:
         top.tick_params(length=0)
     else:
         top = ax = figure.subplots()
-    (order, colours), names = _state_colours(summary), _names(summary)
-    _stack(ax, timeline.states[:, order], [colours[i] for i in order])
-    _key(ax, [names[i] for i in order], [colours[i] for i in order], 3)
+    draw(ax, summary, timeline.states)
     ticks = np.unique(np.linspace(0, len(timeline.starts) - 1, 6).astype(int))
     times = timeline.starts[ticks]
     dated = times.dtype.kind == "M"
@@ -184,7 +228,46 @@ def _by_group(summary: StateSummary) -> Section:
         "States by group",
         "Each line gives the percentage of a group's rows in each state. A state that one group "
         "has to itself may be a real difference, or a fault of that recording."
-        + f" These are the first {len(summary.group_names)} of {summary.n_groups:,} groups."
-        * (summary.n_groups > len(summary.group_names)),
+        + _first_of(len(summary.group_names), summary),
         [_shares_by(summary, row_shares(summary.by_group), summary.group_names, "group")],
+    )
+
+
+def _bout_lengths(summary: StateSummary, bouts: Bouts) -> Section:
+    n_octaves = np.flatnonzero(bouts.lengths.any(axis=0))[-1] + 1
+    spans = ["1", *(f"{2**k:,} to {2 ** (k + 1) - 1:,}" for k in range(1, n_octaves))]
+    pictures = [_shares_by(summary, row_shares(bouts.lengths).T[:n_octaves], spans, "bout length")]
+    groups = summary.group_names
+    figure = drawing.wide(0.8 + 0.26 * len(groups))
+    ax, means = figure.subplots(), summary.by_group / np.maximum(bouts.by_group, 1)
+    drawing.heat_map(
+        ax, means, groups, _names(summary), cmap="Oranges", vmin=0, vmax=2 * means.max()
+    )
+    for row, column in np.argwhere(means):
+        ax.text(column, row, f"{means[row, column]:.1f}", ha="center", va="center", size=7.5)
+    ax.set(xlabel="state", ylabel="group")
+    return Section(
+        "Bout lengths",
+        "A bout is a run of rows in one state, which a break also ends. Each column of the first "
+        "figure splits a state's bouts by their number of rows, in percent. The second gives the "
+        "mean length in each group." + _first_of(len(groups), summary),
+        [*pictures, picture(figure, "The mean length of a bout, by state and group")],
+    )
+
+
+def _transitions_by_group(summary: StateSummary, bouts: Bouts) -> Section:
+    pictures, names = [], _names(summary)
+    for group, counts in zip(summary.group_names[:_MOST_MATRICES], bouts.transitions, strict=False):
+        ax = drawing.small(3.4, 4.2)
+        shares = row_shares(counts - np.diag(counts.diagonal()))
+        drawing.heat_map(ax, shares, names, names, cmap="Blues", vmin=0, vmax=1)
+        if len(names) <= _MOST_WRITTEN:
+            drawing.write_shares(ax, shares)
+        ax.set(title=label(group), xlabel="next state", ylabel="state")
+        pictures.append(picture(ax, f"Where bouts lead in {label(group)}"))
+    return Section(
+        "Transitions by group",
+        "Each line gives where a state's bouts lead when they end, in percent. All groups share "
+        "the states' numbers." + _first_of(len(pictures), summary),
+        pictures,
     )

@@ -83,7 +83,9 @@ class Layout:
     def row_forces(self, w: Weights, v: Array) -> Array:
         """Give each row's own `weight_force`, packed: (rows, size)."""
         u, squares, pooled, h_c, h_m = unit_signals(w, v)
-        C, W = ((a[:, :, None] * b[:, None]).reshape(len(v), -1) for a, b in [(u, pooled), (v, h_m)])
+        C, W = (
+            (a[:, :, None] * b[:, None]).reshape(len(v), -1) for a, b in [(u, pooled), (v, h_m)]
+        )
         P = squares[:, self.table(factors_of, v)] * h_c[:, self.table(units_of, v)]
         precision = -0.5 * (v * v).sum(axis=1, keepdims=True)
         return backend_of(v).xp.concat([C, W, P, h_c, h_m, v, precision], axis=1)

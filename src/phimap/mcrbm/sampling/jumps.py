@@ -18,7 +18,9 @@ from phimap.compute.backend import Array, backend_of
 from phimap.mcrbm.sampling.dynamics import PlainDynamics
 
 MOST_DIRECTIONS = 32  # in more, a draw from a mixture is as good as never picked
-INTERVAL = 4  # HMC moves; after more, the chains' shares of the modes lag behind a model in training
+INTERVAL = (
+    4  # HMC moves; after more, the chains' shares of the modes lag behind a model in training
+)
 _N_CANDIDATES = 6
 _MOST_COMPONENTS, _MOST_ROWS = 16, 4000
 _BROAD = {1.0: 0.1, 4.0: 0.05}  # variances, as multiples of all rows', and their shares
@@ -86,7 +88,9 @@ def moves(
         yield jump, _jump_noise(rng, n_chains, mixture)
 
 
-def _jump_noise(rng: np.random.Generator, n_chains: int, mixture: Mixture) -> tuple[np.ndarray, ...]:
+def _jump_noise(
+    rng: np.random.Generator, n_chains: int, mixture: Mixture
+) -> tuple[np.ndarray, ...]:
     """Draw the candidates of one `jump` and its Gumbel noise, and add the mixture's terms."""
     others = mixture.draw((_N_CANDIDATES - 1) * n_chains, rng)
     return others, rng.gumbel(size=(_N_CANDIDATES, n_chains)), *mixture.terms
@@ -111,7 +115,9 @@ def rescale(model: PlainDynamics, v: Array, logs: Array, gumbel: Array) -> Array
     return _pick(model, candidates.reshape(-1, v.shape[1]), v.shape[1] * logs.reshape(-1), gumbel)
 
 
-def jumped(mixture: Mixture | None, model: PlainDynamics, v: Array, rng: np.random.Generator) -> Array:
+def jumped(
+    mixture: Mixture | None, model: PlainDynamics, v: Array, rng: np.random.Generator
+) -> Array:
     """Draw for each kind of move in turn, and make it."""
     for move, draws in moves(rng, len(v), mixture):
         v = move(model, v, *map(backend_of(v).asarray, draws))

@@ -65,7 +65,9 @@ class States(BaseEstimator):
         before, after = Succession.of(len(states), groups, time).steps()
         return tally(states[before], states[after], (self.n_states_, self.n_states_))
 
-    def occupancy(self, X: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None) -> np.ndarray:
+    def occupancy(
+        self, X: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> np.ndarray:
         """Give the share of rows in each state. The arguments are those of `transitions`.
 
         Returns

@@ -7,7 +7,8 @@ from sklearn.metrics import mutual_info_score
 
 def tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Count each pair of numbers."""
-    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+    pairs = np.ravel_multi_index((rows, columns), shape)
+    return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def information(table: np.ndarray) -> tuple[float, float]:

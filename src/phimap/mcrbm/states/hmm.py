@@ -11,6 +11,9 @@ from phimap.data.sources import read
 from phimap.mcrbm.states.sequences import Succession
 
 _VALUES_AT_ONCE = 2**20
+# Units that look at the same few columns are far from independent. Taken as such, many of them
+# would outvote a row's neighbours in time.
+_MOST_INDEPENDENT = 20
 _PSEUDO_COUNT = 0.5  # Jeffreys's prior, which also keeps every sequence possible
 
 
@@ -28,6 +31,7 @@ class HiddenMarkov(NamedTuple):
     start: np.ndarray  # (S,)  after a break
     transitions: np.ndarray  # (S, S)  from row to column
     units: np.ndarray  # (S, units)  the probability of being on
+    weight: float = 1.0  # the power to which a row's likelihood is raised
 
     @classmethod
     def maximising(
@@ -37,17 +41,19 @@ class HiddenMarkov(NamedTuple):
         counts = probabilities.sum(axis=0) + 2 * _PSEUDO_COUNT
         steps = transitions + _PSEUDO_COUNT / len(counts)
         units = (probabilities.T @ codes + _PSEUDO_COUNT) / counts[:, None]
-        return cls(counts / counts.sum(), steps / steps.sum(axis=1, keepdims=True), units)
+        weight = min(_MOST_INDEPENDENT / codes.shape[1], 1.0)
+        return cls(counts / counts.sum(), steps / steps.sum(axis=1, keepdims=True), units, weight)
 
     def renumbered(self, order: np.ndarray) -> "HiddenMarkov":
         """Give the same model with its states in another order."""
         steps = np.ascontiguousarray(self.transitions[np.ix_(order, order)])
-        return HiddenMarkov(self.start[order], steps, self.units[order])
+        return HiddenMarkov(self.start[order], steps, self.units[order], self.weight)
 
     def emissions(self, codes: np.ndarray) -> tuple[np.ndarray, float]:
         """Give each row's likelihood in each state, over its largest; and the log of those."""
         off = np.log1p(-self.units)
         logs = (np.log(self.units) - off) @ codes.T + off.sum(axis=1, keepdims=True)
+        logs *= self.weight
         largest = logs.max(axis=0)
         return np.ascontiguousarray(np.exp(logs - largest).T), float(largest.sum())
 
@@ -67,7 +73,9 @@ class HiddenMarkov(NamedTuple):
 
         def back(block: slice, later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             likelihoods, _ = self.emissions(read(codes, order.rows[block]).astype(float))
-            return likelihoods, _backward(self.transitions, likelihoods, order.follows[block], later)
+            return likelihoods, _backward(
+                self.transitions, likelihoods, order.follows[block], later
+            )
 
         messages = [np.ones_like(self.start)]
         for block in blocks[:0:-1]:

@@ -45,6 +45,9 @@ class MarkovStates(States):
         Of each state at a group's first row, and after a break.
     codes_ : ndarray of shape (n_states, units)
         The probability that each unit is on in each state.
+    unit_weight_ : float
+        The power to which a unit's likelihood is raised. Units are not independent, so a row
+        counts as 20 of them at most.
     n_states_, counts_, classes_, table_, state_labels_, mutual_information_
         As for `LatentStates`, and so is ``normalized_mutual_information_``.
 
@@ -93,7 +96,8 @@ class MarkovStates(States):
         states = _likeliest(model, table, order)
         counts = np.bincount(states, minlength=self.n_states)
         ranks = np.argsort(-counts, kind="stable")
-        self.start_probabilities_, self.transition_matrix_, self.codes_ = model.renumbered(ranks)
+        model = model.renumbered(ranks)
+        self.start_probabilities_, self.transition_matrix_, self.codes_, self.unit_weight_ = model
         self.n_states_, self.counts_ = len(ranks), counts[ranks]
         states = np.argsort(ranks)[states]
         self._describe(states, labels)
@@ -124,7 +128,9 @@ class MarkovStates(States):
     def _query(self, codes: Any, groups: Any, time: Any) -> tuple[HiddenMarkov, Any, Succession]:
         check_is_fitted(self, "codes_")
         table = self._checked(codes, reset=False)
-        model = HiddenMarkov(self.start_probabilities_, self.transition_matrix_, self.codes_)
+        model = HiddenMarkov(
+            self.start_probabilities_, self.transition_matrix_, self.codes_, self.unit_weight_
+        )
         return model, table, Succession.of(len(table), groups, time)
 
     def _checked(self, codes: Any, reset: bool) -> np.ndarray:

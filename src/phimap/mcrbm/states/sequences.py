@@ -36,7 +36,7 @@ class Succession(NamedTuple):
                 rows, time = rows[order], time[order]
                 del order
             elif onward[follows].mean() >= 2 / 3:
-                # A clock that restarts, as epoch numbers do each day: the rows' order tells the days.
+                # A clock that restarts, as epoch numbers do each day: the order tells the days.
                 follows &= onward
             else:
                 raise ValueError(

@@ -26,9 +26,7 @@ class Interludes(NamedTuple):
         if self.update.jumps and not count % jumps.INTERVAL:
             yield from jumps.moves(self.rng, n_chains, self.mixture)
 
-    def surveyed(
-        self, count: int, now: Variables, send: Callable[..., Array]
-    ) -> Variables:
+    def surveyed(self, count: int, now: Variables, send: Callable[..., Array]) -> Variables:
         """Renew the accumulators if that is due."""
         recipe = self.update.recipe
         if not recipe.survey_interval or (count % recipe.survey_interval and len(now.accumulators)):

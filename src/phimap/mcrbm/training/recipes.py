@@ -42,7 +42,9 @@ class Recipe:
         """Give the rates of the updates that follow so many, with their shares of the first."""
         raise NotImplementedError
 
-    def start(self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
+    def start(
+        self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
         """Give the first weights and the first accumulators."""
         raise NotImplementedError
 
@@ -99,7 +101,9 @@ class Adam(Recipe):
     jitter = hmc.JITTER
     jumps = True
 
-    def start(self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
+    def start(
+        self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
         """Start half as wide as whitened data: λ = 1 fits it, and leaves the units no work."""
         (F, N), D, M = P.shape, self.layout.n_visible, self.layout.n_mean
         C, W = (rng.standard_normal((D, count)) / math.sqrt(D) for count in (F, M))
@@ -155,7 +159,9 @@ class Recipe2010(Recipe):
     jumps = False
     _RATES: ClassVar = {"C": 2.0, "P": 0.02, "W": 0.2, "b_c": 0.02, "b_m": 0.1, "b_v": 0.02}
 
-    def start(self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[Weights, np.ndarray]:
+    def start(
+        self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
         """Start as the paper's code does. It accumulates the running norm of C's columns."""
         (F, N), D, M = P.shape, self.layout.n_visible, self.layout.n_mean
         C, W = 0.02 * rng.standard_normal((D, F)), 0.05 * rng.standard_normal((D, M))

@@ -27,7 +27,7 @@ class Smoothing(NamedTuple):
     def of(cls, rows: np.ndarray, rng: np.random.Generator) -> "Smoothing | None":
         """Choose for whitened rows, or give None if they are many."""
         n, D = rows.shape
-        enough = 100 * (D + 3)  # the noise fades out from a third as many rows
+        enough = 100 * (D + 3)  # the noise fades out from a fifth as many rows
         if n >= enough:
             return None
         # A copy that stayed in would vouch for the row that is left out.
@@ -39,7 +39,7 @@ class Smoothing(NamedTuple):
         losses = scores[scores.mean(axis=1).argmax()] - scores
         close = losses.mean(axis=1) <= losses.std(axis=1) / np.sqrt(scores.shape[1])
         noise, proportion, _ = choices[close.argmax()]
-        need = min((enough / n - 1) / 2, 1)
+        need = min((enough / n - 1) / 4, 1)
         widening = min((n + 1) / max(n - D - 2, 1), 4)
         return cls(need * noise / (need * noise + 1 - noise), proportion, widening)
 

@@ -47,7 +47,7 @@ class Update:
 
     @property
     def jumps(self) -> bool:
-        """Whether the chains also jump. Those that start at each batch are meant to stay near it."""
+        """Whether the chains also jump. Those that start at each batch should stay near it."""
         return self.recipe.jumps and self.sampler.persistent
 
     def starts(self, now: Variables, batch: Array) -> Array:

@@ -11,9 +11,15 @@ _MCRBM = """parameters_ _preprocessing _state _seed _log_partition _whitened _sc
 _STATES = """codes_ counts_ n_states_ classes_ table_ state_labels_ mutual_information_
     normalized_mutual_information_"""
 
+
+def _with(old: Record, **parts: object) -> Record:
+    return Record(old.kind, old.parts | parts)
+
+
 FROM_1: dict[str, Callable[[Record], Record]] = {
     "McRBM": partial(estimator_from_1, attributes=_MCRBM),
     "LatentStates": partial(estimator_from_1, attributes=_STATES),
-    "training_state": lambda old: Record(old.kind, old.parts | {"mixture": None}),
-    "recording_model": without_underscores,
+    "training_state": partial(_with, mixture=None),
+    "state_summary": partial(_with, bouts=None),
+    "recording_model": lambda old: _with(without_underscores(old), sequence={}),
 }

@@ -9,8 +9,9 @@ from phimap.mcrbm.states.latent import LatentStates
 from phimap.mcrbm.states.markov import MarkovStates
 from phimap.mcrbm.training.epochs import State
 from phimap.storage.schema import estimator, record
-from phimap.workflows.recordings.fitting import Checkpoint, RecordingModel
-from phimap.workflows.recordings.summary import StateSummary, Timeline
+from phimap.workflows.recordings.fitting import Checkpoint
+from phimap.workflows.recordings.model import RecordingModel
+from phimap.workflows.recordings.summary import Bouts, StateSummary, Timeline
 
 _OF_STATES = {
     "codes": "codes_",
@@ -43,6 +44,7 @@ SCHEMAS = {
         **_OF_STATES,
         start_probabilities="start_probabilities_",
         transition_matrix="transition_matrix_",
+        unit_weight="unit_weight_",
     ),
     "McRBMParameters": record(
         McRBMParameters, "C", "P", "W", "b_c", "b_m", "b_v", "precision", "normalize"
@@ -58,16 +60,22 @@ SCHEMAS = {
     "mixture": record(Mixture, shares="k", means="kd", roots="kdd"),
     "log_partition": record(LogPartition, "estimate", "error", "reverse"),
     "timeline": record(Timeline, "group", "starts", "states", "labels"),
+    "bouts": record(Bouts, "lengths", "by_group", "transitions"),
     "state_summary": record(
         StateSummary,
         *("counts", "has_rest", "profiles", "transitions", "n_stays", "n_groups", "group_names"),
         *("by_group", "timed", "timelines", "close_up", "label_names", "by_label"),
-        *("information", "agreement"),
+        *("information", "agreement", "bouts"),
     ),
     "recording_model": record(
         RecordingModel,
         *("encoder", "rbm", "latent_states"),
-        attributes={"sources": "_sources", "summary": "_summary", "examples": "_examples"},
+        attributes={
+            "sources": "_sources",
+            "summary": "_summary",
+            "examples": "_examples",
+            "sequence": "_sequence",
+        },
     ),
     "checkpoint": record(Checkpoint, "rbm", "digest"),
 }

@@ -1,10 +1,10 @@
-"""From recordings to an mcRBM and its states: what ``phimap fit-rbm`` makes."""
+"""From recordings to an mcRBM and its states."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,77 +13,29 @@ from phimap.data.sources import read
 from phimap.data.spill import stacked
 from phimap.mcrbm.estimator import McRBM, training
 from phimap.mcrbm.states.latent import LatentStates
+from phimap.mcrbm.states.markov import MarkovStates
+from phimap.mcrbm.states.sequences import Succession
+from phimap.mcrbm.training import batches, settings
 from phimap.tables import diagnostics
+from phimap.tables.columns import Column
 from phimap.tables.encoder import TableEncoder, encoding_of
-from phimap.tables.names import quoted
+from phimap.tables.names import listed, quoted
 from phimap.tables.options import Notation
-from phimap.tables.parsing.cells import labels
 from phimap.tables.parsing.notation import settle
-from phimap.tables.roles import Roles, groups_of, times_of
+from phimap.tables.roles import Roles, groups_of
 from phimap.tables.scan import Scan
-from phimap.workflows.recordings.summary import MOST_LABELS, Annotations, StateSummary, summarise
+from phimap.workflows.recordings import screening
+from phimap.workflows.recordings.annotations import Annotations, Annotator
+from phimap.workflows.recordings.model import RecordingModel
+from phimap.workflows.recordings.summary import summarise
 
 Files = Mapping[str, Callable[[], Iterable[pd.DataFrame]]]  # each name with its chunks
 
 _SECONDS_TO_LOSE = 10  # between checkpoints
 _N_EXAMPLES = 2000
 _VALUES_AT_ONCE = 2**20
+_DEFAULTS = ("recipe", "n_leapfrog_steps")
 _RESOURCES = ("device", "n_jobs", "memory", "verbose")
-
-
-@dataclass(frozen=True, repr=False)
-class RecordingModel:
-    """An mcRBM and its states, on a table's own columns, which are matched by name.
-
-    Attributes
-    ----------
-    encoder : TableEncoder
-    rbm : McRBM
-    latent_states : LatentStates
-    """
-
-    encoder: TableEncoder
-    rbm: McRBM
-    latent_states: LatentStates
-    _sources: list[str]
-    _summary: StateSummary
-    _examples: np.ndarray  # some encoded training rows, for the report
-
-    def __repr__(self) -> str:
-        return f"<McRBM with {self.latent_states.n_states_:,} states>"
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Give each unit's probability of being on: the covariance units, then the mean units."""
-        return self.rbm.transform(self.encoder.transform(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Give each row's state, where 0 is the commonest."""
-        return self.latent_states.predict(self.transform(X))
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Give the log density of each encoded row."""
-        return self.rbm.score_samples(self.encoder.transform(X))
-
-    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> pd.DataFrame:
-        """Draw rows from the model, in the table's columns and units."""
-        return encoding_of(self.encoder).decode(
-            self.rbm.sample(n_samples, random_state=random_state)
-        )
-
-
-class Findings(NamedTuple):
-    """What a model remembers of its training rows."""
-
-    sources: list[str]
-    summary: StateSummary
-    examples: pd.DataFrame
-
-
-def findings_of(model: RecordingModel) -> Findings:
-    """Give what the report needs."""
-    return Findings(
-        model._sources, model._summary, encoding_of(model.encoder).decode(model._examples)
-    )
 
 
 class Checkpoint(NamedTuple):
@@ -102,6 +54,7 @@ class Recordings:
     roles: Roles
     notation: Notation
     encoder: TableEncoder
+    clocks: tuple[str, ...] = ()  # columns that are left out, as they count or time the rows
 
     @classmethod
     def of(
@@ -127,23 +80,61 @@ class Recordings:
             )
         return cls(files, scan, roles, notation, encoder)
 
+    def _first_rows(self) -> list[tuple[Column, np.ndarray, np.ndarray]]:
+        """Give each input with its values in the first chunk, and their steps."""
+        chunk = self.scan.sample if self.scan.is_whole else next(_chunks(self.files))[1]
+        encoding, group = encoding_of(self.encoder), self.roles.group
+        values = encoding.values(chunk, self.notation)
+        groups = np.zeros(len(chunk)) if group is None else groups_of(chunk[group], self.notation)
+        steps = screening.steps_of(values, groups)
+        return list(zip(encoding.columns, values.T, steps.T, strict=True))
+
+    def without_clocks(self) -> "Recordings":
+        """Leave out counters and clocks, unless they are named as numeric or are all there is."""
+        first, named = self._first_rows(), self.roles.numeric
+        clocks = [c.name for c, _, steps in first if screening.ticks(c, steps)]
+        clocks = [name for name in clocks if name not in named]
+        if not 0 < len(clocks) < len(first):
+            return self
+        inputs = [name for name in self.encoder.summary_ if name not in clocks]
+        encoder = self.roles.encoder(inputs, self.notation).fit(self.scan.sample[inputs])
+        return replace(self, encoder=encoder, clocks=tuple(clocks))
+
+    @property
+    def summary(self) -> dict[str, str]:
+        """What is done with each column, in words."""
+        reason = "left out: a counter or a clock"
+        return dict.fromkeys(self.clocks, reason) | self.encoder.summary_
+
     def warnings(self) -> list[str]:
         """Give what the user should know about the columns."""
-        encoding = encoding_of(self.encoder)
+        encoding, named = encoding_of(self.encoder), self.roles.numeric + self.roles.categorical
         values = encoding.values(self.scan.sample, self.notation)
-        return diagnostics.missing_codes(diagnostics.numbers_by_name(encoding.columns, values))
+        found = diagnostics.missing_codes(diagnostics.numbers_by_name(encoding.columns, values))
+        if self.clocks and self.roles.time is None:
+            found.append(
+                f"To have breaks in the recording respected, give --time with one of "
+                f"{listed(list(self.clocks))}."
+            )
+        if self.roles.labels is None:
+            unnamed = (each for each in self._first_rows() if each[0].name not in named)
+            found += filter(None, (screening.likely_label(*each) for each in unnamed))
+        return found
 
     def fit(
         self,
         rbm: McRBM,
-        states: LatentStates,
+        states: LatentStates | MarkovStates,
         earlier: Checkpoint | None,
         save: Callable[[Checkpoint], None],
     ) -> RecordingModel:
         """Train, or go on from a checkpoint, and find the states. `save` is given checkpoints."""
         arguments = rbm.get_params()
         resources = {name: arguments.pop(name) for name in _RESOURCES}
-        digest, annotator = hashlib.sha256(repr(arguments).encode()), _Annotator(self)
+        if earlier is not None:  # which may be from a release with other defaults
+            arguments |= {n: getattr(earlier.rbm, n) for n in _DEFAULTS if arguments[n] == "auto"}
+        digest = hashlib.sha256(repr(arguments).encode())
+        annotator = Annotator(self.roles, self.notation, len(self.files))
 
         def blocks() -> Iterator[tuple[np.ndarray]]:
             encoding = encoding_of(self.encoder)
@@ -155,6 +146,10 @@ class Recordings:
 
         with stacked(blocks(), not self.scan.is_whole) as (X,):
             known = annotator.finished()
+            # What would be refused after training is refused now.
+            Succession.of(len(X), known.groups, known.time)
+            if isinstance(states, MarkovStates) and states.n_states > len(X):
+                raise ValueError(f"There are only {len(X)} rows. Ask --markov for fewer states.")
             if earlier is not None:
                 if earlier.digest != digest.hexdigest():
                     raise ValueError(
@@ -162,17 +157,35 @@ class Recordings:
                         "command with --resume, or leave --resume out to start again."
                     )
                 rbm = earlier.rbm.set_params(**resources)
+            elif isinstance(states, LatentStates) and rbm.n_mean_units == "auto":
+                # Each unit may double the patterns, and each pattern is a state.
+                D = settings.preprocessing_for(rbm, batches.sample_of(X)).forward.shape[1]
+                rbm.set_params(n_mean_units=settings.few_mean_units(len(X), D))
             _train(rbm, X, digest.hexdigest(), save)
-            step = max(_VALUES_AT_ONCE // X.shape[1], 1)
-            pieces = (read(X, slice(start, start + step)) for start in range(0, len(X), step))
-            on = np.concatenate([rbm.transform(piece) >= states.threshold for piece in pieces])
-            summary = summarise(states.fit(on).predict(on), X, known)
+            summary = summarise(self._found(states, rbm, X, known), X, known)
             chosen = np.random.default_rng(0).choice(
                 len(X), min(len(X), _N_EXAMPLES), replace=False
             )
             examples = read(X, np.sort(chosen))
         rbm.set_params(verbose=False, n_jobs=None, memory="auto")
-        return RecordingModel(self.encoder, rbm, states, list(self.files), summary, examples)
+        roles = {"group": self.roles.group, "time": self.roles.time}
+        sequence = {role: name for role, name in roles.items() if name is not None}
+        sources = list(self.files)
+        return RecordingModel(self.encoder, rbm, states, sources, summary, examples, sequence)
+
+    def _found(
+        self, states: LatentStates | MarkovStates, rbm: McRBM, X: np.ndarray, known: Annotations
+    ) -> np.ndarray:
+        """Fit the states, and give those of the rows."""
+        step = max(_VALUES_AT_ONCE // X.shape[1], 1)
+        pieces = (rbm.transform(read(X, slice(i, i + step))) for i in range(0, len(X), step))
+        if isinstance(states, LatentStates):
+            on = np.concatenate([piece >= states.threshold for piece in pieces])
+            return states.fit(on).predict(on)
+        blocks = ((piece.astype(np.float32),) for piece in pieces)
+        with stacked(blocks, not self.scan.is_whole) as (codes,):
+            states.fit(codes, groups=known.groups, time=known.time)
+            return states.predict(codes, known.groups, known.time)
 
 
 def _chunks(
@@ -204,43 +217,3 @@ def _train(rbm: McRBM, X: np.ndarray, digest: str, save: Callable[[Checkpoint], 
                 save(Checkpoint(run.commit(), digest))
             raise
         run.commit()
-
-
-class _Annotator:
-    """Collects each row's group, time and label, chunk by chunk."""
-
-    def __init__(self, recordings: Recordings) -> None:
-        self.recordings = recordings
-        self.names: dict[str, dict[str, int]] = {"groups": {}, "labels": {}}
-        self.parts: dict[str, list[np.ndarray]] = {"groups": [], "labels": [], "time": []}
-
-    def add(self, file: str, chunk: pd.DataFrame) -> None:
-        roles, notation = self.recordings.roles, self.recordings.notation
-        groups = np.full(len(chunk), file, object)
-        if roles.group is not None:
-            own = groups_of(chunk[roles.group], notation)
-            groups = own if len(self.recordings.files) == 1 else groups + ": " + own
-        self._number("groups", groups)
-        if roles.time is not None:
-            self.parts["time"].append(times_of(chunk[roles.time], notation))
-        if roles.labels is not None:
-            self._number("labels", labels(chunk[roles.labels], notation).fillna("(none)"))
-            if len(self.names["labels"]) > MOST_LABELS:
-                raise ValueError(
-                    f"{quoted(roles.labels)} has over {MOST_LABELS} values, which is the limit for "
-                    "--labels. Name a column of stages or classes."
-                )
-
-    def _number(self, kind: str, text: Any) -> None:
-        codes, distinct = pd.factorize(text)
-        known = self.names[kind]
-        numbers = [known.setdefault(name, len(known)) for name in distinct]
-        self.parts[kind].append(np.array(numbers)[codes])
-
-    def finished(self) -> Annotations:
-        joined = {kind: np.concatenate(own) for kind, own in self.parts.items() if own}
-        known = Annotations(joined["groups"], list(self.names["groups"]), joined.get("time"))
-        if "labels" not in joined:
-            return known
-        names, places = np.unique(list(self.names["labels"]), return_inverse=True)
-        return replace(known, labels=places[joined["labels"]], label_names=tuple(names.tolist()))

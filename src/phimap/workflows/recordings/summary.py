@@ -1,30 +1,22 @@
 """What a report says about the states of the training rows, in a size that does not grow."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from sklearn.utils import gen_batches
 
+from phimap.data.sources import read
 from phimap.mcrbm.states.counting import information, tally
 from phimap.mcrbm.states.sequences import Succession
+from phimap.workflows.recordings.annotations import Annotations
 
-MOST_LABELS = 50
 _MOST_STATES = 20
 _MOST_GROUPS = 40
 _MOST_TIMELINES = 6
-_MOST_SPANS = 240
+_MOST_SPANS = 720
 _CLOSE_UP = 500
-
-
-@dataclass(frozen=True)
-class Annotations:
-    """What is known of each row besides its values. Groups and labels are numbered."""
-
-    groups: np.ndarray
-    group_names: list[str]
-    time: np.ndarray | None = None
-    labels: np.ndarray | None = None
-    label_names: tuple[str, ...] = ()
+_N_LENGTHS = 24
 
 
 @dataclass(frozen=True)
@@ -35,6 +27,15 @@ class Timeline:
     starts: np.ndarray  # (spans,)  the time of each span's first row, or its number in the group
     states: np.ndarray  # (spans, S)
     labels: np.ndarray  # (spans, labels)
+
+
+@dataclass(frozen=True)
+class Bouts:
+    """Unbroken runs of one state, and the steps within and between them."""
+
+    lengths: np.ndarray  # (S, 24)  how many have 1 row, 2 or 3, 4 to 7, and so on
+    by_group: np.ndarray  # (groups, S)
+    transitions: np.ndarray  # (groups, S, S)
 
 
 @dataclass(frozen=True)
@@ -56,26 +57,31 @@ class StateSummary:
     by_label: np.ndarray  # (S, labels)
     information: float  # between state and label, over the labels' entropy; NaN without labels
     agreement: float  # the share of rows with the commonest label of their state's other rows
+    bouts: Bouts | None  # the first release kept none
 
 
 def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSummary:
     """Count the rows by state. X holds their features, and is read in blocks."""
-    shown = np.minimum(states, _MOST_STATES)
+    states = states.astype(np.int32)
+    shown = np.minimum(states, _MOST_STATES).astype(np.int8)
     S, L = int(shown.max()) + 1, len(known.label_names)
-    before, after = Succession.of(len(states), known.groups, known.time).steps()
     names = known.group_names[:_MOST_GROUPS]
     named = known.groups < len(names)
-    members = [_in_time(group, known) for group in range(min(len(names), _MOST_TIMELINES))]
+    order = Succession.of(len(states), known.groups, known.time)
+    ends = np.r_[0, np.bincount(known.groups).cumsum()]
+    members = [order.rows[a:b] for a, b in pairwise(ends[: _MOST_TIMELINES + 1])]
+    lined, joined = states[order.rows], order.follows[1:]
+    n_stays, lined = int((lined[1:] == lined[:-1])[joined].sum()), shown[order.rows]
 
     def timeline(group: int, part: slice, n_spans: int) -> Timeline:
-        rows, numbers = members[group][part], np.arange(len(members[group]))[part] + 1
+        rows = members[group][part]
         n_spans = min(n_spans, len(rows))
         spans = np.arange(len(rows)) * n_spans // len(rows)
-        times = numbers if known.time is None else known.time[rows]
         labels = np.zeros((n_spans, 0), int)
         if known.labels is not None:
             labels = tally(spans, known.labels[rows], (n_spans, L))
-        starts = times[np.searchsorted(spans, np.arange(n_spans))]
+        firsts = np.searchsorted(spans, np.arange(n_spans))
+        starts = firsts + (part.start or 0) + 1 if known.time is None else known.time[rows[firsts]]
         return Timeline(names[group], starts, tally(spans, shown[rows], (n_spans, S)), labels)
 
     by_label, explained, agreement = np.zeros((S, 0), int), np.nan, np.nan
@@ -88,8 +94,8 @@ def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSum
         counts=np.bincount(shown),
         has_rest=S > _MOST_STATES,
         profiles=_profiles(shown, X),
-        transitions=tally(shown[before], shown[after], (S, S)),
-        n_stays=int((states[before] == states[after]).sum()),
+        transitions=tally(lined[:-1][joined], lined[1:][joined], (S, S)),
+        n_stays=n_stays,
         n_groups=len(known.group_names),
         group_names=names,
         by_group=tally(known.groups[named], shown[named], (len(names), S)),
@@ -100,25 +106,30 @@ def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSum
         by_label=by_label,
         information=explained,
         agreement=agreement,
+        bouts=_bouts(lined, order.follows, ends[: len(names) + 1], S),
     )
 
 
-def _in_time(group: int, known: Annotations) -> np.ndarray:
-    """Give a group's rows in order. Where the clock restarts, only the rows' own order tells."""
-    rows = np.flatnonzero(known.groups == group)
-    if known.time is None:
-        return rows
-    _, order = np.unique(known.time[rows], return_index=True)
-    return rows[order] if len(order) == len(rows) else rows
+def _bouts(states: np.ndarray, follows: np.ndarray, ends: np.ndarray, S: int) -> Bouts:
+    """Count in rows that are lined up, where the groups to be told apart have these ends."""
+    begins = ~follows | (states != np.roll(states, 1))
+    starts = np.flatnonzero(begins)
+    octaves = np.log2(np.diff(starts, append=len(states))).astype(int).clip(max=_N_LENGTHS - 1)
+    groups = [(states[a:b], begins[a:b], follows[a + 1 : b]) for a, b in pairwise(ends)]
+    return Bouts(
+        tally(states[starts], octaves, (S, _N_LENGTHS)),
+        np.array([np.bincount(own[first], minlength=S) for own, first, _ in groups]),
+        np.array([tally(own[:-1][on], own[1:][on], (S, S)) for own, _, on in groups]),
+    )
 
 
 def _profiles(states: np.ndarray, X: np.ndarray) -> np.ndarray:
     counts = np.bincount(states)[:, None]
     blocks = list(gen_batches(len(X), max(1, 2**17 // X.shape[1])))
-    mean = sum(X[block].sum(axis=0, dtype=float) for block in blocks) / len(X)
+    mean = sum(read(X, block).sum(axis=0, dtype=float) for block in blocks) / len(X)
     sums, squares = np.zeros((len(counts), X.shape[1])), np.zeros(X.shape[1])
     for block in blocks:
-        centred = X[block] - mean
+        centred = read(X, block) - mean
         np.add.at(sums, states[block], centred)
         squares += (centred**2).sum(axis=0)
     deviation = np.sqrt(squares / len(X))
