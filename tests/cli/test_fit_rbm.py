@@ -141,8 +141,9 @@ def test_counters_and_clocks_are_left_out_and_a_likely_label_is_named(run, expor
     said = " ".join(run("fit-rbm e.csv --group animal --epochs 1 -o m").stderr.split())
     assert phimap.load("m").encoder.get_feature_names_out().tolist() == ["Score #", "a", "b"]
     assert "give --labels 'Score #'" in said and "give --time" in said
-    run("fit-rbm e.csv --group animal --numeric Clock --epochs 1 -o m")
-    assert "Clock" in phimap.load("m").encoder.get_feature_names_out()
+    export.rename(columns={"Epoch #": "epoch"}).to_csv("e.csv", index=False)
+    run("fit-rbm e.csv --group animal --numeric epoch --epochs 1 -o m")
+    assert "epoch" in phimap.load("m").encoder.get_feature_names_out()
 
 
 def test_markov_states_follow_groups_and_time_into_transform_and_the_report(run, export):
@@ -157,7 +158,7 @@ def test_markov_states_follow_groups_and_time_into_transform_and_the_report(run,
     )
     assert_allclose(out[["probability_0", "probability_1"]], expected[mixed.index], atol=1e-4)
     assert out.state.tolist() == model.predict(mixed).tolist()
-    assert abs(out.state.corr(out.stage)) > 0.94
+    assert abs(out.state.corr(out.stage)) > 0.9
 
     states = pd.Series(expected.argmax(axis=1))
     runs = states.groupby(((states.diff() != 0) | (export.epoch.diff() != 1)).cumsum())

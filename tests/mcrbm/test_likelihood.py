@@ -27,7 +27,7 @@ def dynamics(model):
 def test_jumps_move_chains_and_leave_the_model_as_it_is(rng, kind):
     model = random_model(rng)
     start = v = exact_draws(model, 4000, rng).astype(np.float32)
-    lopsided = jumps.Mixture.covering(start[start[:, 0] > 0], rng)
+    lopsided = jumps.Mixture.covering(0.8 * start + 0.5, rng)
     for _ in range(10):
         v = kind(dynamics(model), v, *dict(jumps.moves(rng, len(v), lopsided))[kind])
     assert (v != start).mean() > 0.95
@@ -60,7 +60,8 @@ def test_each_rows_force_is_that_of_the_row_alone(rng, normalize):
 
 
 def test_the_fisher_information_is_the_curvature_of_the_divergence(rng):
-    model, rbm = random_model(rng), McRBM(recipe="natural")
+    model = random_model(rng)
+    rbm = McRBM.from_parameters(model, recipe="natural")
     rows = exact_draws(model, 100_000, rng).astype(np.float32)
     recipe, state = settings.resume(rbm, weights_of(model), None, rows, 0)
     fisher, _ = recipe.survey(state.vector, state.accumulators, rows, len(rows))

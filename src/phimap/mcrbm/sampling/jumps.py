@@ -102,7 +102,7 @@ def jump(model: PlainDynamics, v: Array, others: Array, gumbel: Array, *terms: A
     return _pick(model, candidates, -log_density(candidates, *terms), gumbel)
 
 
-def _rescale_noise(rng: np.random.Generator, n_chains: int) -> tuple[np.ndarray, ...]:
+def _rescale_noise(rng: np.random.Generator, n_chains: int) -> tuple:
     """Draw the log scales of one `rescale`, a window on a grid that holds 0, and Gumbel noise."""
     places = np.arange(_N_CANDIDATES)[:, None] - rng.integers(_N_CANDIDATES, size=n_chains)
     logs = _SPACING * rng.uniform(0.5, 1.5, n_chains) * places

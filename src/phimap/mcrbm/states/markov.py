@@ -82,7 +82,8 @@ class MarkovStates(States):
             As for `transitions`. Nothing is carried across groups or breaks.
         """
         check_count("n_states", self.n_states)
-        vars(self).pop("codes_", None)  # a failed fit must not leave the last one's model
+        if hasattr(self, "codes_"):
+            del self.codes_  # a failed fit must not leave the last one's model
         table = self._checked(codes, reset=True)
         if self.n_states > min(len(table), MOST_STATES):
             raise ValueError(

@@ -33,7 +33,10 @@ class Smoothing(NamedTuple):
         # A copy that stayed in would vouch for the row that is left out.
         rows = rng.permutation(np.unique(rows, axis=0))[:_MOST_KERNELS].astype(float)
         products, squares = rows[:_MOST_LEFT_OUT] @ rows.T, (rows * rows).sum(axis=1)
-        choices = [cls(*pair, 1.0) for pair in product(_NOISES[::-1].tolist(), _PROPORTIONS)]
+        choices = [
+            cls(noise, proportion, 1.0)
+            for noise, proportion in product(_NOISES[::-1].tolist(), _PROPORTIONS)
+        ]
         scores = np.array([choice._left_out(products, squares, D) for choice in choices])
         # The widest kernel that is within a standard error of the best.
         losses = scores[scores.mean(axis=1).argmax()] - scores
@@ -41,7 +44,7 @@ class Smoothing(NamedTuple):
         noise, proportion, _ = choices[close.argmax()]
         need = min((enough / n - 1) / 4, 1)
         widening = min((n + 1) / max(n - D - 2, 1), 4)
-        return cls(need * noise / (need * noise + 1 - noise), proportion, widening)
+        return cls(need * noise / (need * noise + (1 - noise)), proportion, widening)
 
     def _variances(self, mean_squares: np.ndarray) -> np.ndarray:
         return self.noise * self.widening * (1 + self.proportion * (mean_squares - 1))
