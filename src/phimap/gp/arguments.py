@@ -1,6 +1,7 @@
 """Reading a GP estimator's arguments, and the data, weights and groups of a call to ``fit``."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from phimap.compute.arguments import check_choice, check_count, check_number
+from phimap.data.validation import time_columns
 from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
@@ -52,6 +54,40 @@ def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
     if gp.trend is not None and not hasattr(gp.trend, "transform"):
         check_choice("trend", gp.trend, ["auto", "linear", None])
     return Given(kernel, scale, signal, noise, mean, white, gp.trend)
+
+
+def with_time(gp: Any, given: Given) -> Given:
+    """Check ``time`` and ``periods``, and add them to what is given."""
+    periods = _read_periods(gp.periods)
+    if gp.time is None:
+        if periods:
+            raise ValueError("periods are the seasons of a column of times. Name it with time=.")
+        return given
+    d, names = gp.n_features_in_, list(getattr(gp, "feature_names_in_", []))
+    is_place = isinstance(gp.time, Integral) and not isinstance(gp.time, bool) and -d <= gp.time < d
+    if not (is_place or (isinstance(gp.time, str) and gp.time in names)):
+        raise ValueError(
+            f"time={gp.time!r} is not a column of X. Give an index from 0 to {d - 1}"
+            + (f", or one of the names {names[:20]}." if names else "; X has no names.")
+        )
+    is_fixed = given.length_scale is not None or given.signal_variance is not None
+    if is_fixed or is_object(given.kernel) or gp.features == "taylor":
+        raise ValueError(
+            "With time, the covariance has several terms that are tuned together. Leave out "
+            "length_scale, signal_variance, a kernel object, Taylor features and a feature map "
+            "given as an instance; or leave out time, and use trend='linear'."
+        )
+    time = int(gp.time) % d if is_place else names.index(gp.time)
+    return replace(given, time=time, periods=periods, is_date=time_columns(gp).get(time) == "date")
+
+
+def _read_periods(periods: Any) -> tuple[float, ...] | None:
+    if isinstance(periods, str) and periods == "auto":
+        return None
+    lengths = [] if periods is None else np.ravel(periods).tolist()
+    for length in lengths:
+        check_number("periods", length, 0)
+    return tuple(sorted(set(map(float, lengths))))
 
 
 def read_likelihood(gp: Any, given: Given, n_targets: int, has_exposure: bool) -> str:

@@ -147,7 +147,7 @@ class GPEstimator(BaseEstimator):
         self._store_model(result.model)
         if given.length_scale is None:
             theta = self.coef_.reshape(len(self.coef_), -1)
-            self.length_scale_ = length_scales(result.model, theta, result.typical)
+            self.length_scale_ = length_scales(result.model, theta, result.typical.X)
         for name, value in self.choices_.items():
             Engine.of(self).log(f"{name}: {value}")
 
@@ -180,7 +180,7 @@ class GPEstimator(BaseEstimator):
             "kernel_terms": kernel.n_terms,
             "shared_length_scale": settings.candidate.shares_scales,
             "warped_columns": [] if inputs.warp is None else inputs.warp.columns.tolist(),
-            "combined_columns": inputs.width - inputs.n_carried - len(scales),
+            "combined_columns": inputs.n_combined,
             "parts": [part.name for part in settings.parts.members],
             "likelihood": settings.likelihood.name,
             "n_components": result.model.basis.size,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy.constants import golden
 from sklearn.base import clone
 
 from phimap.compute.engine import Engine
@@ -31,6 +32,7 @@ from phimap.kernels.base import Scaling
 from phimap.kernels.objects import is_object
 
 _FOLDS = 20
+_TYPICAL_ROWS = 1000
 _ROBUST_ROUNDS = 3
 _FEW_NEIGHBOURS, _USUAL_NEIGHBOURS = 64, 128
 _WORTH_MORE_NEIGHBOURS = 0.005  # the share of the error that they must remove
@@ -58,7 +60,7 @@ class Fit(NamedTuple):
     features: KernelFeatures
     outliers: np.ndarray  # the rows that were set aside
     held_out: tuple[Rows, Moments] | None  # rows, predicted as if they had not been seen
-    typical: np.ndarray  # a few hundred rows of X
+    typical: Rows  # a thousand or so, evenly spread
 
 
 class Prepared(NamedTuple):
@@ -90,7 +92,7 @@ def fit(
             folds = np.argsort(np.argsort(first))[unit] % _FOLDS
             posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
             held_out = rows[~outliers], posterior.cross_predict(folds)
-    return Fit(model, features, outliers, held_out, _typical(rows))
+    return Fit(model, features, outliers, held_out, _typical(rows, outliers, model.settings))
 
 
 def prepare(
@@ -134,11 +136,14 @@ def finish(
     for summary in summaries[1:]:
         model = model.plus(summary, engine)
     model.cells(engine)
-    return Fit(model, features, outliers, held_out, _typical(rows))
+    return Fit(model, features, outliers, held_out, _typical(rows, outliers, model.settings))
 
 
-def _typical(rows: Rows) -> np.ndarray:
-    return rows.X[:: -(-len(rows) // 500)]
+def _typical(rows: Rows, outliers: np.ndarray, settings: Settings) -> Rows:
+    """Take rows at steps that no season can keep time with; of a series, the last one too."""
+    usable = np.flatnonzero(~outliers)
+    numbers = usable[np.arange(len(usable)) * golden % 1 < _TYPICAL_ROWS / len(usable)]
+    return rows[np.union1d(numbers, usable[rows.X[usable, settings.inputs.time or 0].argmax()])]
 
 
 def _likelihood(

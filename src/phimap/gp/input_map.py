@@ -77,6 +77,8 @@ class InputMap:
     directions: np.ndarray | None = None  # (d, r)
     stretch: np.ndarray | float = 1.0  # (d + r,)
     carried: Carried | None = None
+    time: int | None = None  # which column it is
+    cycles: tuple[float, ...] = ()  # periods, each of which appends a cosine and a sine of time
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Give the rows as the kernel sees them."""
@@ -85,8 +87,20 @@ class InputMap:
             u[:, self.warp.columns] = self.warp(u)
         if self.directions is not None:
             u = np.hstack([u, np.vecdot(u[:, None], self.directions.T)])
+        if self.cycles:
+            phases = u[:, self.time, None] * self.radians(np.array(self.cycles))
+            u = np.hstack([u, np.cos(phases), np.sin(phases)])
         u *= self.stretch
         return u if self.carried is None else np.hstack([u, NEGLIGIBLE * self.carried(X)])
+
+    def radians(self, periods: np.ndarray) -> np.ndarray:
+        """Give the frequencies of some periods, for a unit of standardised time."""
+        return 2 * np.pi * self.scaling.scale[self.time] / periods
+
+    @property
+    def n_combined(self) -> int:
+        """The number of combinations of columns that are appended."""
+        return 0 if self.directions is None else len(self.directions.T)
 
     @property
     def n_carried(self) -> int:
@@ -97,8 +111,7 @@ class InputMap:
     @property
     def width(self) -> int:
         """The number of columns that come out."""
-        n_combined = 0 if self.directions is None else len(self.directions.T)
-        return len(self.scaling.scale) + n_combined + self.n_carried
+        return len(self.scaling.scale) + self.n_combined + 2 * len(self.cycles) + self.n_carried
 
     def length_scales(self) -> np.ndarray:
         """Give how far each column must move, in its own units, to move z by 1.

@@ -36,12 +36,12 @@ def find_outliers(
 
     The `suspects` of an earlier round predict nobody, but are judged again themselves.
     """
-    errors, kernel = np.empty_like(rows.Y), settings.kernel.padded(settings.inputs.n_carried)
+    errors = np.empty_like(rows.Y)
 
     def judge(cell: np.ndarray) -> None:
         z, Y, noise = rows.take(cell)
         extra = _SUSPECT_NOISE * suspects[cell]
-        prior = kernel(z) + NUMPY.gram(settings.parts(z).T)
+        prior = settings.covariance(z)
         P = NUMPY.invert_from_cholesky(factorise(add_to_diagonal(prior, noise + extra)))
         variance = np.maximum(1 / P.diagonal() - extra, noise)
         errors[cell] = np.abs(P @ Y) / (P.diagonal() * np.sqrt(variance))[:, None]

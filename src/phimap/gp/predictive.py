@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
+from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.calibration.widening import added_variance
 from phimap.gp.likelihoods.base import Latent, Quantity
@@ -44,6 +45,7 @@ class Predictive:
     model: Model
     calibration: Calibration | None = None  # for normal rows
     added_variance: float = 0.0  # for others
+    horizon: Horizon | None = None  # for a series
 
     @classmethod
     def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
@@ -61,18 +63,21 @@ class Predictive:
         """How the targets depend on the latent function."""
         return cast(Quantity, self.model.settings.likelihood)
 
-    def latent(self, moments: Moments, offset: np.ndarray | float = 0.0) -> Latent:
+    def latent(self, z: np.ndarray, moments: Moments, offset: np.ndarray | float = 0.0) -> Latent:
         """Give the calibrated belief about the latent function."""
         settings, calibration = self.model.settings, self.calibration
         factor = 1.0 if calibration is None else calibration.factor(settings.relative(moments))
         mean, variance, noise = settings.latent(moments, factor)
+        if self.horizon is not None:
+            ahead = self.horizon.added(z[:, settings.inputs.time, None])
+            variance = variance + ahead * settings.amplitude**2
         return Latent(mean + offset, variance + self.added_variance, noise)
 
     def batches(self, queries: Queries) -> Iterator[Batch]:
         """Predict as many queries at a time as a share of the budget holds."""
         for which, z in self.model.batches(queries.X, queries.engine):
             moments = self.model.fitted.moments(z, queries.engine)
-            yield Batch(which, z, moments, self.latent(moments, queries.offset[which]))
+            yield Batch(which, z, moments, self.latent(z, moments, queries.offset[which]))
 
     def mean(self, queries: Queries) -> np.ndarray:
         """Give the targets' means. Only normal ones can do without the variances."""
@@ -150,4 +155,4 @@ class Predictive:
         correlation /= deviation
         correlation /= deviation[:, None]
         np.fill_diagonal(correlation, 1)
-        return self.latent(moments, offset), np.clip(correlation, -1, 1, out=correlation)
+        return self.latent(z, moments, offset), np.clip(correlation, -1, 1, out=correlation)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from phimap.compute.arguments import check_choice, check_count, check_number, generator
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
+from phimap.compute.threads import single_threaded_blas
 from phimap.data.rowwise import ScoreMixin, in_memory, rowwise
 from phimap.data.validation import validate
 from phimap.gp.arguments import (
@@ -21,7 +22,9 @@ from phimap.gp.arguments import (
     read_likelihood,
     read_weights,
     with_exposure,
+    with_time,
 )
+from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.components import components
 from phimap.gp.decisions.functions import Functions
 from phimap.gp.decisions.methods import Decisions
@@ -65,6 +68,12 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         The parts of φ beside the kernel's features. "auto" adds what the data earn, if the kernel
         is chosen too: a line and a curve in each column, and rules. These fade far outside the
         rows' range. "linear", or the columns of a scikit-learn transformer, go on for ever.
+    time : int, str or None, default=None
+        The index or name of a column of times or dates. The model then has a trend that goes on,
+        seasons and a wandering level, and its intervals are calibrated on forecasts.
+    periods : "auto", None, float or array-like of float, default="auto"
+        The lengths of the seasons, in the units of `time`, or in days for dates. "auto" finds up
+        to three, if there are any.
     features : {"nystroem", "eigen", "taylor"} or feature map, default="nystroem"
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
@@ -114,6 +123,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         has the variance ``m + noise_variance_ * m**2``.
     likelihood_ : str
         The likelihood in use.
+    periods_ : ndarray of float
+        The lengths of the seasons in use, the shortest first.
     log_marginal_likelihood_value_ : float
         Of all rows seen, before calibration. It is exact on the exact path; otherwise it is that
         of the approximate model.
@@ -134,6 +145,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         prior_mean: Any = None,
         likelihood: str = "normal",
         trend: Any = "auto",
+        time: int | str | None = None,
+        periods: Any = "auto",
         features: Any = "nystroem",
         n_components: int | str = "auto",
         correction: str = "full",
@@ -154,6 +167,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         self.prior_mean = prior_mean
         self.likelihood = likelihood
         self.trend = trend
+        self.time = time
+        self.periods = periods
         self.features = features
         self.n_components = n_components
         self.correction = correction
@@ -198,7 +213,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             X, y = self._validate(X, y, reset=True)
             shape = y.shape[1:]
         t, self._is_flat, self._has_exposure = math.prod(shape), not shape, exposure is not None
-        given = read_given(self, self.n_features_in_, t)
+        given = with_time(self, read_given(self, self.n_features_in_, t))
         given = replace(given, likelihood=read_likelihood(self, given, t, self._has_exposure))
         if source:
             result = self._fit_source(source, _checked_targets, t, given)
@@ -209,6 +224,11 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
         self._calibration, self._added_variance = predictive.calibration, predictive.added_variance
+        settings, self._horizon = result.model.settings, None
+        if given.time is not None and self.calibrate:
+            with single_threaded_blas():
+                self._horizon = Horizon.fit(settings, result.typical)
+        self.periods_ = np.array(settings.inputs.cycles)
         self.likelihood_, self.outliers_ = predictive.likelihood.name, result.outliers
         if self.robust:
             Engine.of(self).log(f"outliers: {len(self.outliers_)} rows, listed in outliers_")
@@ -242,6 +262,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 outliers[which] = (np.abs(working[which] - mean) > DEVIATIONS * std).any(axis=1)
             outliers &= weights > 0
         self._update(queries.X, with_exposure(Y, exposure), weights * ~outliers)
+        if self._horizon is not None:
+            inputs = self._model.settings.inputs
+            self._horizon = self._horizon.after(inputs(queries.X)[weights > 0, inputs.time])
         self.outliers_ = np.flatnonzero(outliers)
         return self
 
@@ -403,7 +426,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
     @property
     def _predictive(self) -> Predictive:
-        return Predictive(self._model, self._calibration, self._added_variance)
+        return Predictive(self._model, self._calibration, self._added_variance, self._horizon)
 
     def _asked(self, X: Any, exposure: Any) -> Queries:
         return self._exposed(*self._queries(X), exposure)

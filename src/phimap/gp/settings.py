@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from phimap.compute.backend import NUMPY
 from phimap.features.parts.base import Parts
 from phimap.gp.factor import NOISE_FLOOR, row_noise
 from phimap.gp.input_map import InputMap
@@ -31,6 +32,9 @@ class Given:
     white: Any = None  # the kernel object's WhiteKernel
     trend: Any = "auto"  # or None, "linear" or a transformer
     likelihood: str = "normal"  # a likelihood's name, or "auto"
+    time: int | None = None  # which column it is
+    periods: tuple[float, ...] | None = None  # None is to be found
+    is_date: bool = False  # whether the time is in days, so that the calendar applies
 
     @property
     def is_auto(self) -> bool:
@@ -81,6 +85,10 @@ class Settings:
         if not self.draws:
             return 1 + self.parts.far_variance
         return float(np.mean([draw.prior_variance for draw in self.draws]))
+
+    def covariance(self, z: np.ndarray) -> np.ndarray:
+        """Give f's prior covariance among some rows."""
+        return self.kernel.padded(self.inputs.n_carried)(z) + NUMPY.gram(self.parts(z).T)
 
     def observe(self, rows: Rows) -> tuple[Observed, float]:
         """Give rows as a posterior sees them, and what their log density has beyond its own."""

@@ -9,6 +9,7 @@ from phimap.compute.backend import Array, backend_of
 
 # In ranges from a column's middle. New rows often lie a little outside a few dozen old ones.
 _FADES_FROM = 1.5
+_LABELS = {"slope": "trend", "bends": "trend"}  # parts that are reported together
 
 
 class Part(Protocol):
@@ -84,7 +85,11 @@ class Parts:
     @property
     def labels(self) -> list[int | str]:
         """For each feature, the input column that it describes, or else its part's name."""
-        own = [int(c) if c >= 0 else part.name for part in self.members for c in part.columns]
+        own = [
+            int(c) if c >= 0 else _LABELS.get(part.name, part.name)
+            for part in self.members
+            for c in part.columns
+        ]
         return own + ["constant"] * (self.fade is not None)
 
     def with_variances(self, variances: dict[str, np.ndarray]) -> "Parts":

@@ -182,7 +182,7 @@ class Functions:
                     drawn += (mean - own.mean)[:, :, None]
                 f[:, :, self.owners == place] = drawn
             moments = own if self.posterior is model.fitted else model.fitted.moments(z, engine)
-            latent = self.predictive.latent(moments, queries.offset[part])
+            latent = self.predictive.latent(z, moments, queries.offset[part])
             mean, variance, noise = (values[:, :, None] for values in latent)
             f *= np.sqrt(variance / np.maximum(own.variance, 1e-300)[:, None, None])
             f += mean

@@ -173,7 +173,7 @@ class Decisions(GPEstimator):
             plain = self._model.fitted.moments(self._model.settings.inputs(X[unseen]), engine)
             for whole, part in zip(moments, plain, strict=True):
                 whole[unseen] = part
-        latent = self._predictive.latent(moments, offset)
+        latent = self._predictive.latent(self._model.settings.inputs(X), moments, offset)
         mean, std = self._predictive.likelihood.moments(latent, True)
         return self._per_target(mean), self._per_target(std)
 

@@ -34,6 +34,8 @@ class Candidate:
     parts: Parts = field(default_factory=Parts)
     carried: Carried | None = None
     n_rows: int = 0  # on which its form was chosen
+    # Where a parameter's entries differ in kind, each one's own prior: the logs' centre and width.
+    priors: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def noise(self) -> float:
@@ -73,6 +75,10 @@ class Candidate:
     def part_variances(self) -> dict[str, np.ndarray]:
         """Give each part's prior variances."""
         return {part.name: self.parameters[part.name].value for part in self.parts.members}
+
+    def part_deviations(self) -> np.ndarray:
+        """Give the prior deviation of the weight of each of the parts' own features."""
+        return replace(self.parts, fade=None).with_variances(self.part_variances()).deviations
 
     def part_columns(self, X: np.ndarray) -> np.ndarray:
         """Give the columns that the parts act on."""

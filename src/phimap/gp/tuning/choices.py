@@ -15,8 +15,10 @@ from phimap.gp.input_map import range_scaled, with_directions, with_warp
 from phimap.gp.settings import Given
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.directions import ridge_directions, steepest_directions
-from phimap.gp.tuning.parts import MOST_FEATURES, faded, with_columns, with_constant
+from phimap.gp.tuning.parts import faded, tries_parts, with_columns, with_constant
+from phimap.gp.tuning.rules import find_rules
 from phimap.gp.tuning.search import Problem, Sample, Stage, Trial
+from phimap.gp.tuning.series import choose_series
 from phimap.kernels.objects import is_object
 from phimap.kernels.stationary import ORDERS
 
@@ -36,6 +38,8 @@ _MOST_PARAMETERS_TO_DOUBLE = 128
 # Rows a column. A direction is d parameters fitted outside the likelihood: with fewer rows it
 # fits their noise, and a higher limit leaves oblique targets without it.
 _ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
+# Fewer rows can show no rule that chance would not.
+_ROWS_FOR_RULES = 150
 # Rows a column, below which each column is tested: above, chance fits too little to repay tests.
 _ROWS_TO_SKIP_COLUMN_TESTS = 30
 # The share of the variance left, above which more starts are tried: time against a missed optimum.
@@ -61,6 +65,10 @@ _BENEFIT_OF_DOUBT = 4.0
 
 def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     """Settle the form of the model, and bring its parameters near their optimum."""
+    if given.time is not None:
+        sample, best = choose_series(problem, candidate, given, CHOICES)
+        is_open = given.is_auto and problem.rows.X.shape[1] > 1
+        return (_other_kernels(sample, best) if is_open else best).candidate
     if is_object(given.kernel) or given.length_scale is not None:
         return _kernel_only(problem.sample(candidate, CHOICES), candidate, given)
 
@@ -92,8 +100,9 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     ]
     if _has_lines(candidate):  # a line that was asked for is in the columns as given
         attempts.remove(_warped)
-    if _tries_parts(given, X):
+    if tries_parts(given, X):
         attempts.insert(-2, partial(_column_parts, given=given))
+        attempts.insert(-2, _rules)
     if given.signal_variance is None:
         attempts.append(_second_term)
     for attempt in problem.engine.track(attempts, "Tuning", len(attempts)):
@@ -103,21 +112,16 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
 
 def first_guess(problem: Problem, candidate: Candidate, given: Given) -> tuple[Sample, Trial]:
     """Give a fair model in a small part of `choose`'s time, and the sample of its score."""
+    if given.time is not None:
+        return choose_series(problem, candidate, given, QUICK)
     X, sample = problem.rows.X, problem.sample(candidate, QUICK)
-    if _tries_parts(given, X):
+    if tries_parts(given, X):
         candidate = with_constant(with_columns(candidate, X, 0.1), X, given)
     if not is_object(given.kernel) and given.length_scale is None:
         candidate = sample.likeliest([candidate.shortened(times) for times in (1, 4, 16)])
         if X.shape[1] <= _MOST_COLUMN_TESTS:
             candidate = candidate.with_own_scales()
     return sample, sample.improve(candidate, 6)
-
-
-def _tries_parts(given: Given, X: np.ndarray) -> bool:
-    is_auto = isinstance(given.trend, str) and given.trend == "auto"
-    return (
-        is_auto and given.is_open and given.signal_variance is None and X.shape[1] <= MOST_FEATURES
-    )
 
 
 def _has_lines(candidate: Candidate) -> bool:
@@ -211,6 +215,17 @@ def _column_parts(sample: Sample, best: Trial, given: Given) -> Trial:
     penalty = _GAIN_FOR_PARTS * sample.size - _BENEFIT_OF_DOUBT
     trial = sample.improve(wider, 6, best.score.loss - penalty / 2)
     return trial if sample.gain(best, trial) > penalty else best
+
+
+def _rules(sample: Sample, best: Trial) -> Trial:
+    """Try rules, for the steps and the sharp interactions that a smooth kernel blurs."""
+    is_suited = sample.members.size >= _ROWS_FOR_RULES and best.score.squared_error > _NOISELESS
+    if not (found := is_suited and find_rules(sample, best)):
+        return best
+    rules, chance = found
+    unit = 1 / best.score.variances.mean() if sample.problem.rescale else 1
+    wider = faded(best.candidate, sample.problem.rows.X).with_part(rules, 0.1 * unit)
+    return _better_of(sample, best, wider, 5, _GAIN_FOR_PARTS, chance / 2 / _NATS_A_PARAMETER)
 
 
 def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Trial:

@@ -9,13 +9,19 @@ from phimap.features.parts.columns import Constant, Curves, Lines
 from phimap.gp.settings import Given
 from phimap.gp.tuning.candidates import Candidate
 
-# Of lines, and of curves' steps. A step of tuning takes time in step with their number's square.
-MOST_FEATURES = 1000
+# A step of tuning takes time in step with the square of the number of lines and of curves' steps.
+_MOST_COLUMNS = 1000
 # A curve with fewer steps is a line, and more would follow nothing that the kernel does not.
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_IN_ALL = 4, 12, 256
-_FEWEST_CURVES = 64
 _ROWS_A_STEP = 4
 _ROWS_FOR_QUANTILES = 8192
+
+
+def tries_parts(given: Given, X: np.ndarray) -> bool:
+    """Say whether parts may be added that the user has not asked for."""
+    is_auto = isinstance(given.trend, str) and given.trend == "auto"
+    is_open = given.is_open and given.signal_variance is None
+    return is_auto and is_open and X.shape[1] <= _MOST_COLUMNS
 
 
 def with_trend(candidate: Candidate, X: np.ndarray, given: Given) -> Candidate:
@@ -23,10 +29,11 @@ def with_trend(candidate: Candidate, X: np.ndarray, given: Given) -> Candidate:
     if given.trend is None or (isinstance(given.trend, str) and given.trend == "auto"):
         return candidate
     u = candidate.part_columns(X)
-    name, used = ("linear", np.arange(X.shape[1]))
+    name, used = "linear", np.flatnonzero(np.arange(X.shape[1]) != candidate.inputs.time)
     if candidate.carried is not None:
-        name, used = "trend", np.arange(candidate.inputs.width - u.shape[1], 0)
-    candidate = candidate.with_part(Lines.of(name, u, used, fades=False), 1.0)
+        name, used = "transformer", np.arange(candidate.inputs.width - u.shape[1], 0)
+    if len(used):
+        candidate = candidate.with_part(Lines.of(name, u, used, fades=False), 1.0)
     return candidate if given.prior_mean is not None else candidate.with_part(Constant(False), 0.5)
 
 
@@ -40,6 +47,8 @@ def with_constant(candidate: Candidate, X: np.ndarray, given: Given) -> Candidat
 def faded(candidate: Candidate, X: np.ndarray) -> Candidate:
     """Give a candidate the window of these rows."""
     fade = Fade.around(candidate.inputs(X)[:, : X.shape[1]])
+    if candidate.inputs.time is not None:
+        fade.extent[candidate.inputs.time] = np.inf
     return replace(candidate, parts=replace(candidate.parts, fade=fade))
 
 
@@ -47,6 +56,8 @@ def with_columns(candidate: Candidate, X: np.ndarray, variance: float) -> Candid
     """Add an effect for each column of two values, and a line and a curve for each other."""
     u = candidate.inputs(X[:: -(-len(X) // _ROWS_FOR_QUANTILES)])[:, : X.shape[1]]
     n_values = 1 + np.count_nonzero(np.diff(np.sort(u, axis=0), axis=0), axis=0)
+    if candidate.inputs.time is not None:
+        n_values[candidate.inputs.time] = 0
     indicators, numbers = np.flatnonzero(n_values == 2), np.flatnonzero(n_values > 2)
     candidate = faded(candidate, X)
     if len(indicators):
@@ -54,7 +65,7 @@ def with_columns(candidate: Candidate, X: np.ndarray, variance: float) -> Candid
     if len(numbers):
         candidate = candidate.with_part(Lines.of("linear", u, numbers, fades=True), variance)
         budget = min(len(X) // _ROWS_A_STEP, _STEPS_IN_ALL)
-        if budget >= _FEWEST_STEPS * min(len(numbers), _FEWEST_CURVES):
+        if budget >= _FEWEST_STEPS * min(len(numbers), _STEPS_IN_ALL // _FEWEST_STEPS):
             # Where not all can have one, curves go to the columns that the kernel leans on.
             order = np.argsort(-candidate.stretch.log[0, numbers], stable=True)
             curved = np.sort(numbers[order[: budget // _FEWEST_STEPS]])

@@ -48,24 +48,22 @@ class Penalty:
         places, n_free = Coordinates(candidate.parameters).places, candidate.n_free
         tables = [np.empty((0, 2 + n_free))]
         for name, parameter in candidate.parameters.items():
-            prior, is_variance = PRIORS.get(name, _OF_A_PART), name != "stretch"
             if name == "theta":
                 continue
+            # A row for each entry: its value, its slope by the multiple, and those by coordinates.
             table = np.zeros((parameter.log.size, 2 + n_free))
-            table[:, 0], table[:, 1] = parameter.log.ravel(), is_variance
+            table[:, 0], table[:, 1] = parameter.log.ravel(), name != "stretch"
             table[:, 2:][:, places[name]] = parameter.moves.T
-            if name == "noise":
-                table[:, 0] -= np.log(typical_weight)
-            terms = table.reshape(
-                -1, len(parameter.log.T) if not is_variance else len(table), 2 + n_free
-            )
-            ties = parameter.ties.reshape(terms.shape[:2])
-            for term, own_ties in zip(terms, ties, strict=True):
-                if len(term := term if is_variance else term[own_ties != FIXED]):
-                    mean = term.mean(axis=0)
-                    tables.append((term - mean) / prior.own)
-                    mean[0] -= np.log(prior.typical) - np.log(len(term)) / (2 - is_variance)
-                    tables.append(mean[None] / prior.shared)
+            table[:, 0] -= np.log(typical_weight) * (name == "noise")
+            counts = (parameter.ties.ravel() != FIXED) | (name != "stretch")
+            if name in candidate.priors:
+                typical, width = candidate.priors[name].T
+                table[:, 0] -= np.log(typical)
+                tables.append((table / width[:, None])[counts])
+                continue
+            n_terms = len(parameter.log) if name == "stretch" else 1
+            for term, own in zip(np.split(table, n_terms), np.split(counts, n_terms), strict=True):
+                tables += _about_their_mean(term[own], name) if own.any() else []
         table = np.vstack(tables)
         return cls(table[:, 0], table[:, 2:], table[:, 1])
 
@@ -82,3 +80,11 @@ class Penalty:
         gradient = score.gradient + (weights * residuals) @ slopes
         curvature = score.curvature + (weights * slopes.T) @ slopes
         return replace(score, loss=loss, gradient=gradient, curvature=curvature)
+
+
+def _about_their_mean(table: np.ndarray, name: str) -> list[np.ndarray]:
+    """Give the rows of some entries' residuals about their mean, and that of the mean's."""
+    prior, mean = PRIORS.get(name, _OF_A_PART), table.mean(axis=0, keepdims=True)
+    apart = (table - mean) / prior.own
+    mean[0, 0] -= np.log(prior.typical) - np.log(len(table)) / (2 if name == "stretch" else 1)
+    return [apart, mean / prior.shared]

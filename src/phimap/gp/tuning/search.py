@@ -168,9 +168,8 @@ class Sample:
 
         def at(x: np.ndarray) -> Score:
             moved = candidate.moved(x)
-            parts = replace(moved.parts, fade=None).with_variances(moved.part_variances())
             normal = partial(score, moved.covariance(), moved.noise, engine=problem.engine)
-            normal = partial(normal, rescale=problem.rescale, deviations=parts.deviations)
+            normal = partial(normal, rescale=problem.rescale, deviations=moved.part_deviations())
             if real := problem.non_normal:
                 result = real.score(
                     normal, moved, blocks, self.members, moves if derivatives else {}

@@ -60,7 +60,7 @@ def tune(
         some = Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]]
         everything, problem = problem, replace(problem, rows=replace(problem.rows, Y=some))
         if start is None:
-            plenty = len(rows) >= _ROWS_TO_HIDE_NONE * rows.X.shape[1]
+            plenty = len(rows) >= _ROWS_TO_HIDE_NONE * rows.X.shape[1] or given.time is not None
             candidate = choose(problem if plenty else problem.only(~held), candidate, given)
         if candidate.parts.fade is not None:
             candidate = faded(candidate, rows.X)
@@ -101,8 +101,9 @@ def pose(
     targets, real = Scaling(mean, scale), None
     if not is_normal:
         real = NonNormal(likelihood, targets, replace(rows, beliefs=first_beliefs(len(rows), mean)))
+    has_priors = given.is_open or given.time is not None or not is_normal
     scaled = Rows(rows.X, targets(Y), rows.weights)
-    return Problem(scaled, rescale, rng, engine, given.is_open or not is_normal, real), targets
+    return Problem(scaled, rescale, rng, engine, has_priors, real), targets
 
 
 def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:

@@ -20,6 +20,7 @@ def _estimator(attributes: str, old: Record) -> Record:
         learned["given"] = _given(new.parts["arguments"], learned)
         if old.kind == "GPRegressor":
             learned |= {"added_variance": 0.0, "has_exposure": False, "likelihood": "normal"}
+            learned |= {"horizon": None, "periods": np.empty(0)}
     return new
 
 
@@ -51,6 +52,9 @@ def _given(arguments: dict[str, Any], learned: dict[str, Any]) -> Record:
         "white": _white_term(arguments["kernel"]),
         "trend": "auto",
         "likelihood": "normal",
+        "time": None,
+        "periods": None,
+        "is_date": False,
     }
     return Record("given", parts)
 
@@ -77,7 +81,9 @@ def _candidate(old: Record) -> Record:
         for name, at in places.items()
     }
     # Its form counts as settled, however few its rows were.
-    return Record(old.kind, parts | {"parts": no_parts(), "carried": None, "n_rows": 10**9})
+    return Record(
+        old.kind, parts | {"parts": no_parts(), "carried": None, "n_rows": 10**9, "priors": {}}
+    )
 
 
 def _settings(old: Record) -> Record:
@@ -114,6 +120,6 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "mark": partial(_renamed, "snapshot"),
     "calibration": partial(_renamed, "calibration", least="low", reach="high"),
     "link": lambda old: _with(_renamed("link", old, reach="high"), least=0.02, precision=0.02),
-    "input_map": partial(_with, carried=None),
+    "input_map": partial(_with, carried=None, time=None, cycles=()),
     "settings": _settings,
 }

@@ -7,6 +7,8 @@ from phimap.features.eigen import EigenBasis, EigenFeatures
 from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
 from phimap.features.parts.base import Fade, Parts
 from phimap.features.parts.columns import Constant, Curves, Lines
+from phimap.features.parts.rules import Rules
+from phimap.features.parts.series import Bends, Season
 from phimap.features.patches import PatchFeatures
 from phimap.features.taylor import TaylorBasis, TaylorFeatures
 from phimap.kernels.base import Scaling
@@ -42,5 +44,8 @@ SCHEMAS = {
     "fade": record(Fade, middle="d", extent="d"),
     "constant": record(Constant, "fades"),
     "lines": record(Lines, "name", "fades", "used", center="p", scale="p"),
+    "rules": record(Rules, "used", "height", places="ps", widths="ps", center="p"),
+    "bends": record(Bends, "column", "width", "middle", "height", places="p"),
+    "season": record(Season, "column", "period", frequencies="p"),
     "curves": record(Curves, "columns", places="p", widths="p", center="p", height="p"),
 }

@@ -4,6 +4,7 @@ from typing import Any
 
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
+from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.link import Link
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
@@ -71,20 +72,24 @@ SCHEMAS = {
         added_variance="_added_variance",
         has_exposure="_has_exposure",
         likelihood="likelihood_",
+        horizon="_horizon",
+        periods="periods_",
         outliers="outliers_",
     ),
     "GPClassifier": estimator(GPClassifier, **_GP, classes="classes_", link="_link"),
     "warp": record(Warp, "columns", start="c", length="c", bend="c", scale="c"),
-    "input_map": record(InputMap, "scaling", "warp", "directions", "stretch", "carried"),
+    "input_map": record(
+        InputMap, "scaling", "warp", "directions", "stretch", "carried", "time", "cycles"
+    ),
     "carried": record(Carried, "transformer", "names", "scaling", own_sizes=True),
     "given": record(
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
-        *("white", "trend", "likelihood"),
+        *("white", "trend", "likelihood", "time", "periods", "is_date"),
     ),
     "parameter": record(Parameter, "log", "low", "high", "ties"),
     "candidate": record(
-        Candidate, "inputs", "kernel", "parameters", "unit", "parts", "carried", "n_rows"
+        Candidate, "inputs", "kernel", "parameters", "unit", "parts", "carried", "n_rows", "priors"
     ),
     "settings": record(
         Settings,
@@ -107,5 +112,6 @@ SCHEMAS = {
     "calibration": record(
         Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"
     ),
+    "horizon": record(Horizon, "last", "span", rates="p"),
     "link": record(Link, "noise", "typical", "high", "least", "precision", coefficients="p"),
 }

@@ -1,0 +1,135 @@
+"""Forecasts beside exponential smoothing and boosting, and the filling of a map.
+
+python -m benchmarks.gp_series --data DIR --jobs series co2 bike satellite scaling
+"""
+
+import argparse
+import time
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.metrics import root_mean_squared_error as rmse
+
+from benchmarks.gp_regression import isolated, peak_gigabytes
+from phimap import GPRegressor
+
+
+def read_series(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Give a series' times, as a column of years, and its values."""
+    table = pd.read_csv(path, parse_dates=["date"]).dropna()
+    years = (table["date"] - pd.Timestamp(0)) / pd.Timedelta(days=365.25)
+    return years.to_numpy()[:, None], table["value"].to_numpy()
+
+
+def smoothing(y: np.ndarray, period: int, ahead: int) -> np.ndarray:
+    """Give the forecast of the exponential smoothing with the best AICc."""
+    from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+    trends = [(None, False), ("add", False), ("add", True)]
+    with warnings.catch_warnings(action="ignore"):
+        fits = [
+            ETSModel(pd.Series(y), error, *trend, season, period).fit(disp=False)
+            for error, season, trend in product(["add", "mul"], ["add", "mul"], trends)
+        ]
+        return min(fits, key=lambda fit: fit.aicc).forecast(ahead).to_numpy()
+
+
+def forecast(X: np.ndarray, y: np.ndarray, start: int, end: int, seed: int) -> np.ndarray:
+    """Give the errors of the rows from `start` to `end`, and whether each is in its interval."""
+    gp = GPRegressor(time=0, likelihood="auto", random_state=seed).fit(X[:start], y[:start])
+    Q, truth = X[start:end], y[start:end]
+    low, high = gp.predict_interval(Q)
+    return np.array([gp.predict(Q) - truth, (low <= truth) & (truth <= high)])
+
+
+def series(folder: Path, seed: int) -> None:
+    """Forecast two years ahead from three origins."""
+    ratios, covered = [], []
+    for path in sorted((folder / "everyday" / "series").glob("*.csv")):
+        if path.stem == "co2":
+            continue
+        X, y = read_series(path)
+        period = round(1 / np.diff(X[:, 0]).mean())
+        spans = [(len(y) - 2 * period * k, len(y) - 2 * period * (k - 1)) for k in (1, 2, 3)]
+        errors, inside = np.hstack([forecast(X, y, *span, seed) for span in spans])
+        theirs = [smoothing(y[:start], period, end - start) - y[start:end] for start, end in spans]
+        ratios.append(np.sqrt(np.mean(errors**2) / np.mean(np.square(theirs))))
+        covered.append(inside.mean())
+        print(f"{path.stem}: {ratios[-1]:.3f} of smoothing's RMSE, covers {covered[-1]:.2f}")
+    print(f"series: geometric mean {gmean(ratios):.3f}, covers {np.mean(covered):.3f}")
+
+
+def co2(folder: Path, seed: int) -> None:
+    """Forecast the last fifth."""
+    X, y = read_series(folder / "everyday" / "series" / "co2.csv")
+    errors, inside = forecast(X, y, int(0.8 * len(y)), len(y), seed)
+    print(f"co2: RMSE {np.sqrt(np.mean(errors**2)):.3f}, covers {inside.mean():.3f}")
+
+
+def bike(folder: Path, seed: int) -> None:
+    """Forecast the last tenth of the rentals, given the weather and the calendar."""
+    table = pd.read_csv(folder / "tables" / "hour.csv")
+    when = pd.to_datetime(table["dteday"], format="%m/%d/%y") + pd.to_timedelta(table["hr"], "h")
+    others = table.drop(columns=["instant", "dteday", "casual", "registered", "cnt"])
+    X = np.column_stack([(when - when[0]) / pd.Timedelta(days=1), others])
+    y, start = table["cnt"].to_numpy(float), int(0.9 * len(table))
+    errors, inside = forecast(X, y, start, len(y), seed)
+    peer = HistGradientBoostingRegressor(max_iter=2000, learning_rate=0.05, random_state=seed)
+    theirs = rmse(y[start:], peer.fit(X[:start], y[:start]).predict(X[start:]))
+    print(
+        f"bike: RMSE {np.sqrt(np.mean(errors**2)):.1f}, covers {inside.mean():.3f}; "
+        f"long boosting {theirs:.1f}"
+    )
+
+
+def satellite(folder: Path, seed: int) -> None:
+    """Fill the holes that another day's clouds leave."""
+    table = pd.read_csv(folder / "spatial" / "satellite.csv.gz")
+    X, y = table[["longitude", "latitude"]].to_numpy(), table["temperature"].to_numpy()
+    test, start = table["test"].to_numpy() == 1, time.perf_counter()
+    gp = GPRegressor(random_state=seed).fit(X[~test], y[~test])
+    mean, seconds = gp.predict(X[test], return_std=True)[0], time.perf_counter() - start
+    low, high = gp.predict_interval(X[test])
+    inside = np.mean((low <= y[test]) & (y[test] <= high))
+    print(f"satellite: RMSE {rmse(y[test], mean):.3f}, covers {inside:.3f}, {seconds:.1f} s")
+
+
+def _long_series(n: int, seed: int) -> tuple[float, float, list[float]]:
+    rng, hours = np.random.default_rng(seed), np.arange(n, dtype=float)
+    seasons = np.sin(2 * np.pi * hours / 24) + 0.5 * (hours % 168 >= 120)
+    y = seasons + 0.01 * rng.normal(size=n).cumsum() + 0.3 * rng.normal(size=n)
+    GPRegressor(time=0).fit(hours[:3100, None], y[:3100])  # loads the compiled code
+    start = time.perf_counter()
+    gp = GPRegressor(time=0, random_state=seed).fit(hours[:, None], y)
+    gp.predict(n + hours[:1000, None], return_std=True)
+    return time.perf_counter() - start, peak_gigabytes(), gp.periods_.tolist()
+
+
+def scaling(folder: Path, seed: int) -> None:
+    """Fit a made-up hourly series with a day and a week, at two lengths."""
+    for n in (100_000, 1_000_000):
+        seconds, gigabytes, periods = isolated(_long_series, n, seed)
+        print(f"{n:,} rows: {seconds:.1f} s, {gigabytes:.2f} GB, periods {periods}")
+
+
+JOBS = {job.__name__: job for job in (series, co2, bike, satellite, scaling)}
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Run the jobs that are asked for, once for each seed."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--seeds", type=int, default=1)
+    options = parser.parse_args(argv)
+    for job, seed in product(options.jobs, range(options.seeds)):
+        JOBS[job](options.data, seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""How much a forecast's variance must grow with the distance ahead, beyond the model's own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from phimap.compute.backend import NUMPY
+from phimap.gp.factor import add_to_diagonal, factorise
+from phimap.gp.rows import Rows
+from phimap.gp.settings import Settings
+
+_ORIGINS = np.linspace(0.5, 0.92, 8)  # as shares of the rows
+_FARTHEST = 0.25  # as a share of the span
+# Errors from one origin, and from origins that overlap, are far from independent. All of them
+# together count as so many, against a prior that the model's own variance is right.
+_N_INDEPENDENT = 12
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """The added variance is ``a·h + b·h²`` at a distance h past the last row."""
+
+    last: float  # the last row's time, as z has it
+    span: float  # the unit of h
+    rates: np.ndarray  # (2,)  a and b, in the units of f's variance
+
+    @classmethod
+    def fit(cls, settings: Settings, rows: Rows) -> "Horizon":
+        """Forecast later rows from earlier ones at several origins, under the same settings.
+
+        With the rows in order of time, one Cholesky factor holds the errors from all origins.
+        """
+        rows = rows[np.argsort(rows.X[:, settings.inputs.time], stable=True)]
+        z, Y, noise = settings.observe(rows)[0]
+        time = z[:, settings.inputs.time]
+        span = float(np.ptp(time)) or 1.0
+        lower = factorise(add_to_diagonal(settings.covariance(z), noise))
+        innovations, found = NUMPY.solve_lower(lower, Y), []
+        for origin in np.unique((_ORIGINS * len(rows)).astype(int)):
+            ahead = (time[origin:] - time[origin - 1]) / span
+            unseen = lower[origin:, origin:]
+            squares = ((unseen @ innovations[origin:]) ** 2).mean(axis=1)
+            each = np.array([ahead, squares, np.vecdot(unseen, unseen)])
+            found.append(each[:, (ahead > 0) & (ahead <= _FARTHEST)])
+        ahead, squares, variance = np.hstack(found)
+        if len(ahead) < _N_INDEPENDENT:
+            return cls(time[-1], span, np.zeros(2))
+        unit = np.median(variance) / np.median(ahead) ** np.array([1, 2])
+        terms = ahead[:, None] ** [1, 2] * unit
+
+        def loss(x: np.ndarray) -> float:
+            total = variance + terms @ x
+            return _N_INDEPENDENT * np.mean(np.log(total) + squares / total) / 2 + np.log1p(x).sum()
+
+        return cls(time[-1], span, minimize(loss, np.zeros(2), bounds=[(0, None)] * 2).x * unit)
+
+    def after(self, time: np.ndarray) -> "Horizon":
+        """Give the horizon of a model that has seen rows at these times as well."""
+        return replace(self, last=time.max(initial=self.last))
+
+    def added(self, time: np.ndarray) -> np.ndarray:
+        """Give the variance to add at some times."""
+        h = np.maximum((time - self.last) / self.span, 0)
+        return h * (self.rates[0] + h * self.rates[1])
