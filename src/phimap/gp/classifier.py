@@ -15,7 +15,7 @@ from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
 from phimap.data.validation import validate
 from phimap.gp.arguments import read_given, read_weights
-from phimap.gp.calibration.link import Link
+from phimap.gp.calibration.link import Estimates, Link
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.posteriors.base import Moments
@@ -137,15 +137,15 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         if result.held_out is not None:
             rows, moments = result.held_out
             labels = _all_classes(rows.Y).argmax(axis=1)
-            self._link = self._link.fitted(*self._uncalibrated(moments), labels, rows.weights)
+            self._link = self._link.fitted(self._uncalibrated(moments), labels, rows.weights)
         return self
 
-    def _uncalibrated(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-        """Give the model's own probabilities, and the variances that the link takes beside them."""
+    def _uncalibrated(self, moments: Moments) -> Estimates:
         settings = self._model.settings
         latent, likelihood = settings.latent(moments), settings.likelihood
         means = likelihood.probability(latent) if isinstance(likelihood, Bernoulli) else latent.mean
-        return _all_classes(means), settings.relative(moments).variance
+        variance = settings.relative(moments).variance
+        return Estimates(_all_classes(means), variance, moments.local_errors[:, :, 2])
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
@@ -193,7 +193,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         p, novelty = np.empty((len(X), len(self.classes_))), np.empty(len(X))
         for part, z in self._model.batches(X, engine):
             moments = self._model.fitted.moments(z, engine)
-            p[part] = self._link(*self._uncalibrated(moments))
+            p[part] = self._link(self._uncalibrated(moments))
             novelty[part] = self._model.novelty(z, moments, engine)
         return p, novelty
 

@@ -99,7 +99,7 @@ class _Spectrum:
         return [self._rounded(each) for each in periods[periods < self.span / _FEWEST_CYCLES]]
 
     def _rounded(self, period: float) -> float:
-        """Prefer a whole number of steps, the more so the fewer: a drifting season's peak wanders."""
+        """Prefer whole steps, the more so the fewer they are: a drifting season's peak wanders."""
         steps = round(period / self.step)
         bar = (1 - _ROUNDING_SHARE / steps) * self.evidence(period) - _ROUNDING_COST
         return steps * self.step if self.evidence(steps * self.step) > bar else float(period)

@@ -63,8 +63,8 @@ def find_rules(sample: Sample, best: Trial) -> tuple[Rules, float] | None:
     chance *= np.maximum(squares @ sizes / (sizes.sum(axis=0) + 1e-300), 1)
     if not len(chosen := _select(gram, variances, chance)):
         return None
-    own = (array[chosen] for array in (rules.used, rules.places, rules.widths, rules.center))
-    picked = Rules(*own, 1.0)
+    own = {name: each[chosen] for name, each in vars(rules).items() if name != "height"}
+    picked = replace(rules, **own)
     return replace(picked, height=picked(u).var(axis=0).sum() ** -0.5), chance[chosen].sum()
 
 

@@ -102,7 +102,7 @@ def _candidate(
         plain.unit,
         carried=plain.carried,
         n_rows=plain.n_rows,
-        priors={name: np.reshape(each, (-1, 2)) for name, each in priors.items()},
+        priors={name: np.array(each).reshape(-1, 2) for name, each in priors.items()},
     )
     some = X[np.r_[: len(X) : -(-len(X) // 4096), X[:, time].argmin(), X[:, time].argmax()]]
     u, candidate = inputs(some), with_trend(candidate, some, given)

@@ -90,6 +90,12 @@ def _settings(old: Record) -> Record:
     return _with(old, parts=no_parts(), likelihood=Record("normal", {}), draws=())
 
 
+def _link(old: Record) -> Record:
+    """Version 1 had no terms in the errors of the nearest rows."""
+    added = {"coefficients": np.pad(old.parts["coefficients"], (0, 2)), "least": 0.02}
+    return _with(_renamed("link", old, reach="high"), precision=0.02, **added)
+
+
 def _with(old: Record, **added: Any) -> Record:
     return Record(old.kind, old.parts | added)
 
@@ -119,7 +125,7 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "kept": partial(_renamed, "row_store"),
     "mark": partial(_renamed, "snapshot"),
     "calibration": partial(_renamed, "calibration", least="low", reach="high"),
-    "link": lambda old: _with(_renamed("link", old, reach="high"), least=0.02, precision=0.02),
+    "link": _link,
     "input_map": partial(_with, carried=None, time=None, cycles=()),
     "settings": _settings,
 }
