@@ -32,6 +32,7 @@ def files(tmp_path, monkeypatch, rng):
     table = pd.DataFrame({"rooms": d[:, 0], "median_house_value": d[:, 0] + d[:, 1]})
     table.to_csv("housing.csv", index=False)
     table.head().to_csv("new.csv", index=False)
+    table.head(8).set_axis(["temperature", "yield"], axis=1).to_csv("runs.csv", index=False)
     table.to_parquet("big.parquet")
     mouse = {"d": d, "epochsLinked": np.arange(200)[:, None] // [1, 1, 100]}
     for name in ("mouse1.mat", "mouse2.mat"):

@@ -1,0 +1,1 @@
+"""From a table of runs to the runs to make next."""

@@ -1,0 +1,75 @@
+"""``phimap suggest``."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+SUGGEST = "suggest runs.csv --target gain --seed 0"
+THREE = """run,day,heat,steps,solvent,vessel,gain
+1,2024-03-01,20.5,1,water,glass,3.1
+2,2024-03-02,60.0,4,oil,glass,5.2
+3,2024-03-04,41.5,2,ether,glass,4.4
+"""
+
+
+def gain(runs):
+    return -((runs.heat - 55) ** 2) / 200 - (runs.steps - 3) ** 2 / 2 + 2 * (runs.solvent == "oil")
+
+
+def test_three_runs_give_settings_of_the_tables_own_kinds(run):
+    Path("runs.csv").write_text(THREE)
+    out = run(f"{SUGGEST} --maximize -n 4").table
+    assert list(out)[:5] == ["heat", "steps", "solvent", "vessel", "gain_predicted"]
+    assert len(out.iloc[:, :3].drop_duplicates()) == 4 and out.heat.between(20.5, 60).all()
+    assert out.steps.dtype == int and out.steps.between(1, 4).all()
+    assert set(out.solvent) <= {"water", "oil", "ether"} and set(out.vessel) == {"glass"}
+    assert (out.gain_low < out.gain_predicted).all() and (out.gain_predicted < out.gain_high).all()
+    out = run(f"{SUGGEST} -n 3 --bound heat=70:70 --bound steps=5.0:6.0").table
+    assert set(out.heat) == {70} and out.steps.between(5, 6).all() and out.steps.nunique() > 1
+
+
+def test_a_few_rounds_find_the_best_of_mixed_settings(run):
+    Path("runs.csv").write_text(THREE)
+    runs = pd.read_csv("runs.csv")[["heat", "steps", "solvent"]]
+    for _ in range(5):
+        runs.assign(gain=gain(runs)).to_csv("runs.csv", index=False)
+        out = run(f"{SUGGEST} --maximize -n 3 --bound heat=0:100 --bound steps=1:8").table
+        runs = pd.concat([runs, out[list(runs)]], ignore_index=True)
+    assert gain(runs).max() > 1.8  # of 2; one random run in 110 is as good
+
+
+@pytest.mark.parametrize(("way", "best"), [("", 0.3), ("--maximize", 1.0)])
+def test_it_goes_the_way_that_was_asked(run, way, best):
+    x = np.array([0, 0.15, 0.45, 0.6, 0.75, 0.9])
+    pd.DataFrame({"x": x, "gain": (x - 0.3) ** 2 - 1}).to_csv("runs.csv", index=False)
+    assert run(f"{SUGGEST} {way} --bound x=0:1").table.x[0] == pytest.approx(best, abs=0.05)
+
+
+def test_no_run_is_suggested_twice_and_candidates_keep_their_columns(run):
+    Path("runs.csv").write_text("x,gain\n1,1\n2,4\n6,2\n3,\n")
+    assert sorted(run(f"{SUGGEST} -n 2").table.x) == [4, 5]
+    assert "are 2 new rows" in run(f"{SUGGEST} -n 3", status=2).stderr
+    Path("c.csv").write_text("label,x\na,3\nb,2\nc,3.5\nd,3.5\ne,9\nf,30\n")
+    out = run(f"{SUGGEST} -n 2 --candidates c.csv --bound x=0:10").table
+    assert sorted(out.label) == ["c", "e"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--bound heat=", "is no range"),
+        ("--bound heat=1", "is no range"),
+        ("--bound heat=:4", "is no range"),
+        ("--bound 1:4", "is no range"),
+        ("--bound heat=9:1", "is reversed"),
+        ("--bound heet=1:9", "Did you mean 'heat'"),
+        ("--bound gain=1:9", "which is no input"),
+        ("--bound solvent=1:9", "holds categories"),
+        ("--missing 4.4", "has 2 values, and a suggestion needs 3"),
+    ],
+)
+def test_a_bad_request_is_named(run, options, message):
+    Path("runs.csv").write_text(THREE)
+    assert message in run(f"{SUGGEST} {options}", status=2).stderr
