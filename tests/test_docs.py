@@ -33,6 +33,8 @@ def files(tmp_path, monkeypatch, rng):
     table.to_csv("housing.csv", index=False)
     table.head().to_csv("new.csv", index=False)
     table.head(8).set_axis(["temperature", "yield"], axis=1).to_csv("runs.csv", index=False)
+    months = pd.date_range("2020-01-01", periods=30, freq="MS")
+    pd.DataFrame({"month": months, "units": d[:30, 0]}).to_csv("sales.csv", index=False)
     table.to_parquet("big.parquet")
     mouse = {"d": d, "epochsLinked": np.arange(200)[:, None] // [1, 1, 100]}
     for name in ("mouse1.mat", "mouse2.mat"):

@@ -5,7 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from phimap.compute.arguments import check_choice
+import numpy as np
+
+from phimap.compute.arguments import check_choice, check_number
 from phimap.data.atomic import File
 from phimap.storage import save
 from phimap.tables.given import is_file, training_chunks
@@ -31,6 +33,7 @@ def fit_table(
     weight: str | None = None,
     group: str | None = None,
     time: str | None = None,
+    period: float | Sequence[float] | None = None,
     learn_features: bool = False,
     correction: str = "full",
     seed: int | None = None,
@@ -67,10 +70,14 @@ def fit_table(
     group : str, optional
         The column whose groups, such as patients or sites, are held out whole.
     time : str, optional
-        The column that orders the rows; by default the first date.
+        The column that orders the rows; by default the first date. A regression follows it with a
+        trend and seasons. If you name it, or it is the only column, the scores are a forecast's.
+    period : float or list of float, optional
+        The lengths of the seasons, in days for dates; an empty list for none. By default they are
+        found.
     learn_features : bool, default=False
         Give the GP an mcRBM's features too.
-    correction : {"full", "variance"}, default="full"
+    correction : {"full", "cells", "variance"}, default="full"
         As for `GPRegressor`.
     seed : int, optional
         Repeats a fit exactly.
@@ -96,7 +103,7 @@ def fit_table(
     >>> model.predict_table("new.csv", level=0.8)  # doctest: +SKIP
     """
     check_choice("task", task, ["auto", "regression", "classification"])
-    check_choice("correction", correction, ["full", "variance"])
+    check_choice("correction", correction, ["full", "cells", "variance"])
     check_choice("likelihood", likelihood, ["auto", "normal", "lognormal", "counts"])
     if exposure is not None:
         if likelihood not in ("auto", "counts"):
@@ -104,9 +111,12 @@ def fit_table(
                 f"An exposure is for counts, not {likelihood!r}. Leave one of them out."
             )
         likelihood = "counts"
+    periods = None if period is None else tuple(np.ravel(period).tolist())
+    for length in periods or ():
+        check_number("period", length, 0)
     resources = settings(device, jobs, memory, verbose) | {"random_state": seed}
     options = fitting.FitOptions(
-        resources, likelihood, correction, learn_features, scheduler is not None
+        resources, likelihood, correction, learn_features, scheduler is not None, periods
     )
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
     roles = Roles(target, weight, group, time, None, *names, exposure=exposure)

@@ -16,6 +16,7 @@ from phimap.cli.writing import write_table
 from phimap.data.atomic import replacing
 
 
+@pytest.mark.slow
 def test_the_model_is_saved_though_nobody_reads_the_messages(run, table):
     reader, writer = os.pipe()
     os.close(reader)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numba
+import pytest
 
 from phimap.cli.messages import guarded
 
@@ -16,6 +17,7 @@ print(*sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_gps_commands_import_no_mcrbm_and_no_plotting(run, table):
     table[:10].to_csv("t.csv", index=False)
     found = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, check=True)

@@ -30,6 +30,7 @@ def test_three_runs_give_settings_of_the_tables_own_kinds(run):
     assert set(out.heat) == {70} and out.steps.between(5, 6).all() and out.steps.nunique() > 1
 
 
+@pytest.mark.slow
 def test_a_few_rounds_find_the_best_of_mixed_settings(run):
     Path("runs.csv").write_text(THREE)
     runs = pd.read_csv("runs.csv")[["heat", "steps", "solvent"]]

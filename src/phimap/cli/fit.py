@@ -13,6 +13,7 @@ from phimap.tables.options import ReadOptions
 EXAMPLES = options.examples(
     "phimap fit housing.csv --target median_house_value -o housing.phimap",
     "phimap fit hour.csv --target cnt --drop casual --drop registered -o bike.phimap",
+    "phimap fit sales.csv --target units --time week -o sales.phimap",
     "phimap fit policies.csv --target claims --exposure years -o claims.phimap",
     "phimap fit visits.xlsx --target outcome --group patient --missing=-999 -o visits.phimap",
 )
@@ -41,14 +42,18 @@ def fit(
         str | None, options.column(help="Hold out whole groups, such as patients or sites.")
     ] = None,
     time: Annotated[
-        str | None, options.column(help="What orders the rows; by default the first date.")
+        str | None, options.column(help="Forecast along this; by default the first date.")
+    ] = None,
+    period: Annotated[
+        list[float] | None,
+        typer.Option(metavar="LENGTH", help="Of a season, in days for dates. Repeatable."),
     ] = None,
     learn_features: Annotated[
         bool, typer.Option("--learn-features", help="Give the GP an mcRBM's features too.")
     ] = False,
     correction: Annotated[
-        Literal["full", "variance"],
-        typer.Option(help="'variance' is less accurate, and keeps no rows but a few thousand."),
+        Literal["full", "cells", "variance"],
+        typer.Option(help="'cells' predicts faster. 'variance' is less accurate, and small."),
     ] = "full",
     seed: options.Seed = None,
     memory: options.Memory = "auto",
@@ -74,6 +79,7 @@ def fit(
         weight=weight,
         group=group,
         time=time,
+        period=period or None,
         learn_features=learn_features,
         correction=correction,
         seed=seed,
@@ -88,6 +94,11 @@ def fit(
     if hasattr(model.gp, "likelihood_"):
         chosen = "; --likelihood names another" * (likelihood == "auto" and exposure is None)
         say(f"\nThe likelihood is {model.gp.likelihood_}{chosen}.")
+    if (series := summary_of(model).series) is not None:
+        lengths = " and ".join(f"{length:.5g}" for length in model.gp.periods_)
+        unit = " days" * (model.encoder.summary_[series.column].startswith("date"))
+        seasons = f"seasons of {lengths}{unit}" if lengths else "no season"
+        say(f"It follows {quoted(series.column)} with a trend and {seasons}.")
     _show_scores(summary_of(model))
     say(f"Saved a model of all the rows as {output}.")
 
@@ -108,13 +119,15 @@ def _show_scores(summary: Any) -> None:
     if held is None:
         warn("There are too few rows or groups to hold some out, so the model has not been scored.")
     else:
-        whole = ", in whole groups" * (held.group is not None)
-        title = f"{held.scores.n_rows:,} held-out rows{whole}"
-        say("")
-        show_table([title, "model", "baseline"], held.scores.lines())
-    if latest is not None:
-        say("")
-        show_table([f"the latest {latest.n_rows:,} rows", "model", "baseline"], latest.lines())
-    if held is not None:
-        say("\nThe baseline ignores the columns, and knows only the training targets.")
+        size, whole = f"{held.scores.n_rows:,}", ", in whole groups" * (held.group is not None)
+        forecast = f"a forecast of the latest {size} rows"
+        _show(forecast if summary.is_forecast else f"{size} held-out rows{whole}", held.scores)
         say(held.scores.against_linear())
+    if latest is not None:
+        _show(f"the latest {latest.n_rows:,} rows", latest)
+
+
+def _show(title: str, scores: Any) -> None:
+    say("")
+    show_table([title, "model", scores.baseline], scores.lines())
+    say(scores.on_baseline())

@@ -1,5 +1,6 @@
 """``phimap predict``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ EXAMPLES = options.examples(
     "phimap predict housing.phimap new.csv > predictions.csv",
     "phimap predict housing.phimap new.parquet --level 0.8 -o predictions.parquet",
     "phimap predict housing.phimap new.csv --explain",
+    "phimap predict sales.phimap --ahead 24",
 )
 
 
@@ -19,8 +21,13 @@ EXAMPLES = options.examples(
 @options.reads_tables
 def predict(
     model: options.Model,
-    table: options.Table,
     reading: ReadOptions,
+    table: Annotated[
+        Path | None, typer.Argument(help="The rows to predict, in any format.")
+    ] = None,
+    ahead: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="In place of a table: continue a series.")
+    ] = None,
     output: options.TableOutput = None,
     level: Annotated[
         float, typer.Option(help="The probability that a target lies between low and high.")
@@ -33,18 +40,22 @@ def predict(
     device: options.Device = "cpu",
 ) -> None:
     """Write each row with its prediction, its error bars or probabilities, and its novelty."""
-    options.check_output(output, model, table)
+    options.check_output(output, model, *filter(None, [table]))
+    if (table is None) == (ahead is None):
+        raise ValueError(
+            "Give either a table of rows to predict, or --ahead N to continue a series."
+        )
     if not 0 < level < 1:
         raise ValueError(f"--level {level} is no probability. Give one such as 0.95.")
     from phimap.cli.resources import opened
     from phimap.cli.writing import write_table
-    from phimap.tables.given import beside
+    from phimap.tables.given import beside, chunks_of
     from phimap.tables.names import counted
-    from phimap.tables.readers.files import read_chunks
     from phimap.workflows.applying import expecting, predictor
+    from phimap.workflows.supervised.model import next_rows
 
     fitted = opened(model, device, jobs, memory)
     answer = predictor(fitted, reading.notation, level, explain)
-    chunks = read_chunks(table, expecting(fitted, reading))
+    chunks = chunks_of(table or next_rows(fitted, ahead or 0), expecting(fitted, reading))
     count = write_table((beside(rows, answer(rows)) for rows in chunks), output)
     say(f"Predicted {counted(count, 'row')}.")

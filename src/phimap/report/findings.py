@@ -68,7 +68,7 @@ def worst_rows(inspection: Inspection, main: list[int]) -> Section:
     )
 
 
-def settings(model: TableModel, order: np.ndarray | None = None) -> Section:
+def settings(model: TableModel, order: list[int] | None = None) -> Section:
     """Give the noise, and the length scales of the columns in that order."""
     encoding, support = features_of(model).encoding, summary_of(model).support
     scales = model.gp.length_scale_[np.searchsorted(encoding.owners, range(len(encoding.columns)))]
@@ -79,11 +79,13 @@ def settings(model: TableModel, order: np.ndarray | None = None) -> Section:
             scale, span = (number(v) + _UNITS[column.kind] for v in (scales[j], spans[j]))
             is_flat = scales[j] > _FLAT * spans[j] or np.isinf(scales[j])
             rows.append([column.name, "no bend" if is_flat else scale, span * bool(spans[j] > 0)])
+    if not rows:
+        return Section("Noise", _noise(model) or "No column is a number, with a length scale.")
     return Section(
         "Noise and length scales",
-        f"{_noise(model)}A length scale is how far a column must move for the function to bend, "
-        "beyond any line or curve that the column has to itself. Both are in the table's units.",
-        table=Table(["column", "length scale", "range"], rows[:_MOST_SCALES]) if rows else None,
+        f"{_noise(model)}A length scale is how far a column must move for the function to bend. "
+        "Both are in the table's units.",
+        table=Table(["column", "length scale", "range"], rows[:_MOST_SCALES]),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator
 
 from phimap.gp.classifier import GPClassifier
-from phimap.report import drawing, findings, held_out, maps
+from phimap.report import drawing, findings, held_out, maps, series
 from phimap.report.drawing import BLUE, GREY, label, picture
 from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
@@ -24,7 +24,7 @@ def of_table(model: TableModel) -> Page:
     title, held = f"Predicting {model.target}", summary.held_out
     lead = f"A Gaussian process, fitted to {counted(summary.n_rows, 'row')} of {summary.source}."
     is_classes = isinstance(model.gp, GPClassifier)
-    drawn = [] if is_classes else maps.of_table(model)
+    drawn = [] if is_classes else [*series.of_table(model), *maps.of_table(model)]
     if held is None:
         warning = "There were too few rows or groups to hold some out, so nothing here scores it."
         return Page(
@@ -36,24 +36,23 @@ def of_table(model: TableModel) -> Page:
         )
     inspection = Inspection.of(model, held)
     checks = held_out.of_classes if is_classes else held_out.of_numbers
-    rises = inspection.importances()
-    rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
-    order = np.argsort(-rises, kind="stable")
-    main = order[: np.clip(np.count_nonzero(rises), 1, _MOST_EFFECTS)].tolist()
-    groups = f", in whole groups of {quoted(held.group)}," * (held.group is not None)
+    rows = f"{counted(len(held.y), 'row')} that were held out"
+    if summary.is_forecast:
+        rows = f"the latest {counted(len(held.y), 'row')}, which were held out"
+    elif held.group is not None:
+        rows += f", in whole groups of {quoted(held.group)},"
     return Page(
         title,
-        f"{lead} Its scores are of {counted(len(held.y), 'row')} that were held out{groups} and "
-        "predicted before the model saw them.",
-        [(own, f"{name}; baseline {plain}") for name, own, plain in held.scores.lines()],
+        f"{lead} Its scores are of {rows} and predicted before the model saw them.",
+        [
+            (own, f"{name}; {held.scores.baseline} {plain}")
+            for name, own, plain in held.scores.lines()
+        ],
         [
             _scores(held.scores, summary.latest),
             *drawn,
             *checks(inspection),
-            findings.worst_rows(inspection, main[:_MOST_LISTED]),
-            *_reliance(inspection, rises, order[:_MOST_RANKED], main),
-            *findings.interactions(inspection, main),
-            findings.settings(model, order),
+            *_of_columns(model, inspection),
             _columns(model),
         ],
         summary.warnings,
@@ -61,17 +60,36 @@ def of_table(model: TableModel) -> Page:
 
 
 def _scores(scores: Scores, latest: Scores | None) -> Section:
-    headings, rows = ["", "model", "baseline"], scores.lines()
-    reading = "The baseline ignores the columns, and knows only the training targets."
-    reading = f"{scores.against_linear()} {reading}".strip()
+    headings, rows = ["", "model", scores.baseline], scores.lines()
+    reading = f"{scores.against_linear()} {scores.on_baseline()}".strip()
     if latest is not None:
-        headings += ["model, latest rows", "baseline, latest rows"]
+        headings += ["model, latest rows", f"{latest.baseline}, latest rows"]
         rows = [row + late[1:] for row, late in zip(rows, latest.lines(), strict=True)]
         reading += (
             f" The latest {latest.n_rows:,} rows were predicted by a model of the earlier "
             "ones alone. For a forecast, those are the figures to expect."
         )
+        reading += f" {latest.on_baseline()}" * (latest.baseline != scores.baseline)
     return Section("Scores", reading, table=Table(headings, rows))
+
+
+def _of_columns(model: TableModel, inspection: Inspection) -> list[Section]:
+    """Give the sections on the columns. A column of times has its own."""
+    timed, names = summary_of(model).series, inspection.features.encoding.names
+    time = [] if timed is None else [names.index(timed.column)]
+    if len(names) == len(time):
+        return [findings.worst_rows(inspection, time), findings.settings(model, [])]
+    rises = inspection.importances()
+    rises[rises < 1e-4 * rises.max()] = 0  # what is left is chance and rounding
+    order = np.argsort(-rises, kind="stable")
+    others = [j for j in order.tolist() if j not in time]
+    main = others[: np.clip(np.count_nonzero(rises[others]), 1, _MOST_EFFECTS)]
+    return [
+        findings.worst_rows(inspection, (time + main)[:_MOST_LISTED]),
+        *_reliance(inspection, rises, order[:_MOST_RANKED], main),
+        *findings.interactions(inspection, main),
+        findings.settings(model, others),
+    ]
 
 
 def _reliance(

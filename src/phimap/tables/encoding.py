@@ -67,6 +67,10 @@ class Encoding:
         """The values of a row at each column's median, or its commonest category."""
         return np.array([0.0 if isinstance(c, Category) else c.median for c in self.columns])
 
+    def column(self, name: str) -> Column:
+        """Give a column by its name."""
+        return self.columns[self.names.index(name)]
+
     def first_feature(self, name: str) -> int:
         """Give the place among the features of a number or a date itself."""
         return int(np.searchsorted(self.owners, self.names.index(name)))

@@ -27,7 +27,7 @@ def _scores(old: Record) -> Record:
 def _table_model(old: Record) -> Record:
     parts = dict(old.parts)
     summary = {name: parts.pop(f"_{name}") for name in ("source", "n_rows", "held_out", "latest")}
-    summary |= {"warnings": parts.pop("_cautions"), "support": None}
+    summary |= {"warnings": parts.pop("_cautions"), "support": None, "series": None}
     return Record(old.kind, parts | {"exposure": None, "summary": Record("fit_summary", summary)})
 
 

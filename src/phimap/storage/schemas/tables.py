@@ -5,8 +5,9 @@ from phimap.tables.columns import Category, Quantity
 from phimap.tables.encoder import TableEncoder
 from phimap.tables.encoding import Encoding
 from phimap.tables.options import Notation
-from phimap.workflows.supervised.model import FitSummary, HeldOut, TableModel
+from phimap.workflows.supervised.model import Earlier, FitSummary, HeldOut, TableModel
 from phimap.workflows.supervised.scores import Scores
+from phimap.workflows.supervised.series import Series
 from phimap.workflows.supervised.support import Support
 
 SCHEMAS = {
@@ -20,8 +21,10 @@ SCHEMAS = {
         HeldOut, "values", "y", "weights", "snapshot", "scores", "group", "exposure", "rows"
     ),
     "fit_summary": record(
-        FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support"
+        FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support", "series"
     ),
+    "series": record(Series, "column", "forecast", latest="n", record="pc"),
+    "earlier": record(Earlier, "encoding", "rbm", "gp"),
     "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(
         TableModel, "target", "encoder", "rbm", "gp", "exposure", attributes={"summary": "_summary"}

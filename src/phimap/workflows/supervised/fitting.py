@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import gen_batches
 
 from phimap.compute.arguments import generator
-from phimap.data.sources import ClusterArray, read
+from phimap.data.sources import ClusterArray, is_mapped, read
 from phimap.data.spill import stacked
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
@@ -18,9 +19,12 @@ from phimap.gp.regressor import GPRegressor
 from phimap.gp.rows import HELD_OUT, choose_held
 from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoder import encoding_of, with_encoding
+from phimap.tables.encoding import Encoding
 from phimap.tables.names import counted, quoted
-from phimap.workflows.supervised.model import Features, FitSummary, HeldOut, TableModel
-from phimap.workflows.supervised.scores import Cases, Scores, exposed, score
+from phimap.tables.parsing.dates import as_dates
+from phimap.workflows.supervised.model import Earlier, Features, FitSummary, HeldOut, TableModel
+from phimap.workflows.supervised.scores import LEVEL, Cases, Scores, exposed, of_forecast, score
+from phimap.workflows.supervised.series import Series, averaged
 from phimap.workflows.supervised.support import Extent
 from phimap.workflows.supervised.table import ParsedRows, TrainingTable
 
@@ -39,6 +43,7 @@ class FitOptions:
     correction: str = "full"
     learn_features: bool = False
     on_cluster: bool = False
+    periods: tuple[float, ...] | None = None  # None finds them
 
 
 class _Split(NamedTuple):
@@ -76,50 +81,95 @@ class _Scored(NamedTuple):
 
 def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
     """Fit all rows but some, score those, and then let the GP see them too."""
-    if not table.sample.weights.any():
-        raise ValueError(f"Every weight in {quoted(table.roles.weight)} is 0. Correct them.")
-    if table.n_without_target:
-        n_rows = counted(table.n_without_target, "row")
-        warnings.warn(f"Left out {n_rows} without a target.", stacklevel=2)
-    for warning in (found := table.warnings()):
-        warnings.warn(warning, stacklevel=2)
-    extent = Extent(table.sample)
-    split, latest, held_out = (
-        _random_split(table, options, extent.watch(table.chunks())),
-        None,
-        None,
-    )
+    found, time = _check(table, options), table.modelled_time
+    place = None if time is None else encoding_of(table.encoder).names.index(time)
+    extent, latest, held_out, forecast = Extent(table.sample, place), None, None, None
     if in_time := _split_in_time(table):
-        with _fit_and_score(table, options, in_time) as earlier:
-            latest = earlier.scores
+        with _fit_and_score(table, options, in_time) as (features, gp, latest, _):
+            if place is not None:
+                latest, forecast = _as_forecast(table, in_time, features, gp, latest)
+        if table.is_series:
+            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp))
+            held_out = _held_out(table, in_time.test, latest, earlier)
+            latest = None
+    split = _random_split(table, options, extent.watch(table.chunks()), held_out is None)
     with _fit_and_score(table, options, split) as (features, gp, scores, design):
         if scores is not None:
             held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
         _add_held_rows(table, gp, design)
-    for estimator in filter(None, [gp, features.rbm]):
-        estimator.set_params(verbose=False, n_jobs=None, memory="auto")
-    encoder = with_encoding(table.encoder, features.encoding)
+    series = None
+    if time is not None:
+        rows = table.sample.take(table.sample.weights > 0)
+        series = Series(time, extent.latest, averaged(rows.values[:, place], rows.y), forecast)
     found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
-    summary = FitSummary(source, table.scan.n_rows, held_out, latest, found, extent.support())
+    n_rows, support = table.scan.n_rows, extent.support()
     return TableModel(
-        str(table.roles.target), encoder, features.rbm, gp, summary, table.roles.exposure
+        str(table.roles.target),
+        with_encoding(table.encoder, features.encoding),
+        _at_rest(features.rbm),
+        _at_rest(gp),
+        FitSummary(source, n_rows, held_out, latest, found, support, series),
+        table.roles.exposure,
     )
 
 
-def _held_out(table: TrainingTable, rows: ParsedRows, scores: Scores, snapshot: Any) -> HeldOut:
+def _check(table: TrainingTable, options: FitOptions) -> list[str]:
+    """Refuse what cannot be fitted. Warn of the rest, and give the warnings for the report."""
+    if not table.sample.weights.any():
+        raise ValueError(f"Every weight in {quoted(table.roles.weight)} is 0. Correct them.")
+    if options.periods and table.modelled_time is None:
+        raise ValueError(
+            "--period is for a regression with a column of times that has no gaps. Name that "
+            "column with --time, and do not drop it."
+        )
+    if table.n_without_target:
+        n_rows = counted(table.n_without_target, "row")
+        warnings.warn(f"Left out {n_rows} without a target.", stacklevel=3)
+    for warning in (found := table.warnings()):
+        warnings.warn(warning, stacklevel=3)
+    return found
+
+
+def _at_rest(estimator: Any) -> Any:
+    """Take this machine's resources out of an estimator that is to be kept."""
+    return estimator and estimator.set_params(verbose=False, n_jobs=None, memory="auto")
+
+
+def _as_forecast(
+    table: TrainingTable, split: _Split, features: Features, gp: Any, scores: Any
+) -> tuple[Scores, np.ndarray]:
+    """Give the latest rows' scores beside a rule of thumb's, and their forecast to draw."""
+    train, test = _cases(table, split, features)
+    said = reporting.answers(gp, test.X, LEVEL, test.exposure)
+    band = averaged(test.X[:, gp.time], said["predicted"], said["low"], said["high"])
+    return of_forecast(scores, train, test, gp.time, gp.periods_), band
+
+
+def _cases(table: TrainingTable, split: _Split, features: Features) -> tuple[Cases, Cases]:
+    train, test = split.train, split.test
+    return (
+        Cases(features(train.values, train.places), *train[1:3], table.exposure(train.exposure)),
+        Cases(features(test.values), *test[1:3], table.exposure(test.exposure)),
+    )
+
+
+def _held_out(table: TrainingTable, rows: ParsedRows, scores: Any, snapshot: Any) -> HeldOut:
     exposure, names = table.exposure(rows.exposure), table.row_names(rows)
     return HeldOut(*rows[:3], snapshot, scores, table.roles.group, exposure, names)
 
 
 def _random_split(
-    table: TrainingTable, options: FitOptions, chunks: Iterable[ParsedRows]
+    table: TrainingTable, options: FitOptions, chunks: Iterable[ParsedRows], holds_out: bool
 ) -> _Split:
     rows, rng = table.sample, generator(options.resources["random_state"])
-    held = choose_held(rows.units, rng) & (len(rows.y) >= _ENOUGH_TO_HOLD_OUT)
-    test = rows.take(held & (rows.weights > 0))
-    test = test.take(np.sort(rng.permutation(len(test.y))[:HELD_OUT]))
+    held = choose_held(rows.units, rng) & (holds_out and len(rows.y) >= _ENOUGH_TO_HOLD_OUT)
+    test = _some(rows.take(held & (rows.weights > 0)), rng)
     on_disk = options.on_cluster or not table.scan.is_whole
     return _Split(rows.take(~held), test, chunks, rows.units[held], on_disk)
+
+
+def _some(rows: ParsedRows, rng: np.random.Generator) -> ParsedRows:
+    return rows.take(np.sort(rng.permutation(len(rows.y))[:HELD_OUT]))
 
 
 def _split_in_time(table: TrainingTable) -> _Split | None:
@@ -131,7 +181,7 @@ def _split_in_time(table: TrainingTable) -> _Split | None:
     train, test = (rows.take(side & (rows.weights > 0)) for side in (~late, late))
     if len(train.y) < _ENOUGH_TO_HOLD_OUT or not len(test.y):
         return None
-    return _Split(train, test, [train], rows.units[:0], on_disk=False)
+    return _Split(train, _some(test, generator(0)), [train], rows.units[:0], on_disk=False)
 
 
 @contextmanager
@@ -143,16 +193,9 @@ def _fit_and_score(table: TrainingTable, options: FitOptions, split: _Split) -> 
     with stacked(blocks, split.on_disk) as arrays:
         design, scores = _Design(*arrays), None
         X = design.X.view(ClusterArray) if options.on_cluster and split.on_disk else design.X
-        gp = _fit_gp(table, options, train, design._replace(X=X))
+        gp = _fit_gp(table, options, train, design._replace(X=X), features.encoding)
         if len(test.y):
-            seen, unseen = (
-                Cases(X, rows.y, rows.weights, table.exposure(rows.exposure))
-                for X, rows in [
-                    (features(train.values, train.places), train),
-                    (features(test.values), test),
-                ]
-            )
-            scores = score(gp, seen, unseen)
+            scores = score(gp, *_cases(table, split, features))
         yield _Scored(features, gp, scores, design)
 
 
@@ -167,14 +210,27 @@ def _learn_features(table: TrainingTable, options: FitOptions, train: ParsedRows
     return Features(encoding, McRBM(**options.resources).fit(X))
 
 
-def _fit_gp(table: TrainingTable, options: FitOptions, train: ParsedRows, design: _Design) -> Any:
+def _fit_gp(
+    table: TrainingTable,
+    options: FitOptions,
+    train: ParsedRows,
+    design: _Design,
+    encoding: Encoding,
+) -> Any:
     has_groups = table.roles.group is not None and len(set(train.units[train.weights > 0])) > 1
     rows = design.X, design.y, design.weights, design.units if has_groups else None
     arguments: dict[str, Any] = options.resources | {"correction": options.correction}
     if table.classes is not None:
         return GPClassifier(**arguments).partial_fit(*rows, classes=table.classes)
-    if options.correction != "full" and len(np.unique(train.units)) >= _ENOUGH_TO_CALIBRATE:
+    if options.correction == "variance" and len(np.unique(train.units)) >= _ENOUGH_TO_CALIBRATE:
         arguments["calibrate"] = True
+    if (time := table.modelled_time) is not None:
+        arguments["time"] = j = encoding.first_feature(time)
+        arguments["periods"] = "auto" if options.periods is None else options.periods
+        if getattr(encoding.column(time), "kind", "") == "date" and not is_mapped(design.X):
+            X = pd.DataFrame(design.X)  # a column of dates tells the GP to try the calendar
+            X[j] = as_dates(design.X[:, j])
+            rows = X, *rows[1:]
     gp = GPRegressor(likelihood=_likelihood(options, train, design), **arguments)
     return gp.fit(*rows, exposure=table.exposure(design.exposure))
 
@@ -185,9 +241,8 @@ def _likelihood(options: FitOptions, train: ParsedRows, design: _Design) -> str:
         return options.likelihood
     may_be_counts = not (train.y[train.weights > 0] % 1).any()
     for batch in gen_batches(len(design.y), _ROWS_AT_ONCE):
-        y = read(design.y, batch)[
-            read(design.weights, batch) + read(design.held_weights, batch) > 0
-        ]
+        is_used = read(design.weights, batch) + read(design.held_weights, batch) > 0
+        y = read(design.y, batch)[is_used]
         if (y < 0).any() or (may_be_counts and (y % 1).any()):
             return "normal"
     return "auto"

@@ -13,7 +13,7 @@ from sklearn.inspection import permutation_importance
 
 from phimap.gp import reporting
 from phimap.tables.columns import Category, Column, Quantity
-from phimap.workflows.supervised.model import Features, HeldOut, TableModel, features_of
+from phimap.workflows.supervised.model import Earlier, Features, HeldOut, TableModel, features_of
 from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, exposed, loss
 
 _MOST_QUERIES = 20_000  # for all permutations together
@@ -41,7 +41,9 @@ class Inspection:
     @classmethod
     def of(cls, model: TableModel, held: HeldOut) -> "Inspection":
         """Rewind the model."""
-        gp = reporting.restored(model.gp, held.snapshot)
+        if isinstance(earlier := held.snapshot, Earlier):
+            return cls(model.target, Features(earlier.encoding, earlier.rbm), earlier.gp, held)
+        gp = reporting.restored(model.gp, earlier)
         return cls(model.target, features_of(model), gp, held)
 
     @property

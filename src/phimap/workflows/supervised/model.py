@@ -6,17 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from phimap.compute.arguments import check_count
 from phimap.data.frames import to_pandas
 from phimap.gp import reporting
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.encoding import Encoding
 from phimap.tables.given import beside, chunks_of, is_file
-from phimap.tables.names import find_columns
+from phimap.tables.names import find_columns, listed
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import exposures_of
 from phimap.workflows.supervised.scores import Scores, exposed
+from phimap.workflows.supervised.series import MAX_AHEAD, Series
 from phimap.workflows.supervised.support import Support, gaps_in
+
+
+class Earlier(NamedTuple):
+    """A model of a series' earlier rows. That of all the rows is tuned afresh."""
+
+    encoding: Encoding
+    rbm: Any
+    gp: Any
 
 
 @dataclass(frozen=True)
@@ -26,7 +36,7 @@ class HeldOut:
     values: np.ndarray  # (n, columns)  as the encoder parses them
     y: np.ndarray  # (n,)
     weights: np.ndarray  # (n,)
-    snapshot: reporting.Snapshot  # the GP before it saw them
+    snapshot: reporting.Snapshot | Earlier  # the GP before it saw them
     scores: Scores
     group: str | None  # the column whose groups were held out whole
     exposure: np.ndarray | None
@@ -43,6 +53,12 @@ class FitSummary:
     latest: Scores | None  # of the latest rows, by another model of the earlier ones
     warnings: list[str]
     support: Support | None
+    series: Series | None
+
+    @property
+    def is_forecast(self) -> bool:
+        """Whether the held-out rows are the latest ones."""
+        return self.held_out is not None and isinstance(self.held_out.snapshot, Earlier)
 
 
 @dataclass(frozen=True)
@@ -105,12 +121,18 @@ class TableModel:
         found = {"": None if held is None else held.scores, ", latest rows": self._summary.latest}
         for suffix, scores in found.items():
             if scores is not None:
-                for k, who in enumerate(["model", "baseline"]):
+                for k, who in enumerate(["model", scores.baseline]):
                     columns[who + suffix] = {name: v[k] for name, v in scores.measures.items()}
         return pd.DataFrame(columns)
 
     def predict_table(
-        self, rows: Any, level: float = 0.95, explain: bool = False, **reading: Any
+        self,
+        rows: Any = None,
+        level: float = 0.95,
+        explain: bool = False,
+        *,
+        ahead: int | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Give each row with its prediction, its error bars or probabilities, and its novelty.
 
@@ -124,6 +146,8 @@ class TableModel:
             The probability that a target lies between low and high.
         explain : bool, default=False
             Add a regression's `GPRegressor.components`, as ``TARGET_from_COLUMN`` and so on.
+        ahead : int, optional
+            In place of `rows`: continue a series by so many steps of its own spacing.
         **reading
             As for `fit_table`. What the rows leave open is read as in training.
 
@@ -133,6 +157,9 @@ class TableModel:
             The rows' own columns, ``TARGET_predicted``, then ``TARGET_std``, ``TARGET_low`` and
             ``TARGET_high``, or ``TARGET_probability_CLASS`` for each class, and ``novelty``.
         """
+        if (rows is None) == (ahead is None):
+            raise ValueError("Give either the rows to predict, or the number of steps ahead.")
+        rows = rows if ahead is None else next_rows(self, ahead)
         options = replace(ReadOptions.of(**reading), expected=encoding_of(self.encoder).names)
         parts = [
             beside(chunk, answers(self, chunk, options.notation, level, explain))
@@ -191,6 +218,28 @@ def features_of(model: TableModel) -> Features:
 def summary_of(model: TableModel) -> FitSummary:
     """Give what was found while a model was fitted."""
     return model._summary
+
+
+def next_rows(model: Any, n: int) -> pd.DataFrame:
+    """Give the rows that continue a series."""
+    check_count("ahead", n)
+    if n > MAX_AHEAD:
+        raise ValueError(f"--ahead {n:,} is past the limit of {MAX_AHEAD:,}. Ask for fewer.")
+    series = summary_of(model).series if isinstance(model, TableModel) else None
+    if series is None:
+        raise ValueError(
+            "--ahead needs a regression that follows a column of times. Make one with phimap fit, "
+            "and name that column with --time."
+        )
+    encoding = encoding_of(model.encoder)
+    if others := [n for n in (*encoding.names, model.exposure) if n not in (series.column, None)]:
+        raise ValueError(
+            f"This model also needs {listed(others)}, which --ahead cannot know. Give a table of "
+            "the coming times with those columns, or fit again with --drop for each."
+        )
+    column: Any = encoding.column(series.column)
+    times = series.next_times(column, n)
+    return pd.DataFrame({column.name: column.spell(times)})
 
 
 def queries_of(model: TableModel, X: Any, given: Notation) -> Queries:

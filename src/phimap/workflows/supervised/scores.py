@@ -1,6 +1,7 @@
 """How well a GP predicts rows that it has not seen, beside simpler guesses."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,16 @@ from sklearn.base import is_classifier
 
 from phimap.gp.reporting import answers
 from phimap.tables.names import number
+from phimap.workflows.supervised.series import seasonal_naive
 
 LEVEL = 0.95
 TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
 _SHARES = ("95% coverage", "accuracy")
+_BASELINES = {
+    "baseline": "The baseline ignores the columns, and knows only the training targets.",
+    "seasonal naive": "The seasonal naive forecast repeats the last season.",
+    "last value": "The series has no season, so the plain forecast is its last value.",
+}
 _MOST_LINEAR_VALUES = 500_000
 
 
@@ -35,6 +42,10 @@ class Scores(NamedTuple):
             [name, *(f"{v:.1%}" if name in _SHARES else number(v) for v in values)]
             for name, values in self.measures.items()
         ]
+
+    def on_baseline(self) -> str:
+        """Say what the baseline is."""
+        return _BASELINES[self.baseline]
 
     def against_linear(self) -> str:
         """Say whether the model is better than a linear one, if that is known."""
@@ -80,6 +91,18 @@ def score(gp: Any, train: Cases, test: Cases) -> Scores:
         plain = of_numbers(y, mean, low, high, weights)
         linear = metrics.root_mean_squared_error(y, _linear(train, test), sample_weight=weights)
     return Scores(len(y), {name: (own[name], plain[name]) for name in own}, float(linear))
+
+
+def of_forecast(
+    scores: Scores, train: Cases, test: Cases, time: int, periods: Sequence[float]
+) -> Scores:
+    """Give the scores with the seasonal naive forecast as their baseline."""
+    rates = train.y / _exposure(train)
+    name, guess = seasonal_naive(train.X[:, time], rates, test.X[:, time], periods, TAILS)
+    mean, low, high = guess * _exposure(test)
+    plain = of_numbers(test.y, mean, low, high, test.weights)
+    measures = {measure: (own, plain[measure]) for measure, (own, _) in scores.measures.items()}
+    return scores._replace(measures=measures, baseline=name)
 
 
 def loss(gp: Any, test: Cases) -> float:

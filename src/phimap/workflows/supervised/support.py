@@ -13,7 +13,7 @@ from phimap.tables.encoding import Encoding
 from phimap.tables.names import listed, quoted
 from phimap.workflows.supervised.table import ParsedRows
 
-_N_EXAMPLES = 1000
+_N_EXAMPLES, _N_LATEST = 1000, 200
 N_FILLINGS = 8  # each costs a prediction for every row with a gap
 _MARGIN = 0.01  # of a range, by which a new row may pass it without a word
 _ROWS_AT_ONCE = 4096
@@ -68,7 +68,8 @@ class Support:
 class Extent:
     """Gathers a table's support while its rows pass on their way to the GP."""
 
-    def __init__(self, sample: ParsedRows) -> None:
+    def __init__(self, sample: ParsedRows, time: int | None) -> None:
+        self.time, self.latest = time, np.empty(0)  # a column, and its last distinct values
         used = sample.values[sample.weights > 0]
         self.examples = used[np.random.default_rng(0).permutation(len(used))[:_N_EXAMPLES]]
         self.low, self.high = np.full((2, used.shape[1]), np.nan)
@@ -79,11 +80,15 @@ class Extent:
             used = rows.values if rows.weights.all() else rows.values[rows.weights > 0]
             self.low = np.fmin(self.low, np.fmin.reduce(used, initial=np.nan))
             self.high = np.fmax(self.high, np.fmax.reduce(used, initial=np.nan))
+            if self.time is not None:
+                times = np.r_[self.latest, used[:, self.time]]
+                self.latest = np.sort(pd.unique(times[~np.isnan(times)]))[-_N_LATEST:]
             yield rows
 
     def support(self) -> Support:
-        """Give that of the rows so far."""
-        return Support(self.low, self.high, self.examples)
+        """Give that of the rows so far. A forecast is meant to leave the range of the times."""
+        is_time = np.arange(len(self.low)) == self.time
+        return Support(self.low, np.where(is_time, np.nan, self.high), self.examples)
 
 
 def gaps_in(encoding: Encoding, values: np.ndarray) -> np.ndarray:

@@ -19,6 +19,8 @@ from phimap.tables.roles import Roles, exposures_of, groups_of, times_of, weight
 from phimap.tables.scan import Chunks, Scan
 from phimap.workflows.supervised.target import Target
 
+_FEWEST_DATES = 8  # fewer are batches, and no series
+
 
 class ParsedRows(NamedTuple):
     """Rows of the table, as numbers."""
@@ -68,7 +70,14 @@ class TrainingTable:
         # The GP's random choices follow the order of its columns, and that of a file is chance.
         encoding = encoding_of(encoder)
         by_name = sorted(encoding.columns, key=lambda column: column.name)
-        encoder = with_encoding(encoder, replace(encoding, columns=by_name))
+        encoding, (only, *others) = replace(encoding, columns=by_name), by_name
+        is_alone = classes is None and not others and not only.n_gaps
+        if is_alone and isinstance(only, Quantity) and only.kind == "date":
+            # The GP finds a series' seasons itself. Cycles serve to interact with other columns.
+            only = replace(only, cycles=())
+            summary = encoding.summary | {only.name: str(only)}
+            encoding = replace(encoding, columns=[only], summary=summary)
+        encoder = with_encoding(encoder, encoding)
         return cls(scan, roles, notation, encoder, targets, classes, target.n_without)
 
     @cached_property
@@ -129,6 +138,22 @@ class TrainingTable:
         encoding = encoding_of(self.encoder)
         dates = {c.name for c in encoding.columns if isinstance(c, Quantity) and c.kind == "date"}
         return self.roles.time or next((name for name in encoding.summary if name in dates), None)
+
+    @cached_property
+    def modelled_time(self) -> str | None:
+        """That column, if a regression can follow it with a trend and seasons."""
+        encoding = encoding_of(self.encoder)
+        if self.classes is not None or self.time is None or self.time not in encoding.names:
+            return None
+        times = self.sample.values[:, encoding.names.index(self.time)]
+        is_long = self.roles.time is not None or len(np.unique(times)) >= _FEWEST_DATES
+        return self.time if is_long and not np.isnan(times).any() else None
+
+    @property
+    def is_series(self) -> bool:
+        """Whether the model is for forecasts: its time was named, or is its only column."""
+        is_meant = self.roles.time is not None or len(encoding_of(self.encoder).columns) == 1
+        return is_meant and self.modelled_time is not None and self.roles.group is None
 
     def times(self) -> np.ndarray | None:
         """Give the sample's values of that column."""

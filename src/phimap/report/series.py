@@ -1,0 +1,102 @@
+"""The sections of a GP's report on a target in time: the forecast, the trend and the seasons."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator
+
+from phimap.report import drawing
+from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
+from phimap.report.page import Picture, Section
+from phimap.workflows.supervised.model import Queries, TableModel, features_of, said_of, summary_of
+from phimap.workflows.supervised.scores import LEVEL
+from phimap.workflows.supervised.series import Series
+
+_POINTS, _MOST_AHEAD = 300, 500
+
+
+def of_table(model: TableModel) -> list[Section]:
+    """Draw the series and take it apart, if the model has a column of times."""
+    series = summary_of(model).series
+    return [] if series is None else [_forecast(model, series), _parts(model, series)]
+
+
+def _in_words(period: float, column: Any) -> str:
+    """Write the length of a season."""
+    if column.kind != "date":
+        return f"{period:.4g}"
+    return f"{period:.4g} days" if period > 1.5 else f"{24 * period:.3g} hours"
+
+
+def _forecast(model: TableModel, series: Series) -> Section:
+    encoding, ax = features_of(model).encoding, drawing.wide(3.4).subplots()
+    column: Any = encoding.column(series.column)
+    times, y = series.record.T
+    ax.plot(column.spell(times), y, c="#3e4c59", lw=0.8, label="actual", zorder=3)
+    reading = "The dark line is the target, averaged over rows that are close in time."
+    if series.forecast is not None:
+        _band(ax, column.spell(series.forecast[:, 0]), *series.forecast.T[1:], ORANGE, "test")
+        reading += " The test is a forecast of the latest rows, by a model of the earlier ones."
+    if len(encoding.columns) == 1 and model.exposure is None:
+        n = int(np.clip(np.ptp(times) / series.spacing / 8, 2, _MOST_AHEAD))
+        later = series.next_times(column, n)
+        said = said_of(model, Queries(later[:, None], None), LEVEL)
+        ends = said["predicted"], said["low"], said["high"]
+        _band(ax, column.spell(later), *ends, BLUE, "forecast")
+        reading += " The blue forecast is that of the model of all the rows."
+    ax.set(ylabel=label(model.target), xlabel=label(series.column))
+    ax.legend(loc="best", ncols=3)
+    reading += " Bands are 95% intervals." * bool(ax.collections)
+    return Section("The series and its forecast", reading, [picture(ax, "The series")])
+
+
+def _band(ax: Any, x: np.ndarray, *rest: Any) -> None:
+    mean, low, high, colour, name = rest
+    ax.fill_between(x, low, high, color=colour, alpha=0.25, lw=0)
+    ax.plot(x, mean, c=colour, lw=1.2, label=name, zorder=4)
+
+
+def _parts(model: TableModel, series: Series) -> Section:
+    features = features_of(model)
+    column: Any = features.encoding.column(series.column)
+    first, last, is_log = series.record[0, 0], series.latest[-1], model.gp.likelihood_ != "normal"
+
+    def components(times: np.ndarray) -> Any:
+        values = np.tile(features.encoding.typical, (len(times), 1))
+        values[:, features.encoding.names.index(series.column)] = times
+        return model.gp.components(features(values))
+
+    def drawn(times: np.ndarray, values: Any, title: str, meaning: str) -> Picture:
+        ax = drawing.small(2.6, 4.4)
+        ax.plot(
+            column.spell(times), values, c=BLUE, lw=1.4, marker="." if len(times) < 30 else None
+        )
+        if column.kind == "date":
+            ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
+        ax.grid(axis="y", color=GREY, alpha=0.15)
+        ax.set(title=title, ylabel=meaning)
+        return picture(ax, title)
+
+    times = np.linspace(first, last, _POINTS)
+    found = components(times)
+    seasons = [name for name in found if name.startswith("season ")]
+    rest = found.drop(columns=[*seasons, "kernel"])
+    # Only the trend may vary here: the calendar's own columns would show as a false ripple.
+    trend = found["trend"] - found["trend"].mean() + rest.to_numpy().sum(axis=1).mean()
+    trend += found["kernel"].mean()
+    pictures = [drawn(times, np.exp(trend) if is_log else trend, "trend", label(model.target))]
+    for name, period in zip(seasons, model.gp.periods_, strict=True):
+        n = int(np.clip(round(period / series.spacing), 2, _POINTS))
+        times = last - period * np.linspace(1, 0, n + 1)
+        own, title = components(times)[name], f"season of {_in_words(period, column)}"
+        pictures.append(
+            drawn(times, np.exp(own) if is_log else own, title, "factor" if is_log else "added")
+        )
+    lengths = " and ".join(_in_words(period, column) for period in model.gp.periods_)
+    reading = "The trend is the slow part of the model, which goes on in a forecast. " + (
+        f"The seasons, of {lengths}, are drawn as they were last, since their shapes may drift. "
+        f"They {'multiply' if is_log else 'add to'} the trend."
+        if seasons
+        else "No season was found; --period gives one."
+    )
+    return Section("Trend and seasons", reading, pictures)

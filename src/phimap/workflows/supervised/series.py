@@ -1,0 +1,95 @@
+"""A target in time: its record, the times that come next, and a forecast by rule of thumb."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from phimap.tables.columns import Quantity
+from phimap.tables.parsing.dates import as_dates
+
+MAX_AHEAD = 1_000_000
+_MOST_POINTS = 2000
+_DAYS_TO_SHOW_WEEKDAYS = 10
+
+
+@dataclass(frozen=True)
+class Series:
+    """What a model keeps of its column of times. Rows that are close in time are averaged."""
+
+    column: str
+    latest: np.ndarray  # the last distinct times, in order
+    record: np.ndarray  # (points, 2)  time and target
+    forecast: np.ndarray | None  # (points, 4)  time, mean, low and high, from the earlier rows
+
+    @property
+    def spacing(self) -> float:
+        """The usual step from one time to the next."""
+        return _spacing(self.latest)
+
+    def next_times(self, column: Quantity, n: int) -> np.ndarray:
+        """Continue the times at their own spacing, and dates by the calendar."""
+        if column.kind == "date":
+            dates = pd.DatetimeIndex(as_dates(self.latest))
+            if (step := _calendar_step(dates)) is not None:
+                # Each is counted from the last date, so that a short month leaves no trace.
+                later = pd.DatetimeIndex([dates[-1] + k * step for k in range(1, n + 1)])
+                return later.to_numpy("datetime64[ms]").astype(float) / 86_400_000
+        return self.latest[-1] + self.spacing * np.arange(1, n + 1)
+
+
+def averaged(times: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    """Give the times and the columns side by side, as means over at most 2,000 spans of time."""
+    distinct, place = np.unique(times, return_inverse=True)
+    spans = place // -(-len(distinct) // _MOST_POINTS)
+    sums = np.column_stack([np.bincount(spans, own) for own in (times, *columns)])
+    return sums / np.bincount(spans)[:, None]
+
+
+def seasonal_naive(
+    times: np.ndarray, y: np.ndarray, later: np.ndarray, periods: Sequence[float], tails: Sequence
+) -> tuple[str, np.ndarray]:
+    """Repeat the last season: of several, the one that repeats best; of none, the last value.
+
+    Gives the rule's name, and its mean, low and high at the later times. The interval is that of
+    its past errors one season ahead, and grows as a random walk's does.
+    """
+    distinct, place = np.unique(times, return_inverse=True)
+    means, step = np.bincount(place, y) / np.bincount(place), _spacing(distinct)
+    edges = (distinct[1:] + distinct[:-1]) / 2
+
+    def errors(period: float) -> np.ndarray:
+        has_past = times - period > distinct[0] - step / 2
+        return (y - means[np.searchsorted(edges, times - period)])[has_past]
+
+    seasons = [period for period in periods if step < period <= np.ptp(distinct)]
+    period = min(seasons, key=lambda period: np.mean(errors(period) ** 2), default=step)
+    n_seasons = np.maximum(np.ceil((later - distinct[-1] - step / 2) / period), 1)
+    mean = means[np.searchsorted(edges, later - n_seasons * period)]
+    past = errors(period)
+    ends = np.quantile(past - past.mean(), tails) if len(past) else np.zeros(2)
+    name = "seasonal naive" if seasons else "last value"
+    return name, mean + np.outer([0, *ends], np.sqrt(n_seasons))
+
+
+def _spacing(distinct: np.ndarray) -> float:
+    """Give the mean of the steps near the median, since times are often written rounded."""
+    steps = np.diff(distinct) if len(distinct) > 1 else np.ones(1)
+    usual = np.quantile(steps, 0.5, method="lower")
+    return float(steps[np.abs(steps - usual) <= usual / 4].mean())
+
+
+def _calendar_step(dates: pd.DatetimeIndex) -> pd.DateOffset | None:
+    """Give the step of dates that go by months or by working days."""
+    months = np.diff(dates.year * 12 + dates.month)
+    if len(months) and months.all():
+        n = int(np.quantile(months, 0.5, method="lower"))
+        if dates.is_month_end.all():
+            return pd.offsets.MonthEnd(n)
+        if np.ptp(dates.day) == 0:
+            return pd.DateOffset(months=n)
+    is_daily = len(dates) >= _DAYS_TO_SHOW_WEEKDAYS and np.median(np.diff(dates)) == pd.Timedelta(
+        "1D"
+    )
+    return pd.offsets.BusinessDay() if is_daily and (dates.day_of_week < 5).all() else None
