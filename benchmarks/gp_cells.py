@@ -2,8 +2,10 @@
 
 python -m benchmarks.gp_cells --data DIR --sets kin40k
 
-A query's columns are those of a training row, moved by a third of the way to another. The full
-correction is timed on fewer queries, since its time is in step with them. Times are the processor's.
+A query's columns are those of a training row, moved by a third of the way to another. Where the time is
+in step with the queries, fewer are timed: 10,000 for the full correction, and a quarter for the
+cells' deviations, which factorise again for each batch of about that size.
+Times are the processor's.
 """
 
 import argparse
@@ -39,9 +41,10 @@ def main(argv: list[str] | None = None) -> None:
         cells = GPRegressor(correction="cells", random_state=0).fit(split.X[1:], split.y[1:])
         cells.partial_fit(split.X[:1], split.y[:1])  # so that its next means solve the cells again
         for label, return_std in ("means", False), ("deviations", True):
+            many = queries[: len(queries) // 4] if return_std else queries
             slow, fast = (
                 1e6 * seconds(partial(gp.predict, rows, return_std)) / len(rows)
-                for gp, rows in ((full, queries[:20_000]), (cells, queries))
+                for gp, rows in ((full, queries[:10_000]), (cells, many))
             )
             line = f"full {slow:.0f} µs, cells {fast:.1f} µs, {slow / fast:.1f} times as fast"
             print(f"{name} {label}: {line}", flush=True)

@@ -50,14 +50,24 @@ def test_cells_are_their_dense_formula(rng, local):
         variances.append(rest + np.vecdot(psi, np.linalg.solve(A, psi.T).T))
     distances = cdist(centres, Q)
     first, *_, fourth = np.sort(distances, axis=0)[:4]
-    weights = np.maximum(0.6 - (distances - first) / (fourth - first), 0)
+    weights = np.maximum(0.4 - (distances - first) / (fourth - first), 0)
 
     mean, std = gp.predict(Q, return_std=True, include_noise=False)
-    assert len(centres) == 13
+    assert len(centres) == 7
     assert_allclose(mean, np.average(means, 0, weights), atol=1e-8)
     assert_allclose(std**2, np.average(variances, 0, weights), atol=1e-9)
     assert_allclose(gp.predict(Q), mean, atol=1e-9)
     assert_allclose(gp.set_params(memory="1MB", n_jobs=3).predict(Q[:7]), mean[:7], atol=1e-9)
+
+
+def test_cells_of_all_rows_are_the_exact_gp_with_its_trend(rng, request):
+    (X, y), Q = noisy_waves(rng, 300), 2 * rng.normal(size=(50, 2))
+    gp = fixed(trend="linear", n_neighbors=100).fit(X, Y := np.c_[y + X[:, 0], y])
+    exact = gp.predict(Q, return_std=True)
+    request.getfixturevalue("local")
+    assert not gp.fit(X, Y).choices_["exact"]
+    assert_allclose(gp.predict(Q, return_std=True), exact, atol=1e-7)
+    assert_allclose(gp.predict(Q), exact[0], atol=1e-7)
 
 
 @pytest.mark.parametrize("correction", ["full", "cells"])

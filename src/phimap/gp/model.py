@@ -177,6 +177,8 @@ class Model:
         settings = self.settings
         row_bytes = 128 * (settings.inputs.width + 2 * len(settings.mean) + len(settings.draws))
         row_bytes += 32 * settings.parts.size + 2048 * (settings.likelihood != NORMAL)
+        if isinstance(self.posterior, CellPosterior):  # each batch factorises its cells again
+            row_bytes //= 3
         for part in replace(engine, n_threads=1).slices(len(X), row_bytes, len(X)):
             yield part, self.settings.inputs(X[part])
 

@@ -12,6 +12,7 @@ from phimap.compute.engine import Engine
 from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.calibration.widening import added_variance
+from phimap.gp.factor import add_to_diagonal
 from phimap.gp.likelihoods.base import Latent, Quantity
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import Model
@@ -129,7 +130,10 @@ class Predictive:
     ) -> np.ndarray:
         """Draw targets, or without noise their expectations, at all queries jointly."""
         latent, correlation = self._joint(queries)
-        root = NUMPY.cholesky(correlation + 1e-13 * np.eye(len(correlation)))
+        # Rounding has the size of the prior's variance, however small a query's own is.
+        prior = self.model.settings.prior_variance * self.model.settings.amplitude**2
+        rounding = 1e-13 * (prior / np.maximum(latent.variance, 1e-10 * prior)).max(axis=1)
+        root = NUMPY.cholesky(add_to_diagonal(correlation, rounding))
         if np.isnan(root[0, 0]):  # singular, and rounding has left some eigenvalues below zero
             values, vectors = np.linalg.eigh(correlation)
             root = vectors * np.sqrt(np.maximum(values, 0))

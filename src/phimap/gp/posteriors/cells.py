@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phimap.compute.backend import Array, backend_of
+from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index, split_rows
 from phimap.features.base import residual_matrix, residual_variance
@@ -21,12 +21,12 @@ from phimap.gp.posteriors.fading import N_LOCAL_ERRORS, average_errors, distance
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.posteriors.local_solves import Region
 
-_ROWS_A_CELL = 32
+_ROWS_A_CELL = 64
 REACH = 3  # a cell consults so many times a query's neighbours, since queries lie off its centre
 _BLENDED = 3
 # A cell has no weight past this share of the way from the nearest centre to the first that is left
 # out. A wider blend is hardly more accurate, and asks twice as many cells.
-_BAND = 0.6
+_BAND = 0.4
 
 
 class Cells(NamedTuple):
@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     centres: np.ndarray  # (c, d)
     members: np.ndarray  # (c, u)  row numbers
     alpha: np.ndarray  # (c, u, t)
-    theta: np.ndarray  # (c, m, t)  θ - Φ_Uᵀα
+    theta: np.ndarray  # (c, m, t)  θ, less Φ_Uᵀα for the kernel's features
 
 
 class _Solved(NamedTuple):
@@ -110,10 +110,20 @@ class CellPosterior:
         return self.local.coefficients()
 
     @cached_property
+    def _z(self) -> np.ndarray:
+        parts = self.local.rows.parts
+        return parts[0].z if len(parts) == 1 else np.concatenate([part.z for part in parts])
+
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        # On some processors BLAS multiplies by a triangle several times as fast as it solves.
+        return NUMPY.invert_lower(self.local.weights.lower)
+
+    @cached_property
     def _centres(self) -> Index:
         if self.known:
             return Index.of(self.known[0].centres)
-        z = self.local.rows.whole().z
+        z = self._z
         return Index.of(np.array([z[cell].mean(axis=0) for cell in split_rows(z, _ROWS_A_CELL)]))
 
     def cells(self, engine: Engine) -> Cells:
@@ -123,12 +133,13 @@ class CellPosterior:
         backend, centres, mean = engine.backend, self._centres.rows, self.local.weights.mean
         members = backend.asarray(np.zeros((len(centres), self.size), np.int64))
         alpha = backend.zeros((len(centres), self.size, mean.shape[1]))
-        theta = backend.zeros((len(centres), *mean.shape))
+        theta = backend.zeros((len(centres), *mean.shape)) + backend.constant(mean)
+        m = self.local.basis.n_kernel  # the parts leave no residual
 
         def store(solved: _Solved) -> None:
             at = backend.asarray(solved.numbers)
             members[at], alpha[at] = solved.members, solved.alpha
-            theta[at] = backend.constant(mean) - solved.rows.phi.mT @ solved.alpha
+            theta[at, :m] -= solved.rows.phi[..., :m].mT @ solved.alpha
 
         self._solve(centres, engine, store, "Solving cells")
         members, alpha, theta = map(backend.to_numpy, (members, alpha, theta))
@@ -141,7 +152,7 @@ class CellPosterior:
         blend = _Blend.of(self._centres, queries, engine)
         if not variance:
             mean = self._means(queries, blend, engine)
-            return Moments.empty(len(z), t, backend_of(z))._replace(mean=mean)
+            return Moments.empty(len(z), t, NUMPY)._replace(mean=mean)
         out = Moments.empty(blend.cells.size, t, engine.backend)
 
         def store(solved: _Solved) -> None:
@@ -163,17 +174,16 @@ class CellPosterior:
 
     def _means(self, queries: Array, blend: _Blend, engine: Engine) -> np.ndarray:
         backend, basis, cells = engine.backend, self.local.basis, self.cells(engine)
-        members, alpha, theta = map(backend.constant, cells[1:])
+        z, members, alpha, theta = map(backend.constant, (self._z, *cells[1:]))
         by_slot = backend.zeros((blend.cells.size, alpha.shape[2]))
         by_query = backend.zeros((len(queries), alpha.shape[2]))
         asked, near, weights = map(backend.asarray, (blend.asked, blend.cells, blend.weights))
 
         def near_rows(part: slice) -> None:
-            own = members[asked[part]]
-            rows = self.local.rows.take(own.reshape(-1)).z.reshape(*own.shape, -1)
+            rows, own = z[members[asked[part]]], alpha[asked[part]]
             for slots in blend.batches(part, 32 * self.size, engine):
                 across = basis.kernel(queries[slots // near.shape[1]], rows)
-                by_slot[slots] = across @ alpha[asked[part]]
+                by_slot[slots] = across @ own
 
         def features(part: slice) -> None:
             each = basis(queries[part])[:, None, None] @ theta[near[part]]
@@ -200,7 +210,8 @@ class CellPosterior:
         left = residual_variance(basis, flat, phi) - xp.vecdot(half, half).reshape(-1)
         gains = backend.multiply_rows(inverse, half, transposed=True)
         phi -= (gains @ rows.phi).reshape(phi.shape)
-        out.set_variances(slots, left, weights.whiten(phi), m)
+        root = backend.multiply_rows(backend.constant(self._whitening), phi)
+        out.set_variances(slots, left, root, m)
 
         squared = backend.squared_distances(z, rows.z).reshape(len(slots), -1)
         near = xp.argsort(squared, axis=1, stable=False)[:, :N_LOCAL_ERRORS]
