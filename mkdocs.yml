@@ -25,6 +25,8 @@ nav:
   - index.md
   - Guides:
       - gp.md
+      - decisions.md
+      - cells.md
       - features.md
       - from-scikit-learn.md
       - mcrbm.md

@@ -2,10 +2,9 @@
 
 python -m benchmarks.gp_cells --data DIR --sets kin40k
 
-A query's columns are those of a training row, moved by a third of the way to another. Where the time is
-in step with the queries, fewer are timed: 10,000 for the full correction, and a quarter for the
-cells' deviations, which factorise again for each batch of about that size.
-Times are the processor's.
+A query is a training row, moved a third of the way to another. Where the time is in step with the
+queries, fewer are timed: 10,000 for the full correction, and a quarter for the cells' deviations,
+which factorise again for each batch of about that size. Times are the processor's.
 """
 
 import argparse

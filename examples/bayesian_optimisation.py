@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.stats import norm, qmc
+from scipy.stats import qmc
 
 from phimap import GPRegressor
 
@@ -21,13 +21,9 @@ rng = np.random.default_rng(0)
 X = qmc.scale(qmc.LatinHypercube(2, seed=rng).random(N_FIRST), LOW, HIGH)
 y = branin(X)
 
-gp = GPRegressor("matern52", random_state=0)
 while len(y) < N_ALL:
-    candidates = rng.uniform(LOW, HIGH, (10_000, 2))
-    mean, std = gp.fit(X, y).predict(candidates, return_std=True, include_noise=False)
-    z = (y.min() - mean) / std
-    expected_improvement = std * (z * norm.cdf(z) + norm.pdf(z))
-    chosen = candidates[[expected_improvement.argmax()]]
+    gp = GPRegressor(random_state=0).fit(X, y)
+    chosen = gp.suggest(np.c_[LOW, HIGH], n=2, random_state=rng)  # two experiments at a time
     X, y = np.vstack([X, chosen]), np.append(y, branin(chosen))
 
 searches = branin(rng.uniform(LOW, HIGH, (500 * N_ALL, 2))).reshape(500, N_ALL)
@@ -45,7 +41,7 @@ left.plot(*X[N_FIRST:].T, "o", color="tab:orange", mec="k", label="chosen by the
 left.set(title="where the function was evaluated (dark is low)")
 left.legend()
 steps = np.arange(1, N_ALL + 1)
-right.step(steps, np.minimum.accumulate(y) - MINIMUM, where="post", label="expected improvement")
+right.step(steps, np.minimum.accumulate(y) - MINIMUM, where="post", label="suggest")
 right.step(steps, by_chance - MINIMUM, where="post", color="0.5", label="random search (median)")
 right.set(xlabel="evaluations", ylabel="best value, above the minimum", yscale="log")
 right.legend(frameon=False)

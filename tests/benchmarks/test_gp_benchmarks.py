@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import features_transform, gp_classification, gp_phases, gp_regression, gp_scaling
+from benchmarks import (
+    features_transform,
+    gp_cells,
+    gp_classification,
+    gp_functions,
+    gp_phases,
+    gp_regression,
+    gp_scaling,
+    gp_suggest,
+)
 from benchmarks.gp_data import Split, splits
 from benchmarks.gp_methods import METHODS
 from tests.reference import noisy_waves
@@ -74,3 +83,42 @@ def test_scaling_and_transform_report_their_errors(capsys):
     out = capsys.readouterr().out
     assert scores("RMSE", out)[0] < 0.3
     assert [error < 0.05 for error in scores("kernel error", out)] == [True] * 4
+
+
+@pytest.mark.slow
+def test_cells_and_functions_are_as_accurate_as_their_peers(folder, monkeypatch, capsys):
+    monkeypatch.setattr("phimap.gp.model.EXACT_UP_TO", 0)
+    gp_cells.main(f"--data {folder} --queries 100".split())
+    full, cells = scores("RMSE", capsys.readouterr().out)
+    assert cells == pytest.approx(full, rel=0.3)
+    for method in ("sample_functions", "sample_y"):
+        assert scores("spread", gp_functions.run(method, 60, 9, 500)) == [pytest.approx(1, abs=0.1)]
+
+
+def test_the_problems_have_their_published_minima():
+    places = {"branin": [np.pi, 2.275], "hartmann": [0.2017, 0.15, 0.4769, 0.2753, 0.3117, 0.6573]}
+    for name, place in places.items():
+        problem = gp_suggest.PROBLEMS[name]
+        assert problem.function(np.array([place])) == pytest.approx(problem.minimum, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", gp_suggest.METHODS)
+def test_each_optimiser_improves_on_its_first_rows(method):
+    pytest.importorskip(method)
+    first, later = (
+        gp_suggest.optimise(gp_suggest.PROBLEMS["branin"]._replace(n_all=n), step, 0)[0]
+        for n, step in ((5, gp_suggest.phimap), (15, gp_suggest.METHODS[method]))
+    )
+    assert 0 < later < first
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:A not p.d.")
+def test_the_gpus_benchmark_runs_on_cpu_tensors(folder, capsys):
+    pytest.importorskip("gpytorch")
+    from benchmarks import gpu
+
+    gpu.main(f"--data {folder} --device _tensors --sets kin40k --mcrbm tiny --rows --tests".split())
+    out = capsys.readouterr().out
+    assert [error < 0.7 for error in scores("RMSE", out)] == [True] * 3 and "autograd, GPU" in out
