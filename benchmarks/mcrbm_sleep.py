@@ -10,22 +10,24 @@ from pathlib import Path
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.metrics import f1_score
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from phimap import LatentStates, McRBM
+from phimap import LatentStates, MarkovStates, McRBM
 
 BLOCK = 900
-METHODS = ("phimap", "phimap-2010", "mixture", "k-means")
+REM = 3
+METHODS = ("phimap", "patterns", "phimap-2010", "mixture", "k-means")
 
 
 def codes(method: str, X: np.ndarray, train: np.ndarray, seed: int, options) -> np.ndarray:
     """Fit on the training rows, and give every row's code; a cluster's code is one-hot."""
-    if method == "phimap":
-        return (
-            McRBM(max_iter=options.epochs or "auto", random_state=seed).fit(X[train]).transform(X)
-        )
+    if method in ("phimap", "patterns"):
+        rbm = McRBM(max_iter=options.epochs or "auto", random_state=seed)
+        rbm.set_params(n_mean_units=7 if method == "patterns" else "auto")
+        return rbm.fit(X[train]).transform(X)
     if method == "phimap-2010":
         rbm = McRBM.from_config(
             options.data / "sleep" / "input_configuration",
@@ -42,14 +44,21 @@ def codes(method: str, X: np.ndarray, train: np.ndarray, seed: int, options) -> 
 
 
 def measure(method: str, X: np.ndarray, stages: np.ndarray, seed: int, options) -> list[float]:
-    """Give the held-out accuracy, the states, their share of the stages' entropy, and seconds."""
-    train = np.arange(len(X)) // BLOCK % 5 != 4
+    """Give the held-out accuracy and REM's F1, the states, their information, and seconds."""
+    epochs = np.arange(len(X))
+    train = epochs // BLOCK % 5 != 4
     start = time.perf_counter()
     found = codes(method, X, train, seed, options)
+    if method == "phimap":
+        states = MarkovStates(random_state=seed)
+        states.fit(found[train], stages[train], time=epochs[train])
+        scored = states.state_labels_[states.predict(found[~train], time=epochs[~train])]
+    else:
+        states = LatentStates().fit(found[train], stages[train])
+        scored = states.state_labels_[states.predict(found[~train])]
     seconds = time.perf_counter() - start
-    states = LatentStates().fit(found[train], stages[train])
-    accuracy = np.mean(states.state_labels_[states.predict(found[~train])] == stages[~train])
-    return [accuracy, states.n_states_, states.normalized_mutual_information_, seconds]
+    scores = np.mean(scored == stages[~train]), f1_score(stages[~train] == REM, scored == REM)
+    return [*scores, states.n_states_, states.normalized_mutual_information_, seconds]
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -65,11 +74,12 @@ def main(argv: list[str] | None = None) -> None:
         X, stages = file["d"], file["epochsLinked"][:, 2]
     for method in options.methods:
         runs = [measure(method, X, stages, seed, options) for seed in range(options.seeds)]
-        accuracy, states, information, seconds = np.transpose(runs)
+        accuracy, rem, states, information, seconds = np.transpose(runs)
         print(
             f"{method:12} accuracy {accuracy.mean():.4f} ({accuracy.min():.3f} to "
             f"{accuracy.max():.3f})  states {states.min():.0f} to {states.max():.0f}  information "
-            f"{information.mean():.3f}  {np.median(seconds):.1f} s",
+            f"{information.mean():.3f}  "
+            f"REM's F1 {rem.mean():.3f} (least {rem.min():.3f})  {np.median(seconds):.1f} s",
             flush=True,
         )
 

@@ -13,6 +13,7 @@ from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.parameters import weights_of
 from phimap.mcrbm.sampling import jumps
 from phimap.mcrbm.sampling.dynamics import dynamics_of
+from phimap.mcrbm.sampling.sampler import Sampler
 from phimap.mcrbm.training import settings
 from phimap.mcrbm.training.smoothing import Smoothing
 from tests.mcrbm.models import assert_follows, exact_draws, mixture, quadrature, random_model
@@ -30,6 +31,16 @@ def test_jumps_move_chains_and_leave_the_model_as_it_is(rng, kind):
     lopsided = jumps.Mixture.covering(0.8 * start + 0.5, rng)
     for _ in range(10):
         v = kind(dynamics(model), v, *dict(jumps.moves(rng, len(v), lopsided))[kind])
+    assert (v != start).mean() > 0.95
+    assert_follows(v, model)
+
+
+def test_steps_in_proportion_to_a_rows_size_leave_the_model_as_it_is(rng, monkeypatch):
+    monkeypatch.setattr("phimap.mcrbm.sampling.sampler._LEAST_FOR_SCALE", 2)
+    model, sampler = random_model(rng), Sampler("hmc", True, 3, 0.1, 0.5)
+    start = v = exact_draws(model, 4000, rng).astype(np.float32)
+    for _ in range(30):
+        v, _ = sampler.move(dynamics(model), v, sampler.noise(rng, len(v), dynamics(model)), 0.2)
     assert (v != start).mean() > 0.95
     assert_follows(v, model)
 

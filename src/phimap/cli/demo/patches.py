@@ -17,14 +17,14 @@ SIDE = 8
 _BAND = 40  # pixels; every fourth band of a photograph is held out
 
 
-def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int = 12) -> None:
+def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int = 11) -> None:
     """Train on patches, print held-out log densities, and draw the filters and some samples."""
     train, test = _patches(n_patches, np.random.default_rng(0))
     start = time.perf_counter()
-    rbm = McRBM(96, n_mean_units=32, max_iter=n_epochs, learning_rate=0.005, random_state=0)
+    rbm = McRBM(96, n_mean_units=32, max_iter=n_epochs, random_state=0)
     rbm.fit(train)
     seconds = time.perf_counter() - start
-    log_z = rbm.log_partition(n_steps=100 * n_epochs)
+    log_z = rbm.log_partition(n_steps=80 * n_epochs)
     gaussian = GaussianMixture(reg_covar=0).fit(train)
 
     table = Table("model", "held-out log density, nats", title="Patches of the sample photographs")
@@ -66,7 +66,10 @@ def _patches(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     for held_out, n_wanted in (False, count), (True, count // 6):
         chosen = [band for i, band in enumerate(bands) if (i % 4 == 1) == held_out]
         patches = np.concatenate([extract_patches_2d(band, (SIDE, SIDE)) for band in chosen])
-        parts.append(dequantised(patches[rng.permutation(len(patches))[:n_wanted]], rng))
+        eighths = np.array_split(patches[rng.permutation(len(patches))[:n_wanted]], 8)
+        # Turned and mirrored, since two photographs have few of the orientations.
+        turned = [np.rot90(part.mT if k > 3 else part, k, (1, 2)) for k, part in enumerate(eighths)]
+        parts.append(dequantised(rng.permutation(np.concatenate(turned)), rng))
     return parts[0], parts[1]
 
 

@@ -16,6 +16,7 @@ from phimap.compute.engine import Engine
 from phimap.mcrbm.model.energy import gaussian_energy
 from phimap.mcrbm.sampling import hmc, jumps
 from phimap.mcrbm.sampling.dynamics import PlainDynamics
+from phimap.mcrbm.sampling.sampler import Sampler
 
 N_LEAPFROG = 10
 _REJECTION = 0.3
@@ -160,17 +161,21 @@ def settle(
     engine: Engine,
     mixture: jumps.Mixture | None = None,
 ) -> Array:
-    """Move chains under the model itself, with jumps before every few moves."""
-    model, step = path.model, float(path.step_sizes[-1])
+    """Move chains under the model itself, with jumps. The first quarter adapts the step size."""
+    model, backend = path.model, backend_of(v)
+    sampler = Sampler("hmc", True, N_LEAPFROG, _REJECTION, hmc.JITTER)
     groups = [v[start : start + _SETTLING_GROUP] for start in range(0, len(v), _SETTLING_GROUP)]
 
     def run(task: tuple[Array, np.random.Generator]) -> Array:
-        v, rng = task
+        (v, rng), step = task, float(path.step_sizes[-1])
         for i in range(n_moves):
             if not i % jumps.INTERVAL:
                 with np.errstate(over="ignore", invalid="ignore"):
                     v = jumps.jumped(mixture, model, v, rng)
-            v = model.move(model.target, v, hmc.draw(rng, v, step), N_LEAPFROG).v
+            noise = tuple(map(backend.asarray, sampler.noise(rng, len(v), model)))
+            v, n_accepted = sampler.move(model, v, noise, step)
+            if i < n_moves // 4:
+                step = hmc.retune(step, 1 - float(n_accepted) / len(v), _REJECTION, gain=1.0)
         return v
 
     tasks = list(zip(groups, rng.spawn(len(groups)), strict=True))
