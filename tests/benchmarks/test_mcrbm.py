@@ -10,6 +10,7 @@ from benchmarks import (
     mcrbm_patches,
     mcrbm_peers,
     mcrbm_sleep,
+    mcrbm_tables,
     mcrbm_update,
 )
 from tests.mcrbm.models import random_model
@@ -48,6 +49,11 @@ def test_the_sleep_benchmark_finds_stages_that_are_far_apart(tmp_path, rng, caps
     mcrbm_sleep.main(["--data", str(tmp_path), "--seeds", "1", "--epochs", "20", *methods])
     accuracies = numbers(r"accuracy ([\d.]+)", capsys)
     assert len(accuracies) == 3 and min(accuracies) > 0.9
+
+
+def test_the_table_benchmark_gives_two_clusters_about_the_mixtures_gain(rng):
+    gain, (share,), _ = mcrbm_tables.measure(rng.normal(np.arange(600)[:, None] // 300 * 8), 1)
+    assert gain == pytest.approx(np.log(17**0.5 / 2), abs=0.1) and 0.85 < share < 1.1
 
 
 def test_the_anomaly_benchmark_finds_far_rows(tmp_path, rng, capsys):

@@ -44,6 +44,12 @@ def test_mcrbm_training_agrees(arguments, device, rng):
     )
 
 
+def test_training_in_many_directions_agrees(device, rng):
+    rbm = phimap.McRBM(4, n_mean_units=2, max_iter=1, batch_size=16, recipe="adam", random_state=0)
+    found, expected = both(rbm, device, rng.laplace(size=(100, 33)))
+    np.testing.assert_allclose(found.parameters_.C, expected.parameters_.C, atol=2e-3)
+
+
 @pytest.mark.parametrize("sizes", [(5, 4, 3), (5, 4, 0), (0, 0, 3)], ids=str)
 def test_the_tensors_move_and_gradient_are_the_plain_ones(sizes, device, rng):
     w, backend = weights_of(random_model(rng, 3, *sizes)), backend_for(device)
