@@ -56,6 +56,14 @@ def test_dates_go_on_at_their_own_spacing_despite_a_gap(step):
     assert_allclose(series.next_times(Quantity.of("t", "date", days), 20), days[40:], 0, 1e-8)
 
 
+def test_rounded_times_go_on_without_drifting():
+    years = (1920 + np.arange(260) / 12).round(3)
+    series = Series("t", years[:200], np.empty((0, 2)), None)
+    later = series.next_times(Quantity.of("t", "number", years), 60)
+    assert_allclose(later, years[200:], 0, 0.0011)
+    assert (later == later.round(3)).all()
+
+
 def test_the_naive_forecast_repeats_the_season_that_repeats_best(rng):
     t, shape = np.arange(100.0), rng.normal(size=7)
     y = shape[np.arange(100) % 7]

@@ -38,7 +38,7 @@ def test_a_few_rounds_find_the_best_of_mixed_settings(run):
         runs.assign(gain=gain(runs)).to_csv("runs.csv", index=False)
         out = run(f"{SUGGEST} --maximize -n 3 --bound heat=0:100 --bound steps=1:8").table
         runs = pd.concat([runs, out[list(runs)]], ignore_index=True)
-    assert gain(runs).max() > 1.8  # of 2; one random run in 110 is as good
+    assert gain(runs).max() > 1.8  # of 2; about one random run in 200 is as good
 
 
 @pytest.mark.parametrize(("way", "best"), [("", 0.3), ("--maximize", 1.0)])

@@ -9,6 +9,7 @@ import os
 import threading
 import zipfile
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -22,6 +23,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
 
+from phimap import TableEncoder
 from phimap.tables.given import training_chunks
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.dates import as_dates, days, hours
@@ -206,3 +208,15 @@ def test_a_sound_matrix_past_the_limit_is_not_called_damaged(tmp_path):
     savemat(path := tmp_path / "t.mat", {"d": sparse.eye(40_000, format="csc")})
     with pytest.raises(ValueError, match=r"t\.mat holds a sparse .* the limit is 1,000,000,000"):
         read(path)
+
+
+def test_parquets_decimals_and_a_sheets_durations_are_numbers_beside_any_text(tmp_path, workbook):
+    amounts, text = [Decimal("2.500"), None, Decimal("1.234")], ["1,5", "2,25", "1.000,5"]
+    pq.write_table(pa.table({"a": amounts, "b": text}), path := tmp_path / "t.parquet")
+    expected = [[2.5, 1.5], [np.nan, 2.25], [1.234, 1000.5]]
+    assert_array_equal(values(path), expected)
+    assert_array_equal(
+        as_numbers(pd.read_parquet(path, dtype_backend="pyarrow"), Notation()), expected
+    )
+    table = read(workbook([["took"], [timedelta(minutes=90)], [timedelta(days=2)]]))
+    assert_array_equal(TableEncoder().fit_transform(table), [[5400], [172_800]])

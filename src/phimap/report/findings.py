@@ -93,8 +93,10 @@ def _noise(model: TableModel) -> str:
     if is_classifier(model.gp):
         return ""
     variance = float(model.gp.noise_variance_)
-    return {
-        "normal": f"The noise has a standard deviation of {number(variance**0.5)}",
-        "lognormal": f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target",
-        "counts": f"Beyond Poisson's own scatter, a count's rate varies by {variance**0.5:.0%}",
-    }[model.gp.likelihood_] + ": that is what the columns do not explain. "
+    if model.gp.likelihood_ == "counts":
+        size = f"Beyond Poisson's own scatter, a count's rate varies by {variance**0.5:.0%}"
+    elif model.gp.likelihood_ == "lognormal":
+        size = f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target"
+    else:
+        size = f"The noise has a standard deviation of {number(variance**0.5)}"
+    return f"{size}: that is what the columns do not explain. "

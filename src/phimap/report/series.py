@@ -36,7 +36,9 @@ def _forecast(model: TableModel, series: Series) -> Section:
     reading = "The dark line is the target, averaged over rows that are close in time."
     if series.forecast is not None:
         _band(ax, column.spell(series.forecast[:, 0]), *series.forecast.T[1:], ORANGE, "test")
-        reading += " The test is a forecast of the latest rows, by a model of the earlier ones."
+        reading += (
+            " The orange test is a forecast of the latest rows, by a model of the earlier ones."
+        )
     if len(encoding.columns) == 1 and model.exposure is None:
         n = int(np.clip(np.ptp(times) / series.spacing / 8, 2, _MOST_AHEAD))
         later = series.next_times(column, n)
@@ -97,6 +99,6 @@ def _parts(model: TableModel, series: Series) -> Section:
         f"The seasons, of {lengths}, are drawn as they were last, since their shapes may drift. "
         f"They {'multiply' if is_log else 'add to'} the trend."
         if seasons
-        else "No season was found; --period gives one."
+        else "No season was found."
     )
     return Section("Trend and seasons", reading, pictures)

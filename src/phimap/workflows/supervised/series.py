@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from phimap.tables.columns import Quantity
 from phimap.tables.parsing.dates import as_dates
 
 MAX_AHEAD = 1_000_000
-_MOST_POINTS = 2000
+_MOST_POINTS, _MOST_DECIMALS = 2000, 7
 _DAYS_TO_SHOW_WEEKDAYS = 10
 
 
@@ -36,7 +37,11 @@ class Series:
                 # Each is counted from the last date, so that a short month leaves no trace.
                 later = pd.DatetimeIndex([dates[-1] + k * step for k in range(1, n + 1)])
                 return later.to_numpy("datetime64[ms]").astype(float) / 86_400_000
-        return self.latest[-1] + self.spacing * np.arange(1, n + 1)
+        later = self.latest[-1] + self.spacing * np.arange(1, n + 1)
+        digits = (k for k in range(_MOST_DECIMALS) if (self.latest.round(k) == self.latest).all())
+        return (
+            later if (k := next(digits, None)) is None else later.round(k)
+        )  # as they were written
 
 
 def averaged(times: np.ndarray, *columns: np.ndarray) -> np.ndarray:
@@ -52,8 +57,8 @@ def seasonal_naive(
 ) -> tuple[str, np.ndarray]:
     """Repeat the last season: of several, the one that repeats best; of none, the last value.
 
-    Gives the rule's name, and its mean, low and high at the later times. The interval is that of
-    its past errors one season ahead, and grows as a random walk's does.
+    Gives the rule's name, and its mean, low and high at the later times. The interval is normal,
+    from its past errors one season ahead, and grows as a random walk's does.
     """
     distinct, place = np.unique(times, return_inverse=True)
     means, step = np.bincount(place, y) / np.bincount(place), _spacing(distinct)
@@ -68,7 +73,7 @@ def seasonal_naive(
     n_seasons = np.maximum(np.ceil((later - distinct[-1] - step / 2) / period), 1)
     mean = means[np.searchsorted(edges, later - n_seasons * period)]
     past = errors(period)
-    ends = np.quantile(past - past.mean(), tails) if len(past) else np.zeros(2)
+    ends = ndtri(tails) * np.sqrt(np.sum(past**2) / max(len(past), 1))
     name = "seasonal naive" if seasons else "last value"
     return name, mean + np.outer([0, *ends], np.sqrt(n_seasons))
 
