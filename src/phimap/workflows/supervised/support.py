@@ -15,6 +15,7 @@ from phimap.workflows.supervised.table import ParsedRows
 
 _N_EXAMPLES, _N_LATEST = 1000, 200
 N_FILLINGS = 8  # each costs a prediction for every row with a gap
+_NEAREST = 1 / 8  # of the examples: more are surer to span the true value, and widen the bar
 _MARGIN = 0.01  # of a range, by which a new row may pass it without a word
 _ROWS_AT_ONCE = 4096
 
@@ -46,22 +47,23 @@ class Support:
         )
 
     def fillings(self, encoding: Encoding, values: np.ndarray) -> np.ndarray:
-        """Fill each row's gaps from the examples nearest to it, in `N_FILLINGS` ways."""
+        """Fill each row's gaps in `N_FILLINGS` ways, which span the examples nearest to it."""
         gaps, lacking = gaps_in(encoding, values), gaps_in(encoding, self.examples)
         known = encoding.expand(self.examples)
         centre, scale = known.mean(axis=0), known.std(axis=0)
         scale[scale == 0] = np.inf
         known, own = (known - centre) / scale, (encoding.expand(values) - centre) / scale
         counts = ~gaps[:, encoding.owners]
-        filled = np.tile(values, (N_FILLINGS, 1, 1))
+        filled, levels = np.tile(values, (N_FILLINGS, 1, 1)), np.linspace(0, 1, N_FILLINGS)
         for part in gen_batches(len(values), _ROWS_AT_ONCE):
             # Squared distances in the columns that a row has, less a term that is the row's own.
             distances = counts[part] @ (known**2).T - 2 * (counts[part] * own[part]) @ known.T
             for j in np.flatnonzero(gaps[part].any(axis=0) & ~lacking.all(axis=0)):
                 rows, donors = np.flatnonzero(gaps[part, j]), np.flatnonzero(~lacking[:, j])
-                nearest = np.argsort(distances[np.ix_(rows, donors)], kind="stable")
-                chosen = donors[nearest.take(range(N_FILLINGS), axis=1, mode="wrap")]
-                filled[:, part.start + rows, j] = self.examples[chosen.T, j]
+                count = max(int(_NEAREST * len(donors)), N_FILLINGS)
+                nearest = np.argsort(distances[np.ix_(rows, donors)], kind="stable")[:, :count]
+                likely = self.examples[donors[nearest], j]
+                filled[:, part.start + rows, j] = np.quantile(likely, levels, 1, method="nearest")
         return filled
 
 
