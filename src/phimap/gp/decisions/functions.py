@@ -15,7 +15,8 @@ from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, residual_variance
 from phimap.features.nystroem import LandmarkBasis
 from phimap.gp.decisions.stored import members
-from phimap.gp.posteriors.base import Observed, Posterior
+from phimap.gp.posteriors.average import AveragePosterior
+from phimap.gp.posteriors.base import Moments, Observed, Posterior
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.linear import LinearPosterior
 from phimap.gp.posteriors.local import LocalPosterior
@@ -169,18 +170,15 @@ class Functions:
         """Give the expected targets, or with `rng` noisy ones: (q, t, count)."""
         model, likelihood = self.predictive.model, self.predictive.likelihood
         out = np.empty((len(queries.X), len(model.settings.mean), len(self.owners)))
-        engine, each = replace(queries.engine, verbose=False), members(self.posterior)
+        engine = replace(queries.engine, verbose=False)
         row_bytes = 128 * out[0].size + 32 * model.phi.size
         parts = replace(engine, n_threads=1).slices(len(out), row_bytes, 2**13)
         for part in queries.engine.track(parts, "Sampling", len(parts)):
             z, f = model.settings.inputs(queries.X[part]), out[part]
-            own = self.posterior.moments(z, engine)
+            own, apart = self._moments(z, engine)
             for place, errors in self.errors.items():
                 drawn = errors(z, engine).reshape(*own.mean.shape, -1)
-                if len(each) > 1:
-                    mean = each[place].moments(z, engine, variance=False).mean
-                    drawn += (mean - own.mean)[:, :, None]
-                f[:, :, self.owners == place] = drawn
+                f[:, :, self.owners == place] = drawn + apart[place, :, :, None]
             moments = own if self.posterior is model.fitted else model.fitted.moments(z, engine)
             latent = self.predictive.latent(z, moments, queries.offset[part])
             mean, variance, noise = (values[:, :, None] for values in latent)
@@ -188,3 +186,15 @@ class Functions:
             f += mean
             f[:] = likelihood.expected(f, noise) if rng is None else likelihood.draw(f, noise, rng)
         return out
+
+    def _moments(self, z: np.ndarray, engine: Engine) -> tuple[Moments, np.ndarray]:
+        """Give moments that calibration can scale, and how far each member's mean is from them."""
+        posterior, predictive = self.posterior, self.predictive
+        if not isinstance(posterior, AveragePosterior):
+            own = posterior.moments(z, engine)
+            return own, np.zeros((1, *own.mean.shape))
+        means = np.array([one.moments(z, engine, variance=False).mean for one in posterior.members])
+        # A mere factor on the variances was fitted under the best settings, which cost one member.
+        is_widened = predictive.added_variance or predictive.horizon is not None
+        own = (posterior if is_widened else posterior.best).moments(z, engine)
+        return own._replace(mean=means.mean(axis=0)), means - means.mean(axis=0)
