@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import root_mean_squared_error as rmse
 
+from benchmarks.gp_data import Split
+from benchmarks.gp_methods import long_boosting
 from benchmarks.gp_regression import isolated, peak_gigabytes
 from phimap import GPRegressor
 
@@ -79,8 +80,9 @@ def bike(folder: Path, seed: int) -> None:
     X = np.column_stack([(when - when[0]) / pd.Timedelta(days=1), others])
     y, start = table["cnt"].to_numpy(float), int(0.9 * len(table))
     errors, inside = forecast(X, y, start, len(y), seed)
-    peer = HistGradientBoostingRegressor(max_iter=2000, learning_rate=0.05, random_state=seed)
-    theirs = rmse(y[start:], peer.fit(X[:start], y[:start]).predict(X[start:]))
+    # Trees do better without the time, whose last leaf they would carry on for ever.
+    split = Split(X[:start, 1:], y[:start], X[start:, 1:], y[start:])
+    theirs = rmse(y[start:], long_boosting(split, seed).mean)
     print(
         f"bike: RMSE {np.sqrt(np.mean(errors**2)):.1f}, covers {inside.mean():.3f}; "
         f"long boosting {theirs:.1f}"

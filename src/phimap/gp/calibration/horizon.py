@@ -11,6 +11,7 @@ from phimap.gp.rows import Rows
 from phimap.gp.settings import Settings
 
 _ORIGINS = np.linspace(0.5, 0.92, 8)  # as shares of the rows
+_LEAST_NOISE = 1e-14
 _FARTHEST = 0.25  # as a share of the span
 # Errors from one origin, and from origins that overlap, are far from independent. All of them
 # together count as so many, against a prior that the model's own variance is right.
@@ -35,7 +36,9 @@ class Horizon:
         z, Y, noise = settings.observe(rows)[0]
         time = z[:, settings.inputs.time]
         span = float(np.ptp(time)) or 1.0
-        lower = factorise(add_to_diagonal(settings.covariance(z), noise))
+        prior = settings.covariance(z)
+        # Without noise, a trend's large variance would leave the matrix singular to rounding.
+        lower = factorise(add_to_diagonal(prior, noise + _LEAST_NOISE * prior.trace()))
         innovations, found = NUMPY.solve_lower(lower, Y), []
         for origin in np.unique((_ORIGINS * len(rows)).astype(int)):
             ahead = (time[origin:] - time[origin - 1]) / span

@@ -38,6 +38,9 @@ _MOST_PARAMETERS_TO_DOUBLE = 128
 # Rows a column. A direction is d parameters fitted outside the likelihood: with fewer rows it
 # fits their noise, and a higher limit leaves oblique targets without it.
 _ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
+# In so few columns the landmarks can say all that parts could. Parts would still seem to gain,
+# since blocks share nothing else, and would take the kernel's long range, which fills holes.
+_COLUMNS_OF_A_MAP = 2
 # Fewer rows can show no rule that chance would not.
 _ROWS_FOR_RULES = 150
 # Rows a column, below which each column is tested: above, chance fits too little to repay tests.
@@ -100,7 +103,7 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     ]
     if _has_lines(candidate):  # a line that was asked for is in the columns as given
         attempts.remove(_warped)
-    if tries_parts(given, X):
+    if tries_parts(given, X) and (X.shape[1] > _COLUMNS_OF_A_MAP or len(sample.members) == 1):
         attempts.insert(-2, partial(_column_parts, given=given))
         attempts.insert(-2, _rules)
     if given.signal_variance is None:
@@ -251,6 +254,10 @@ def _second_term(sample: Sample, best: Trial) -> Trial:
     """Try a second term at shorter scales, where one term can only call the detail noise."""
     candidate, X = best.candidate, sample.problem.rows.X
     if candidate.n_free > _MOST_PARAMETERS_TO_DOUBLE or len(X) < 20:
+        return best
+    # A rough map has detail at every scale. Two terms would follow the shortest and the longest,
+    # which are those that blocks show, and lose those between, which fill its holes.
+    if (candidate.kernel, X.shape[1]) == ("matern12", _COLUMNS_OF_A_MAP):
         return best
     gaps, metric = [], candidate.metric(X)
     for members, is_near in zip(sample.members[:8], sample.is_near, strict=False):

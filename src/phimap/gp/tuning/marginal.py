@@ -29,7 +29,8 @@ class Score:
     variances_slope: np.ndarray | float = 0.0  # (p,)  of the mean of their logarithms
     # Of each row, predicted from the others: the function's mean (b, n, t) and variance (b, n).
     left_out: tuple[np.ndarray, ...] = ()
-    # Of the near rows among them:
+    far_error: float = 1.0  # the sum of squares, of the far rows among them
+    # Of the near rows:
     squared_error: float = np.inf
     low_variance: float = 0.0  # the lower quartile, with noise
 
@@ -128,10 +129,12 @@ def score(
         return Score(loss, best)
 
     precisions = terms.precisions[blocks.is_near]
+    squares = (terms.alpha / terms.precisions[..., None]) ** 2
     Y, own_noise = map(backend.to_numpy, (blocks.rows.Y, blocks.site_noise))
     predicted = {
         "left_out": left_out(Y, own_noise, terms.alpha, terms.precisions),
-        "squared_error": np.mean((terms.alpha[blocks.is_near] / precisions[:, None]) ** 2) + 1e-30,
+        "far_error": squares[~blocks.is_near].sum() + 1e-30,
+        "squared_error": squares[blocks.is_near].mean() + 1e-30,
         "low_variance": 1 / np.partition(precisions, at := 3 * len(precisions) // 4)[at],
     }
     if not moves:

@@ -8,9 +8,13 @@ from scipy.fft import next_fast_len, rfft
 
 CALENDAR = (1.0, 7.0, 365.25)  # in days
 
+_DAYS = {7: 7, 24: 1, 48: 1, 96: 1, 144: 1, 168: 7, 288: 1, 1440: 1}  # in a period of so many steps
+
 _MOST_BINS = 2**21
 _MOST_SEASONS = 3
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 2.5, 1.5  # fewer cannot be told from a bend
+_FEW_CYCLES = 4
+_CHANCE_OF_ONE = 2.0  # in nats: what a period that was not searched for may gain by chance
 # A season has its first harmonics in any case, and later ones where they stand out.
 _FIRST_HARMONICS, _MOST_HARMONICS, _LAST_HARMONIC = 6, 32, 100
 _STANDS_OUT = 7.0  # times the background, which one frequency in a thousand reaches by chance
@@ -41,28 +45,39 @@ def propose_periods(
     time: np.ndarray, y: np.ndarray, given: tuple[float, ...] | None, *, is_date: bool
 ) -> list[Proposal]:
     """Give the periods that stand out, the shortest first; or the given ones' harmonics."""
-    series, found = _Binned.of(time, y), []
+    series = _Binned.of(time, y)
+    found: list[Proposal] = []
     for period in sorted(given or ()):
         found.append(series.spectrum().proposal(period, -np.inf, found))
         series.remove(found[-1])
     if given is not None:
         return found
-    for period in CALENDAR if is_date else ():
-        fits = 2 * series.step <= period <= series.span / _FEWEST_KNOWN_CYCLES
-        if fits and (spectrum := series.spectrum()).evidence(period) > 0:
-            found.append(spectrum.proposal(period, 2.0, found))
-            series.remove(found[-1])
-    chance = np.log(len(series.values)) + 2
+
+    def try_calendar(day: float) -> None:
+        for period in day * np.array(CALENDAR):
+            n_cycles, is_new = (
+                series.span / period,
+                not np.isclose([each.period for each in found], period).any(),
+            )
+            if is_new and period >= 2 * series.step and n_cycles >= _FEWEST_KNOWN_CYCLES:
+                # The trend has taken most of a season of few cycles from the periodogram.
+                if (spectrum := series.spectrum()).evidence(period) > 0 or n_cycles < _FEW_CYCLES:
+                    found.append(spectrum.proposal(period, _CHANCE_OF_ONE, found))
+                    series.remove(found[-1])
+
+    if is_date:
+        try_calendar(1.0)
+    chance = np.log(len(series.values)) + _CHANCE_OF_ONE
     while len(found) < _MOST_SEASONS:
-        spectrum = series.spectrum()
-        weeks = [
-            7 * each.period for each in found if 7 * each.period < series.span / _FEWEST_CYCLES
-        ]
-        period = max([*weeks, *spectrum.candidates()], key=spectrum.evidence, default=0)
+        period = max((spectrum := series.spectrum()).candidates(), key=spectrum.evidence, default=0)
         if not period or spectrum.evidence(period) < chance - 4:
             break
         found.append(spectrum.proposal(period, chance, found))
         series.remove(found[-1])
+        # Plain numbers give the calendar away by the number of steps in a day or a week.
+        steps = round(period / series.step, 6)
+        if not is_date and steps in _DAYS:
+            try_calendar(period / _DAYS[steps])
     return sorted((each for each in found if len(each.harmonics)), key=lambda each: each.period)
 
 

@@ -150,11 +150,15 @@ class Sample:
     def gain(self, old: Trial, new: Trial) -> float:
         """Give what `new` gains, in nats: half by likelihood, half by leave-one-out error.
 
-        The likelihood alone can be won by explaining a few odd rows, or ones that repeat.
+        The likelihood alone can be won by explaining a few odd rows, or ones that repeat. A
+        block's far rows lie alone, so their error tells how a candidate would fill a hole.
         """
         if not np.isfinite(new.score.loss):
             return -np.inf
-        by_error = self.size / 2 * np.log(old.score.squared_error / new.score.squared_error)
+        share, before, after = self.is_near.mean(), old.score, new.score
+        by_error = share * np.log(before.squared_error / after.squared_error)
+        by_error += (1 - share) * np.log(before.far_error / after.far_error)
+        by_error *= self.size / 2
         return (old.score.loss - new.score.loss + by_error) / 2
 
     def objective(

@@ -77,6 +77,7 @@ class NonNormal:
         return replace(
             result,
             loss=result.loss + site_density(sites, self.targets, beliefs) - log_density.sum(),
+            far_error=_as_error(log_density[~blocks.is_near.ravel()]),
             squared_error=_as_error(log_density[blocks.is_near.ravel()]),
             low_variance=np.quantile(result.left_out[1], 0.25) + noise,
         )
@@ -93,4 +94,4 @@ def _with_sites(blocks: Blocks, sites: Sites) -> Blocks:
 
 def _as_error(log_density: np.ndarray) -> float:
     """Give the squared error, up to a factor, at which normal rows would have this density."""
-    return float(np.exp(np.clip(-2 * log_density.mean(), -300, 300)))
+    return float(np.exp(np.clip(-2 * log_density.sum() / max(len(log_density), 1), -300, 300)))
