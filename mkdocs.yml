@@ -25,6 +25,7 @@ nav:
   - index.md
   - Guides:
       - gp.md
+      - time.md
       - decisions.md
       - cells.md
       - features.md

@@ -12,6 +12,8 @@ CLAIMS = {
     "finite_features": lambda none, variance, full: none < 60 and min(variance, full) > 90,
     "table_intervals": lambda error, plain, level, held: error < plain and abs(held - level) < 8,
     "bayesian_optimisation": lambda best, by_chance, minimum: minimum <= best < 0.6 < by_chance,
+    "forecast": lambda period, error, naive: period == 365.25 and error < naive,
+    "fill_a_map": lambda error, plain, held: error < 0.8 * plain and held > 85,
     "recording_states": lambda right, stays: right > 70 and stays > 35,
     "patches_to_classifier": lambda on_features, on_pixels: min(on_features, on_pixels) > 90,
 }

@@ -225,7 +225,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             predictive = Predictive.calibrated(result.model, *result.held_out)
         self._calibration, self._added_variance = predictive.calibration, predictive.added_variance
         settings, self._horizon = result.model.settings, None
-        if given.time is not None and self.calibrate:
+        if settings.inputs.time is not None and self.calibrate:
             with single_threaded_blas():
                 self._horizon = Horizon.fit(settings, result.typical)
         self.periods_ = np.array(settings.inputs.cycles)

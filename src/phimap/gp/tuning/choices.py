@@ -38,9 +38,10 @@ _MOST_PARAMETERS_TO_DOUBLE = 128
 # Rows a column. A direction is d parameters fitted outside the likelihood: with fewer rows it
 # fits their noise, and a higher limit leaves oblique targets without it.
 _ROWS_FOR_RIDGE, _ROWS_FOR_STEEPEST = 30, 100
-# In so few columns the landmarks can say all that parts could. Parts would still seem to gain,
-# since blocks share nothing else, and would take the kernel's long range, which fills holes.
 _COLUMNS_OF_A_MAP = 2
+# Rows a column, and near rows' squared error over far ones'. Past both, parts are not tried: time
+# and the kernel's long range, against a small gain on a large and noisy table.
+_ROWS_TO_BE_DENSE, _NEAR_SHARE = 250, 0.7
 # Fewer rows can show no rule that chance would not.
 _ROWS_FOR_RULES = 150
 # Rows a column, below which each column is tested: above, chance fits too little to repay tests.
@@ -103,7 +104,7 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     ]
     if _has_lines(candidate):  # a line that was asked for is in the columns as given
         attempts.remove(_warped)
-    if tries_parts(given, X) and (X.shape[1] > _COLUMNS_OF_A_MAP or len(sample.members) == 1):
+    if tries_parts(given, X) and not _neighbours_suffice(sample, best):
         attempts.insert(-2, partial(_column_parts, given=given))
         attempts.insert(-2, _rules)
     if given.signal_variance is None:
@@ -125,6 +126,17 @@ def first_guess(problem: Problem, candidate: Candidate, given: Given) -> tuple[S
         if X.shape[1] <= _MOST_COLUMN_TESTS:
             candidate = candidate.with_own_scales()
     return sample, sample.improve(candidate, 6)
+
+
+def _neighbours_suffice(sample: Sample, best: Trial) -> bool:
+    """Say whether the rows are so many, and near ones tell so much, that parts would add nothing.
+
+    Parts would still seem to gain, since blocks share nothing else. But the whole model has its
+    landmarks for that, and parts would take the kernel's long range, which fills holes.
+    """
+    (n, d), score = sample.problem.rows.X.shape, best.score
+    is_dense = len(sample.members) > 1 and n >= _ROWS_TO_BE_DENSE * d
+    return is_dense and score.squared_error < _NEAR_SHARE * score.far_error
 
 
 def _has_lines(candidate: Candidate) -> bool:

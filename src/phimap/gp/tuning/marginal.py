@@ -29,7 +29,7 @@ class Score:
     variances_slope: np.ndarray | float = 0.0  # (p,)  of the mean of their logarithms
     # Of each row, predicted from the others: the function's mean (b, n, t) and variance (b, n).
     left_out: tuple[np.ndarray, ...] = ()
-    far_error: float = 1.0  # the sum of squares, of the far rows among them
+    far_error: float = 1.0  # the mean square, of the far rows among them
     # Of the near rows:
     squared_error: float = np.inf
     low_variance: float = 0.0  # the lower quartile, with noise
@@ -133,7 +133,7 @@ def score(
     Y, own_noise = map(backend.to_numpy, (blocks.rows.Y, blocks.site_noise))
     predicted = {
         "left_out": left_out(Y, own_noise, terms.alpha, terms.precisions),
-        "far_error": squares[~blocks.is_near].sum() + 1e-30,
+        "far_error": squares[~blocks.is_near].sum() / max(squares[~blocks.is_near].size, 1) + 1e-30,
         "squared_error": squares[blocks.is_near].mean() + 1e-30,
         "low_variance": 1 / np.partition(precisions, at := 3 * len(precisions) // 4)[at],
     }

@@ -14,6 +14,7 @@ _MOST_BINS = 2**21
 _MOST_SEASONS = 3
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 2.5, 1.5  # fewer cannot be told from a bend
 _FEW_CYCLES = 4
+_COST_OF_A_MULTIPLE = 4.0  # in nats: among its many harmonics, one will be high by chance
 _CHANCE_OF_ONE = 2.0  # in nats: what a period that was not searched for may gain by chance
 # A season has its first harmonics in any case, and later ones where they stand out.
 _FIRST_HARMONICS, _MOST_HARMONICS, _LAST_HARMONIC = 6, 32, 100
@@ -69,7 +70,7 @@ def propose_periods(
         try_calendar(1.0)
     chance = np.log(len(series.values)) + _CHANCE_OF_ONE
     while len(found) < _MOST_SEASONS:
-        period = max((spectrum := series.spectrum()).candidates(), key=spectrum.evidence, default=0)
+        period = (spectrum := series.spectrum()).likeliest()
         if not period or spectrum.evidence(period) < chance - 4:
             break
         found.append(spectrum.proposal(period, chance, found))
@@ -100,18 +101,22 @@ class _Spectrum:
         present = 0.9 / (1 + (orders - 1) / 2)
         return np.logaddexp(np.log1p(-present), np.log(present / 10) + 0.9 * ratios).sum()
 
-    def candidates(self) -> list[float]:
-        """Give the periods of which the highest peak may be one of the first harmonics."""
+    def likeliest(self) -> float:
+        """Give the period of which the highest peak is one of the first harmonics, or else 0."""
         ratios = self.ratios * (self.frequencies > _FEWEST_CYCLES / self.span)
         at = int(ratios.argmax())
         if not ratios[at]:
-            return []
+            return 0.0
         before, peak, after = self.ratios.take([at - 1, at, at + 1], mode="clip")
         between = (
             (after - before) / (2 * (2 * peak - before - after)) if peak > max(before, after) else 0
         )
         periods = np.arange(1, _FIRST_HARMONICS + 1) / (self.frequencies[1] * (at + between))
-        return [self._rounded(each) for each in periods[periods < self.span / _FEWEST_CYCLES]]
+        own, *longer = map(
+            self._rounded, periods[: 1 + np.sum(periods[1:] < self.span / _FEWEST_CYCLES)]
+        )
+        best = max(longer, key=self.evidence, default=own)
+        return best if self.evidence(best) > self.evidence(own) + _COST_OF_A_MULTIPLE else own
 
     def _rounded(self, period: float) -> float:
         """Prefer whole steps, the more so the fewer they are: a drifting season's peak wanders."""

@@ -1,0 +1,222 @@
+"""The parts of φ, the priors, and the average over settings."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
+from scipy.optimize import approx_fprime
+from scipy.stats import multivariate_normal
+from sklearn.gaussian_process.kernels import DotProduct, WhiteKernel
+from sklearn.preprocessing import FunctionTransformer
+
+import phimap
+from phimap import GPRegressor
+from phimap.compute.engine import Engine
+from phimap.gp.likelihoods.counts import Counts
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.rows import Rows
+from phimap.gp.settings import Given
+from phimap.gp.tuning import sites
+from phimap.gp.tuning.parts import with_columns
+from phimap.gp.tuning.search import Stage
+from phimap.gp.tuning.tuner import Task, first_candidate, pose
+from tests.reference import KERNELS, UNIT, coverage, dense_gp, noisy_waves, rmse
+
+
+def posed(rng, likelihood):
+    """Three blocks of a problem, and a candidate with every kind of parameter."""
+    X = np.column_stack([rng.normal(size=(90, 2)), rng.integers(0, 2, 90)])
+    Y = 1.0 * rng.poisson(np.exp(1 + X[:, :1] / 2))
+    task = Task(Given("auto", None, None, None, None), likelihood)
+    problem, targets = pose(Rows(X, Y, np.ones(90)), task, rng, Engine())
+    candidate = first_candidate(problem, task, targets.scale[0] ** 2).with_own_scales()
+    return problem.sample(candidate, Stage(3, 20, 30, 0, 0)), with_columns(candidate, X, 0.3)
+
+
+def test_blocks_share_the_parts_weights_and_no_rows(rng):
+    sample, candidate = posed(rng, NORMAL)
+    assert sorted(sample.members.ravel()) == list(range(90))
+    sample = replace(sample, problem=replace(sample.problem, has_priors=False, rescale=False))
+    blocks, score = sample.blocks(candidate), sample.improve(candidate, 0).score
+    psi = blocks.features.reshape(90, -1) * candidate.part_deviations()
+    C = block_diag(*candidate.covariance()(blocks.rows.z)) + psi @ psi.T
+    C, y = C + candidate.noise * np.eye(90), blocks.rows.Y.ravel()
+    assert score.loss + 45 * np.log(2 * np.pi) == pytest.approx(
+        -multivariate_normal(cov=C).logpdf(y)
+    )
+    inverse = np.linalg.inv(C)
+    assert_allclose(score.left_out[0].ravel(), y - inverse @ y / inverse.diagonal(), atol=1e-7)
+    moved = np.column_stack(
+        [candidate.noise * inverse @ y, psi[:, :1] @ psi[:, :1].T @ inverse @ y]
+    )
+    places = [0, 4]  # the noise, and the variance of the one column of two values
+    assert_allclose(score.curvature[np.ix_(places, places)], moved.T @ inverse @ moved / 2, 1e-6)
+
+
+@pytest.mark.parametrize("likelihood", [NORMAL, Counts()], ids=lambda each: each.name)
+def test_the_gradient_holds_with_parts_priors_and_sites(rng, likelihood, monkeypatch):
+    monkeypatch.setattr(sites, "_TOLERANCE", 1e-7)
+    sample, candidate = posed(rng, likelihood)
+    objective, x = sample.objective(candidate), 0.3 * rng.normal(size=candidate.n_free)
+    objective(x)
+    assert_allclose(
+        objective(x).gradient, approx_fprime(x, lambda x: objective(x).loss, 1e-5), atol=2e-3
+    )
+
+
+@pytest.mark.parametrize("arguments", [{}, {"n_neighbors": 79}], ids=["exact", "local"])
+def test_a_linear_trend_is_the_textbook_gp_with_one_more_term(rng, arguments, request):
+    if arguments:
+        request.getfixturevalue("local")
+    (X, y), Q = noisy_waves(rng, 80), np.array([[0.3, 0.2], [1, -1], [0, 40]])
+    gp = GPRegressor(**UNIT, noise_variance=0.01, trend="linear", n_components=20, **arguments)
+    psi = lambda a: gp.features_.transform(a)[:, -2:]  # noqa: E731
+    gp.fit(X, y + X[:, 1])
+
+    def kernel(a, b=None):
+        return KERNELS["rbf"](1.0)(a, b) + psi(a) @ psi(a if b is None else b).T
+
+    mean, covariance = dense_gp(kernel, X, y + X[:, 1], 0.01, Q)
+    ours = gp.predict(Q, return_cov=True, include_noise=False)
+    assert_allclose(ours[0], mean, atol=2e-2 if arguments else 1e-8)
+    assert_allclose(ours[1], covariance, rtol=1e-2 if arguments else 1e-7, atol=1e-4)
+    assert mean[2] > 30
+    alone = dense_gp(KERNELS["rbf"](1.0), X, y, 0.01, Q)[1].diagonal()
+    assert_allclose(gp.novelty(Q), alone, atol=1e-4)
+
+
+def test_a_transformers_columns_join_phi(rng, path, tmp_path):
+    X = pd.DataFrame(rng.uniform(0, 3, (80, 2)), columns=["a", "b"])
+    y = 2 * X["a"] ** 2 + np.sin(3 * X["b"]) + 0.05 * rng.normal(size=80)
+    square = FunctionTransformer(lambda frame: frame[["a"]] ** 2)
+    gp = GPRegressor("rbf", trend=square, random_state=0, **path).fit(X, y)
+    far = pd.DataFrame({"a": [30.0], "b": [1.0]})
+    assert gp.predict(far) == pytest.approx(1800, rel=0.02)
+    assert list(gp.components(far)) == ["constant", "transformer", "kernel"]
+    if "correction" in path and path["correction"] in ("none", "variance"):
+        assert_allclose(gp.predict(X), gp.prior_mean_ + gp.features_.transform(X) @ gp.coef_)
+    with pytest.raises((TypeError, ValueError), match="FunctionTransformer"):
+        phimap.save(gp, tmp_path / "m")
+
+
+@pytest.fixture(scope="module")
+def additive():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-2, 2, (200, 5)), columns=[*"abcd", "kernel"])
+    X["e"] = rng.integers(0, 2, 200)
+    effects = {"a": np.sin(3 * X["a"]), "b": X["b"] / 2, "c": np.abs(X["c"]), "e": 1.0 * X["e"]}
+    y = sum(effects.values()) + 0.2 * rng.normal(size=200)
+    return GPRegressor().fit(X, y), X, effects
+
+
+def test_components_add_up_and_find_each_columns_effect(additive):
+    gp, X, effects = additive
+    found = gp.components(X)
+    assert_allclose(found.sum(axis=1), gp.predict(X))
+    assert {"constant", "kernel", "kernel (column)", *"abcde"} <= set(found)
+    moved = gp.components(X.assign(b=X["b"] / 2)) != found
+    assert set(found.columns[moved.any()]) == {"b", "kernel"}
+    assert np.std(found["b"] - effects["b"]) < 0.3 * np.std(effects["b"])
+    assert set(np.argsort(gp.length_scale_)[-2:]) == {3, 4}
+
+
+def test_far_away_the_parts_fade_and_leave_their_variance(additive):
+    gp, X, _ = additive
+    far = X[:2].assign(d=[1e3, -1e9])
+    far[["a", "b", "c"]] = 1e5
+    mean, std = gp.predict(far, return_std=True)
+    assert_allclose(mean, gp.prior_mean_)
+    assert_allclose(std**2, gp.signal_variance_ + gp.noise_variance_)
+    assert std.min() > np.std(gp.predict(X))
+    assert_allclose(gp.novelty(far), 1)
+
+
+def test_the_average_is_the_mixture_of_its_draws(rng, tmp_path):
+    (X, y), Q = noisy_waves(rng, 15), rng.normal(size=(4, 2))
+    gp = GPRegressor().fit(X, y)
+    settings, each = gp._model.settings, []
+    for draw in settings.draws:
+        own = replace(settings, kernel=draw.kernel)
+        own = replace(own, parts=replace(settings.parts, deviations=draw.deviations))
+        C = own.covariance(settings.inputs(np.vstack([X, Q])))
+        gain = np.linalg.solve(
+            C[:15, :15] + draw.noise * settings.noise * np.eye(15), C[:15, 15:]
+        ).T
+        each.append((gain @ (y - gp.prior_mean_), C[15:, 15:] - gain @ C[:15, 15:]))
+    means, covariances = map(np.array, zip(*each, strict=True))
+    mean, covariance = gp.predict(Q, return_cov=True, include_noise=False)
+    assert len(each) == gp.choices_["draws"] == 16
+    assert_allclose(mean, gp.prior_mean_ + means.mean(axis=0))
+    expected = settings.amplitude**2 * covariances.mean(axis=0) + np.cov(means.T, ddof=0)
+    assert_allclose(covariance, expected, atol=1e-10)
+    phimap.save(gp, tmp_path / "m")
+    assert_allclose(phimap.load(tmp_path / "m").predict(Q, True), gp.predict(Q, True))
+    assert_allclose(GPRegressor().fit(X[:, ::-1], y).predict(Q[:, ::-1]), mean, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "seeds", "least"), [(20, 5, 20, 0.9), (150, 302, 3, 0.88), (100, 102, 4, 0.88)]
+)
+@pytest.mark.slow
+def test_intervals_hold_on_few_rows_for_the_columns(n, d, seeds, least):
+    covered = []
+    for rng in map(np.random.default_rng, range(seeds)):
+        X = rng.normal(size=(n + 400, d))
+        y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.3 * rng.normal(size=len(X))
+        covered.append(coverage(GPRegressor(random_state=0).fit(X[:n], y[:n]), X[n:], y[n:]))
+    assert least < np.mean(covered) < 0.98
+
+
+def test_on_a_noiseless_grid_auto_is_nearly_as_good_as_the_rbf(rng):
+    X = np.stack(np.meshgrid(np.linspace(0, 1, 12), np.linspace(0, 5, 12)), -1).reshape(-1, 2)
+    Q = rng.uniform(0, [1, 5], (300, 2))
+    y, truth = (np.sin(5 * a) * np.cos(1.3 * b) + 0.2 * b for a, b in (X.T, Q.T))
+    auto, rbf = (GPRegressor(kernel).fit(X, y) for kernel in ("auto", "rbf"))
+    assert rmse(auto.predict(Q), truth) < 3 * rmse(rbf.predict(Q), truth)
+    assert coverage(auto, Q, truth) > 0.85
+
+
+@pytest.mark.slow
+def test_there_is_no_cliff_where_one_method_hands_over(rng):
+    X = rng.uniform(size=(1500, 2))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] ** 2
+    for n in (600, 1000):
+        fits = (GPRegressor(random_state=0).fit(X[:size], y[:size]) for size in (n, n + 1))
+        errors = [rmse(gp.predict(X[1100:]), y[1100:]) for gp in fits]
+        assert max(errors) < 4 * min(errors)
+
+
+def test_a_warm_start_does_not_keep_what_a_few_rows_chose(rng):
+    (X, y), warm = noisy_waves(rng, 60, noise=0), GPRegressor(warm_start=True)
+    warm.fit(X[:6], y[:6]).fit(X, y)
+    assert_allclose(warm.predict(X + 0.1), GPRegressor().fit(X, y).predict(X + 0.1))
+
+
+@pytest.mark.slow
+def test_rules_find_a_sharp_interaction_and_nothing_in_noise(rng):
+    X = rng.uniform(size=(1800, 8))
+    f, noise = 2.0 * ((X[:, 0] > 0.6) & (X[:, 1] < 0.5)), 0.5 * rng.normal(size=800)
+    auto, plain = (
+        GPRegressor(trend=t, random_state=0).fit(X[:800], f[:800] + noise) for t in ("auto", None)
+    )
+    assert "rules" in auto.choices_["parts"] and not plain.choices_["parts"]
+    assert rmse(auto.predict(X[800:]), f[800:]) < 0.7 * rmse(plain.predict(X[800:]), f[800:])
+    heavy = rng.standard_t(3, 800)
+    assert "rules" not in GPRegressor(random_state=0).fit(X[:800], heavy).choices_["parts"]
+
+
+def test_a_mistyped_cell_is_named_and_does_no_harm(rng):
+    (X, y), (Q, truth) = noisy_waves(rng, 200), noisy_waves(rng, 300, noise=0)
+    X[17, 0] = 123456.7
+    with pytest.warns(UserWarning, match=r"123456\.7 in column 0 of row 17"):
+        gp = GPRegressor().fit(X, y)
+    assert rmse(gp.predict(Q), truth) < 0.06
+
+
+def test_a_kernel_that_measures_from_zero_asks_for_a_centred_column(rng):
+    X = 1.7e9 + np.linspace(0, 2.6e6, 30)[:, None]
+    with pytest.warns(UserWarning, match="Centre the column"):
+        GPRegressor(DotProduct() + WhiteKernel()).fit(X, X[:, 0] / 1e6 + rng.normal(size=30))

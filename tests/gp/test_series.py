@@ -1,0 +1,159 @@
+"""Trends, seasons, forecasts and maps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import phimap
+from phimap import GPRegressor
+from phimap.gp.tuning.periods import propose_periods, spacing
+from tests.reference import coverage, rmse
+
+
+def monthly(rng, n):
+    t = np.arange(n, dtype=float)
+    season = 3 * np.sin(2 * np.pi * t / 12) + np.cos(2 * np.pi * t / 4)
+    return t[:, None], 0.1 * t + season + 0.3 * rng.normal(size=n), season
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.floats(3, 40), st.floats(1e-3, 1e6), st.floats(0.5, 1))
+def test_a_period_is_proposed_whatever_its_length_its_unit_and_the_gaps(period, unit, share):
+    rng = np.random.default_rng(0)
+    t = np.flatnonzero(rng.random(900) < share)
+    y = np.sin(2 * np.pi * t / period) + 0.01 * t + 0.3 * rng.normal(size=len(t))
+    found = [each.period for each in propose_periods(unit * t, y, None, is_date=False)]
+    assert min(abs(np.array(found) / unit - period)) < 0.3 * period**2 / 900
+
+
+def test_months_are_a_twelfth_of_a_year_apart():
+    days = (pd.date_range("2001-01-01", periods=80, freq="MS") - pd.Timestamp(0)).days
+    assert spacing(np.delete(days, [7, 8, 30])) == pytest.approx(365.25 / 12, abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y, season = monthly(np.random.default_rng(0), 96)
+    return GPRegressor(time=0).fit(X[:72], y[:72]), X, y, season
+
+
+def test_a_trend_and_a_season_go_on(fitted):
+    gp, X, y, season = fitted
+    assert gp.periods_.tolist() == [12]
+    assert rmse(gp.predict(X[72:]), y[72:]) < 0.5
+    assert coverage(gp, X[72:], y[72:]) > 0.9
+    parts = gp.components(X)
+    assert list(parts) == ["constant", "trend", "season 12", "kernel"]
+    assert rmse(parts["season 12"], season) < 0.2
+    assert np.polyfit(X[:, 0], parts["trend"], 1)[0] == pytest.approx(0.1, rel=0.1)
+
+
+def test_intervals_widen_with_the_distance_ahead(fitted, tmp_path):
+    ahead = 72 + 12 * np.arange(30.0)[:, None]
+    mean, std = fitted[0].predict(ahead, return_std=True)
+    assert (np.diff(std) > 0).all()
+    phimap.save(fitted[0], tmp_path / "m")
+    assert_allclose(phimap.load(tmp_path / "m").predict(ahead, True), (mean, std))
+
+
+def test_forecasts_from_earlier_origins_widen_a_bar_that_they_miss():
+    t = np.arange(120.0)[:, None]
+    y = np.abs(t[:, 0] % 70 - 35) + 0.01 * np.random.default_rng(0).normal(size=120)
+    plain, calibrated = (
+        GPRegressor("rbf", time=0, periods=None, calibrate=each).fit(t, y)
+        for each in (False, "auto")
+    )
+    added = lambda at: np.diff(
+        [gp.predict([[at]], True)[1] ** 2 for gp in (plain, calibrated)], axis=0
+    )  # noqa: E731
+    assert 0 < added(130.0) < added(140.0)
+    before = calibrated._horizon.added(calibrated._model.settings.inputs(t + 10)[-1])
+    calibrated.partial_fit(t[-10:] + 10, y[50:60])
+    assert calibrated._horizon.added(calibrated._model.settings.inputs(t + 10)[-1]) == 0 < before
+
+
+@pytest.mark.parametrize("kind", ["noise", "walk", "line"])
+def test_a_series_with_no_season_gets_none(kind):
+    for rng in map(np.random.default_rng, range(3)):
+        t, noise = np.arange(100.0), rng.normal(size=100)
+        y = {"noise": noise, "walk": noise.cumsum(), "line": t + noise}[kind]
+        assert not len(GPRegressor(time=0).fit(t[:, None], y).periods_)
+
+
+def test_dates_of_any_unit_give_the_same_and_the_calendars_period(rng):
+    _, y, _ = monthly(rng, 60)
+    dates = pd.DataFrame({"when": pd.date_range("2001-01-01", periods=60, freq="MS")})
+    each = [GPRegressor(time="when").fit(dates.astype(f"datetime64[{u}]"), y) for u in ("s", "ns")]
+    assert each[0].periods_.tolist() == [365.25]
+    assert_allclose(each[0].predict(dates), each[1].predict(dates))
+
+
+def test_uneven_and_repeated_times_work_beside_another_column(rng):
+    t, x = np.sort(rng.uniform(0, 100, 130)).repeat(2), rng.normal(size=260)
+    f = 0.05 * t + np.sin(2 * np.pi * t / 7.3) + np.tanh(2 * x)
+    X, y = np.column_stack([x, t]), f + 0.1 * rng.normal(size=260)
+    gp = GPRegressor(time=-1).fit(X[:220], y[:220])
+    assert_allclose(gp.periods_, [7.3], rtol=0.01)
+    assert rmse(gp.predict(X[220:]), f[220:]) < 0.2
+
+
+@pytest.mark.parametrize("correction", ["full", "cells", "variance"])
+@pytest.mark.slow
+def test_a_long_series_has_its_day_and_its_week(rng, correction):
+    t = np.arange(5000.0)
+    f = np.sin(2 * np.pi * t / 24) + 0.7 * (t % 168 >= 120) + 2e-4 * t
+    y = f + 0.3 * rng.normal(size=5000)
+    gp = GPRegressor(time=0, correction=correction, random_state=0).fit(t[:4500, None], y[:4500])
+    assert gp.periods_.tolist() == [24, 168]
+    assert rmse(gp.predict(t[4500:, None]), f[4500:]) < 0.15
+    assert coverage(gp, t[4500:, None], y[4500:]) > 0.9
+
+
+@pytest.mark.slow
+def test_growth_is_forecast_with_honest_intervals(rng):
+    t = np.arange(600.0)[:, None]
+    y = np.exp(t[:, 0] / 150) * (1 + 0.03 * rng.normal(size=600))
+    for likelihood in ("normal", "auto"):
+        gp = GPRegressor(time=0, likelihood=likelihood).fit(t[:500], y[:500])
+        assert coverage(gp, t[500:], y[500:]) > 0.85
+
+
+@pytest.mark.slow
+def test_a_rough_map_keeps_a_rough_kernel_and_fills_a_hole(rng):
+    waves = np.hypot(*np.meshgrid(*[np.fft.fftfreq(256)] * 2))
+    spectrum = np.exp(-((2 * waves) ** 2) * 4) / (waves + 1 / 256) ** 1.5  # blurred, as by a sensor
+    field = (
+        np.fft.ifft2(spectrum * np.fft.fft2(rng.normal(size=(256, 256)))).real[:110, :110].ravel()
+    )
+    X = np.argwhere(np.ones((110, 110))) * 1.0
+    hole = (X % 55 // 20 == 1).all(axis=1)
+    auto, rough = (
+        GPRegressor(k, random_state=0).fit(X[~hole], field[~hole]) for k in ("auto", "matern12")
+    )
+    errors = [rmse(gp.predict(X[hole]), field[hole]) for gp in (auto, rough)]
+    assert errors[0] < 1.1 * errors[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"time": 2}, "index from 0 to 0"),
+        ({"time": "when"}, "X has no names"),
+        ({"periods": 12}, "Name it with time="),
+        ({"time": 0, "periods": [12, -1]}, "periods"),
+        ({"time": 0, "length_scale": 1.0}, "Leave out length_scale"),
+    ],
+)
+def test_arguments_that_make_no_series_are_refused(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        GPRegressor(**arguments).fit([[0.0], [1], [2]], [1, 2, 3])
+
+
+@pytest.mark.parametrize("t", [[0.0], [0, 1], [0, 1, 2], [5, 5, 5]])
+@pytest.mark.parametrize("periods", ["auto", 12])
+def test_the_shortest_series_have_finite_forecasts(t, periods):
+    gp = GPRegressor(time=0, periods=periods).fit(np.c_[t], np.arange(len(t)) ** 2)
+    assert np.isfinite(gp.predict([[7.0]], return_std=True)).all()
