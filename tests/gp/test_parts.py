@@ -73,8 +73,10 @@ def test_a_linear_trend_is_the_textbook_gp_with_one_more_term(rng, arguments, re
         request.getfixturevalue("local")
     (X, y), Q = noisy_waves(rng, 80), np.array([[0.3, 0.2], [1, -1], [0, 40]])
     gp = GPRegressor(**UNIT, noise_variance=0.01, trend="linear", n_components=20, **arguments)
-    psi = lambda a: gp.features_.transform(a)[:, -2:]  # noqa: E731
     gp.fit(X, y + X[:, 1])
+
+    def psi(a):
+        return gp.features_.transform(a)[:, -2:]
 
     def kernel(a, b=None):
         return KERNELS["rbf"](1.0)(a, b) + psi(a) @ psi(a if b is None else b).T

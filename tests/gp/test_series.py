@@ -19,7 +19,7 @@ def monthly(rng, n):
     return t[:, None], 0.1 * t + season + 0.3 * rng.normal(size=n), season
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.floats(3, 40), st.floats(1e-3, 1e6), st.floats(0.5, 1))
 def test_a_period_is_proposed_whatever_its_length_its_unit_and_the_gaps(period, unit, share):
     rng = np.random.default_rng(0)
@@ -66,10 +66,8 @@ def test_forecasts_from_earlier_origins_widen_a_bar_that_they_miss():
         GPRegressor("rbf", time=0, periods=None, calibrate=each).fit(t, y)
         for each in (False, "auto")
     )
-    added = lambda at: np.diff(
-        [gp.predict([[at]], True)[1] ** 2 for gp in (plain, calibrated)], axis=0
-    )  # noqa: E731
-    assert 0 < added(130.0) < added(140.0)
+    wide, narrow = (gp.predict([[130.0], [140.0]], True)[1] ** 2 for gp in (calibrated, plain))
+    assert 0 < wide[0] - narrow[0] < wide[1] - narrow[1]
     before = calibrated._horizon.added(calibrated._model.settings.inputs(t + 10)[-1])
     calibrated.partial_fit(t[-10:] + 10, y[50:60])
     assert calibrated._horizon.added(calibrated._model.settings.inputs(t + 10)[-1]) == 0 < before

@@ -60,7 +60,7 @@ _NATS_A_PARAMETER = 2.0
 _GAIN_FOR_KERNEL = 0.001
 _GAIN_FOR_WARP = 0.002
 _GAIN_FOR_PARTS = 0.002
-_GAIN_FOR_TERM = 0.01
+_GAIN_FOR_RULES = _GAIN_FOR_TERM = 0.01
 _GAIN_FOR_DIRECTIONS = 0.015
 _GAIN_FOR_MORE_DIRECTIONS = 0.1
 # In nats. Few rows cannot show that parts are needed, and their error bars are wrong without.
@@ -240,7 +240,7 @@ def _rules(sample: Sample, best: Trial) -> Trial:
     rules, chance = found
     unit = 1 / best.score.variances.mean() if sample.problem.rescale else 1
     wider = faded(best.candidate, sample.problem.rows.X).with_part(rules, 0.1 * unit)
-    return _better_of(sample, best, wider, 5, _GAIN_FOR_PARTS, chance / 2 / _NATS_A_PARAMETER)
+    return _better_of(sample, best, wider, 5, _GAIN_FOR_RULES, chance / 2 / _NATS_A_PARAMETER)
 
 
 def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Trial:
@@ -255,6 +255,9 @@ def _other_kernels(sample: Sample, best: Trial, *, rougher: bool = True) -> Tria
                 other = sample.likeliest([other.shortened(times) for times in (1, 3, 9, 27)])
             trial = sample.improve(other, 3, within_reach)
             if sample.gain(best, trial) <= max(_GAIN_FOR_KERNEL * sample.size, _NATS_A_PARAMETER):
+                break
+            # A few large errors can favour a smoother kernel, which is the riskier one.
+            if names.index(name) > at and trial.score.loss > best.score.loss:
                 break
             best = trial
         if best is not start:

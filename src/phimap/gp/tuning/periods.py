@@ -56,15 +56,14 @@ def propose_periods(
 
     def try_calendar(day: float) -> None:
         for period in day * np.array(CALENDAR):
-            n_cycles, is_new = (
-                series.span / period,
-                not np.isclose([each.period for each in found], period).any(),
-            )
-            if is_new and period >= 2 * series.step and n_cycles >= _FEWEST_KNOWN_CYCLES:
-                # The trend has taken most of a season of few cycles from the periodogram.
-                if (spectrum := series.spectrum()).evidence(period) > 0 or n_cycles < _FEW_CYCLES:
-                    found.append(spectrum.proposal(period, _CHANCE_OF_ONE, found))
-                    series.remove(found[-1])
+            is_known = np.isclose([each.period for each in found], period).any()
+            if is_known or not 2 * series.step <= period <= series.span / _FEWEST_KNOWN_CYCLES:
+                continue
+            # The trend has taken most of a season of few cycles from the periodogram.
+            spectrum = series.spectrum()
+            if spectrum.evidence(period) > 0 or series.span < _FEW_CYCLES * period:
+                found.append(spectrum.proposal(period, _CHANCE_OF_ONE, found))
+                series.remove(found[-1])
 
     if is_date:
         try_calendar(1.0)
