@@ -178,6 +178,19 @@ def test_a_sheets_merged_cells_and_durations_have_their_values(workbook):
     assert_array_equal(found, [[1.234, 108_000], [1.234, 2.5], [7, 3]])
 
 
+def test_a_sheet_of_notes_is_passed_over_and_a_second_table_is_not(workbook):
+    book = openpyxl.load_workbook(path := workbook([["a", "b"], *TRUE]))
+    notes = book.create_sheet("Read me", 0)
+    notes["A1"], notes["A2"] = "Measured in May.", "In metres."
+    book.save(path)
+    with pytest.warns(UserWarning, match="Read the sheet 'Sheet'"):
+        assert_array_equal(values(path), TRUE)
+    notes["B2"] = 1
+    book.save(path)
+    with pytest.raises(ValueError, match="Pick one with --key"):
+        read(path)
+
+
 def test_a_sheets_errors_and_unworked_formulas_are_named(workbook):
     path = workbook([["a", "b"], [1, 2], [3, "#DIV/0!"]])
     assert b't="e"' in zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
-from phimap.tables.names import find_column, listed
+from phimap.tables.names import find_column, listed, quoted
 from phimap.tables.options import ReadOptions
 from phimap.tables.readers.grids import HEAD_ROWS, find_header
 
@@ -26,6 +27,15 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
             sheets = [sheet for sheet in map(book.get_sheet_by_name, wanted) if sheet.height]
         if not sheets:
             return pd.DataFrame()
+        # Notes have one column or one row, and a table has several of both.
+        tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1]
+        if len(sheets) > len(tables) == 1:
+            sheets = tables
+            warnings.warn(
+                f"Read the sheet {quoted(tables[0].name)}, as no other holds a table. To pick "
+                "another, give --key.",
+                stacklevel=2,
+            )
         if len(sheets) > 1:
             raise ValueError(
                 f"It has the sheets {listed(sheet.name for sheet in sheets)}. Pick one with --key."
