@@ -110,7 +110,13 @@ def test_a_few_rows_give_a_model_and_no_score(run, table, n_rows):
     assert "too few rows" in run("report m.phimap").stdout
 
 
-@pytest.mark.parametrize("options", ["", "--correction variance", "--task classification"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--correction variance",
+        *(pytest.param(o, marks=pytest.mark.slow) for o in ("", "--task classification")),
+    ],
+)
 def test_a_table_past_the_sample_streams_through_a_file(run, rng, monkeypatch, options):
     monkeypatch.setattr("phimap.tables.scan._SAMPLED_CELLS", 1)
     monkeypatch.setattr("phimap.tables.readers.files._CHUNK_CELLS", 3000)
