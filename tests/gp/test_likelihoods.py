@@ -267,3 +267,21 @@ def test_a_rare_class_is_found_as_well_as_by_logistic_regression():
         losses.append([log_loss(y[600:], each.predict_proba(X[600:])) for each in models])
     ours, theirs = np.mean(losses, axis=0)
     assert ours < 1.02 * theirs
+
+
+def test_a_weighted_row_has_the_evidence_of_its_copies(rng):
+    X, y, weights = rng.normal(size=(6, 2)), rng.normal(size=6), np.array([1, 3, 2, 1, 1, 4])
+    gp = GPRegressor(**UNIT, noise_variance=0.3).fit(X, y, weights)
+    copies = KERNELS["rbf"](1.0)(X.repeat(weights, 0)) + 0.3 * np.eye(12)
+    expected = stats.multivariate_normal(cov=copies).logpdf(y.repeat(weights))
+    assert gp.log_marginal_likelihood_value_ == pytest.approx(expected)
+
+
+def test_in_one_block_the_large_path_has_the_exact_paths_sites(rng, request):
+    X, y, _ = counts(rng, 60)
+    gp = GPRegressor(**UNIT, noise_variance=0.2, likelihood="counts", n_components=20)
+    exact = gp.fit(X, y).log_marginal_likelihood_value_
+    request.getfixturevalue("local")
+    gp.set_params(n_neighbors=30).fit(X, y)
+    assert not gp.choices_["exact"]
+    assert gp.log_marginal_likelihood_value_ == pytest.approx(exact, abs=1e-6)

@@ -222,3 +222,23 @@ def test_a_kernel_that_measures_from_zero_asks_for_a_centred_column(rng):
     X = 1.7e9 + np.linspace(0, 2.6e6, 30)[:, None]
     with pytest.warns(UserWarning, match="Centre the column"):
         GPRegressor(DotProduct() + WhiteKernel()).fit(X, X[:, 0] / 1e6 + rng.normal(size=30))
+
+
+def test_calibration_fades_only_where_the_whole_prior_variance_is_left(additive):
+    gp, X, _ = additive
+    settings = gp._model.settings
+    far = gp._model.fitted.moments(settings.inputs(X.to_numpy()[:1] + 1e6), Engine())
+    assert settings.prior_variance > 1.01
+    assert settings.relative(far).variance == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_a_few_huge_targets_do_not_drive_the_noise_to_zero(rng):
+    """Relatives have nearly the same columns, and most spend next to nothing."""
+    X = rng.normal(size=(500, 6)).repeat(4, axis=0) + 0.05 * rng.normal(size=(2000, 6))
+    expected = np.exp(0.5 * X[:, 0] + 2)
+    y = expected * rng.lognormal(-2, 2, 2000)
+    for seed in range(3):
+        gp = GPRegressor(random_state=seed).fit(X[1::2], y[1::2])
+        assert gp.noise_variance_ > 0.7 * y[1::2].var()
+        assert rmse(gp.predict(X[::2]), expected[::2]) < expected.std()

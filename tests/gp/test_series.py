@@ -155,3 +155,8 @@ def test_arguments_that_make_no_series_are_refused(arguments, cause):
 def test_the_shortest_series_have_finite_forecasts(t, periods):
     gp = GPRegressor(time=0, periods=periods).fit(np.c_[t], np.arange(len(t)) ** 2)
     assert np.isfinite(gp.predict([[7.0]], return_std=True)).all()
+
+
+def test_a_model_whose_forecasts_were_right_is_not_widened(fitted):
+    gp, X, *_ = fitted
+    assert_allclose(gp._horizon.added(gp._model.settings.inputs(X)[:, 0]), 0)

@@ -20,6 +20,7 @@ from phimap.gp.tuning.parameters import FIXED, Parameter
 from phimap.gp.tuning.parts import faded, with_constant, with_trend
 from phimap.gp.tuning.search import Problem
 from phimap.gp.tuning.sites import NonNormal
+from phimap.gp.tuning.tails import winsorised
 from phimap.kernels.base import Scaling, spread
 from phimap.kernels.objects import is_object
 
@@ -59,6 +60,9 @@ def tune(
     if len(varying) and (candidate.n_free or given.is_auto):
         some = Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]]
         everything, problem = problem, replace(problem, rows=replace(problem.rows, Y=some))
+        hidden = 0.0
+        if problem.rescale and given.is_open and given.time is None and start is None:
+            problem, hidden = winsorised(problem, candidate)
         if start is None:
             plenty = len(rows) >= _ROWS_TO_HIDE_NONE * rows.X.shape[1] or given.time is not None
             candidate = choose(problem if plenty else problem.only(~held), candidate, given)
@@ -71,9 +75,13 @@ def tune(
         if task.averages and given.is_open and (count := count_draws(len(rows))):
             draws = draw_settings(sample, best, count)
         if given.white is None and not problem.non_normal:
+            hidden /= score.variances[0]
             least = _LEAST_NOISE_SHARE * score.low_variance * problem.typical_weight
-            candidate = candidate.with_noise(max(candidate.noise, least))
-            draws = [(each.with_noise(max(each.noise, least)), times) for each, times in draws]
+            candidate = candidate.with_noise(max(candidate.noise, least) + hidden)
+            draws = [
+                (each.with_noise(max(each.noise, least) + hidden / times), times)
+                for each, times in draws
+            ]
         if problem.rescale and len(score.variances) == len(varying):
             variances[varying] = score.variances
         elif problem.rescale:
