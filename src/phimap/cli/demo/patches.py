@@ -17,14 +17,14 @@ SIDE = 8
 _BAND = 40  # pixels; every fourth band of a photograph is held out
 
 
-def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int = 11) -> None:
+def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int = 8) -> None:
     """Train on patches, print held-out log densities, and draw the filters and some samples."""
     train, test = _patches(n_patches, np.random.default_rng(0))
     start = time.perf_counter()
-    rbm = McRBM(96, n_mean_units=32, max_iter=n_epochs, random_state=0)
+    rbm = McRBM(96, n_mean_units=32, batch_size=64, max_iter=n_epochs, random_state=0)
     rbm.fit(train)
     seconds = time.perf_counter() - start
-    log_z = rbm.log_partition(n_steps=80 * n_epochs)
+    log_z = rbm.log_partition(n_steps=200 * n_epochs)
     gaussian = GaussianMixture(reg_covar=0).fit(train)
 
     table = Table("model", "held-out log density, nats", title="Patches of the sample photographs")
@@ -38,7 +38,9 @@ def run(folder: Path, console: Console, n_patches: int = 60_000, n_epochs: int =
     pixels = rbm.preprocess(np.eye(SIDE**2 - 1)) - rbm.preprocess(np.zeros((1, SIDE**2 - 1)))
     shown = [test[:64], rbm.sample(64), gaussian.set_params(random_state=0).sample(64)[0]]
     figure = Figure(figsize=(13, 3.7), layout="constrained")
-    panels = {"Covariance filters": filter_pictures(rbm.parameters_.C[:, :64], pixels)}
+    filters = filter_pictures(rbm.parameters_.C, pixels)
+    most_local = np.sort((filters**2).sum(axis=1).argsort()[:64])
+    panels = {"The 64 most local of 96 filters": filters[most_local]}
     titles = "Held-out patches", "mcRBM samples", "Gaussian samples"
     panels |= {title: completed(rows) / 0.25 for title, rows in zip(titles, shown, strict=True)}
     for axes, (title, pictures) in zip(figure.subplots(1, 4), panels.items(), strict=True):
