@@ -133,3 +133,22 @@ def test_a_finished_model_keeps_no_matrix_of_all_pairs_of_weights(rng):
 def test_natural_gradients_refuse_a_large_model_at_once(rng):
     with pytest.raises(ValueError, match="Use recipe='adam'"):
         McRBM(1000, recipe="natural").fit(rng.normal(size=(50, 3)))
+
+
+@pytest.mark.parametrize("name", ["adam", "natural"])
+def test_one_step_follows_its_formula(rng, name):
+    model = random_model(rng, precision=5.0)
+    rows = exact_draws(model, 500, rng).astype(np.float32)
+    rbm = McRBM.from_parameters(model, recipe=name, pooling="full")
+    recipe, state = settings.resume(rbm, weights_of(model), None, rows, 0)
+    vector, gradient = state.vector.copy(), np.float32(0.01 * rng.normal(size=recipe.layout.size))
+    if name == "adam":
+        accumulators, expected = state.accumulators, np.sign(gradient)
+        for shift in "W", "b_v":
+            expected[recipe.layout.parts[shift]] *= (5 / 2) ** 0.5
+    else:
+        accumulators = recipe.survey(vector, state.accumulators, rows, len(rows))
+        expected = accumulators[1] @ np.append(gradient[:-1], 5 * gradient[-1])
+    recipe.ascend(vector, accumulators, gradient, 0.001)
+    found = np.append((vector - state.vector)[:-1], np.log(vector[-1] / 5))
+    np.testing.assert_allclose(found, 0.001 * expected, rtol=0.01, atol=1e-6)
