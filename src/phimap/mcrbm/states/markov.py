@@ -59,6 +59,8 @@ class MarkovStates(States):
     array([0, 0, 1])
     """
 
+    codes_: np.ndarray
+
     def __init__(self, n_states: int = 8, random_state: Any = None) -> None:
         self.n_states = n_states
         self.random_state = random_state
