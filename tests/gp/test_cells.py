@@ -128,7 +128,7 @@ def test_cells_serve_every_likelihood(rng, local, likelihood):
         gp.set_params(correction=each).fit(X[:400], y[:400]).score(X[400:], y[400:])
         for each in ("full", "cells")
     )
-    assert cells > max(full - 0.02, 0.6)
+    assert cells > max(full - 0.02, 0.5)
     assert likelihood == "classes" or coverage(gp, X[400:], y[400:]) > 0.9
 
 

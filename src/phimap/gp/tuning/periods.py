@@ -8,7 +8,16 @@ from scipy.fft import next_fast_len, rfft
 
 CALENDAR = (1.0, 7.0, 365.25)  # in days
 
-_DAYS = {7: 7, 24: 1, 48: 1, 96: 1, 144: 1, 168: 7, 288: 1, 1440: 1}  # in a period of so many steps
+_DAYS: dict[float, int] = {
+    7: 7,
+    24: 1,
+    48: 1,
+    96: 1,
+    144: 1,
+    168: 7,
+    288: 1,
+    1440: 1,
+}  # in a period of so many steps
 
 _MOST_BINS = 2**21
 _MOST_SEASONS = 3
