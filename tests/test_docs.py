@@ -48,6 +48,7 @@ def files(tmp_path, monkeypatch, rng):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_a_pages_code_runs(page, files):
     names = {"__name__": "__main__"}
     for language, code in BLOCKS.findall(page.read_text("utf-8")):

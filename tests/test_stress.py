@@ -41,6 +41,7 @@ def test_threads_share_a_model(rng):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_forked_child_fits_as_its_parent_did(rng):
     X, y = noisy_waves(rng, 3500)
     expected = answers(fit_both(X, y), X[:20])
@@ -48,6 +49,7 @@ def test_a_forked_child_fits_as_its_parent_did(rng):
         assert_allclose(answers(pool.submit(fit_both, X, y).result(120), X[:20]), expected)
 
 
+@pytest.mark.slow
 def test_a_search_in_two_processes_gives_the_scores_of_one(rng):
     X, y = noisy_waves(rng, 200)
     grid = {"kernel": ["rbf", "matern12"]}
@@ -55,6 +57,7 @@ def test_a_search_in_two_processes_gives_the_scores_of_one(rng):
     assert_allclose(*(search.fit(X, y).cv_results_["mean_test_score"] for search in (one, two)))
 
 
+@pytest.mark.slow
 def test_pure_noise_is_called_noise(rng):
     X, y = rng.normal(size=(1500, 10)), rng.normal(size=1500)
     gp = GPRegressor(random_state=0).fit(X[:1000], y[:1000])
@@ -62,6 +65,7 @@ def test_pure_noise_is_called_noise(rng):
     assert 0.92 < coverage(gp, X[1000:], y[1000:]) < 0.98
 
 
+@pytest.mark.slow
 def test_intervals_hold_under_heavy_tails(rng):
     X = rng.uniform(-2, 2, (2500, 2))
     y = waves(X) + 0.1 * rng.standard_t(2, len(X))
@@ -85,6 +89,7 @@ def test_past_the_limit_for_own_scales_all_columns_share_one(rng, monkeypatch):
     assert gp.choices_["shared_length_scale"] and rmse(gp.predict(X), waves(X)) < 0.1
 
 
+@pytest.mark.slow
 def test_far_queries_get_the_prior_and_say_so(rng):
     X, y = noisy_waves(rng, 3500)
     gp, far = GPRegressor(random_state=0).fit(X, y), [[1e3, -1e3], [1e100, 0]]

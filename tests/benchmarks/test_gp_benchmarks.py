@@ -48,6 +48,7 @@ def test_a_table_is_split_by_every_tenth_row_and_standardised_by_the_rest(folder
 
 @pytest.mark.filterwarnings("ignore:A not p.d.")
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_every_method_learns_a_small_problem(rng, method):
     if method == "sgpr":
         pytest.importorskip("gpytorch")
@@ -55,6 +56,7 @@ def test_every_method_learns_a_small_problem(rng, method):
     assert gp_regression.measure(method, split, 0, {})["RMSE"] < 0.7
 
 
+@pytest.mark.slow
 def test_regression_gives_a_ratio_to_the_peer(folder, capsys):
     gp_regression.main(f"--data {folder} --sets kin40k --methods phimap nystroem --seeds 2".split())
     out = capsys.readouterr().out

@@ -21,6 +21,7 @@ def numbers(pattern, capsys):
 
 
 @pytest.mark.parametrize(("method", "module"), [("pytorch", "torch"), ("jax", "jax")])
+@pytest.mark.slow
 def test_a_peer_learns_the_precision_that_phimap_learns(monkeypatch, method, module):
     pytest.importorskip(module)
     monkeypatch.setitem(mcrbm_update.SIZES, "tiny", (3, 4, 2, 64, 30))

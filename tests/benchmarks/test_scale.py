@@ -23,6 +23,7 @@ def test_the_command_is_set_beside_python(tmp_path, rng, capsys):
     assert len(figures(r"([\d.]+) s", capsys)) == 3
 
 
+@pytest.mark.slow
 def test_a_parquet_file_is_fitted_to_near_its_noise(capsys):
     scale_file.main(["--rows", "400", "--corrections", "full"])
     assert figures(r"RMSE ([\d.]+)", capsys)[0] < 2 * scale_file.NOISE

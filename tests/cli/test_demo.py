@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from phimap.cli import app
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_uncorrected_map_confidently_wrong_and_draws_both_halves(tmp_path):
     result = CliRunner().invoke(app, ["demo", "-o", str(tmp_path / "new")])
     assert result.exit_code == 0, result.output

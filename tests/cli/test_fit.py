@@ -19,6 +19,7 @@ def figures(result, measure):
     return [float(value) for value in re.findall(rf"{measure} +([\d.]+)", result.stderr)]
 
 
+@pytest.mark.slow
 def test_a_fit_is_scored_and_predicts_as_it_does_in_python(run, table):
     result = run(FIT)
     assert not result.stdout and "Regression of 'price' on 300 rows" in result.stderr
@@ -42,6 +43,7 @@ def test_a_seed_repeats_the_file(run, table):
 
 
 @pytest.mark.parametrize("labels", [["no", "yes"], [0, 1], [False, True]])
+@pytest.mark.slow
 def test_two_values_are_classes_and_keep_their_type(run, table, labels):
     table.assign(price=np.take(labels, table.price > 0.3)).to_csv("t.csv", index=False)
     assert figures(run(FIT), "accuracy")[0] > 85
@@ -51,12 +53,14 @@ def test_two_values_are_classes_and_keep_their_type(run, table, labels):
     assert phimap.load("m.phimap").classes_.tolist() == labels
 
 
+@pytest.mark.slow
 def test_the_task_can_be_told(run, table):
     table.assign(price=table.price.round()).to_csv("t.csv", index=False)
     assert "Regression" in run(FIT).stderr
     assert "into 4 classes" in run(FIT + " --task classification").stderr
 
 
+@pytest.mark.slow
 def test_rows_without_a_target_are_counted_and_still_predicted(run, table):
     table.loc[:6, "price"], table.loc[7:9, "price"] = np.nan, -99
     table.to_csv("t.csv", index=False)
@@ -65,6 +69,7 @@ def test_rows_without_a_target_are_counted_and_still_predicted(run, table):
     assert run("predict m.phimap t.csv").table.price_predicted.notna().sum() == 300
 
 
+@pytest.mark.slow
 def test_a_give_away_is_named_until_it_is_dropped(run, table):
     table.assign(cents=100 * table.price).to_csv("t.csv", index=False)
     assert "--drop 'cents'" in run(FIT).stderr
@@ -86,6 +91,7 @@ def test_a_row_of_weight_zero_is_never_seen(run, table):
     assert run("predict m.phimap t.csv").table.price_predicted.max() < 3
 
 
+@pytest.mark.slow
 def test_the_latest_rows_show_a_drift_that_held_out_rows_hide(run, table):
     table["day"] = pd.date_range("2024-01-01", periods=300)
     table["price"] += np.clip(np.arange(300) - 270, 0, None) / 10
@@ -96,6 +102,7 @@ def test_the_latest_rows_show_a_drift_that_held_out_rows_hide(run, table):
     assert figures(run(FIT), "RMSE")[0] < 0.3
 
 
+@pytest.mark.slow
 def test_learned_features_go_under_the_gp(run, table):
     assert figures(run(FIT + " --learn-features"), "RMSE")[0] < 0.2
     model = phimap.load("m.phimap")
@@ -117,6 +124,7 @@ def test_a_few_rows_give_a_model_and_no_score(run, table, n_rows):
         *(pytest.param(o, marks=pytest.mark.slow) for o in ("", "--task classification")),
     ],
 )
+@pytest.mark.slow
 def test_a_table_past_the_sample_streams_through_a_file(run, rng, monkeypatch, options):
     monkeypatch.setattr("phimap.tables.scan._SAMPLED_CELLS", 1)
     monkeypatch.setattr("phimap.tables.readers.files._CHUNK_CELLS", 3000)
@@ -137,6 +145,7 @@ def test_a_table_past_the_sample_streams_through_a_file(run, rng, monkeypatch, o
         assert 92 < figures(result, "coverage")[0] < 98
 
 
+@pytest.mark.slow
 def test_models_from_python_predict_too(run, table):
     pipeline = make_pipeline(phimap.TableEncoder(), phimap.GPRegressor(random_state=0))
     for model, X in (pipeline, table[["x", "kind"]]), (phimap.GPRegressor(), table[["x"]]):

@@ -26,6 +26,7 @@ def recording(run, rng):
     return X, stage
 
 
+@pytest.mark.slow
 def test_states_features_and_samples_come_from_several_files(run, recording):
     X, stage = recording
     run(FIT + " --time marks_1 --labels marks_2")
@@ -43,6 +44,7 @@ def test_states_features_and_samples_come_from_several_files(run, recording):
     assert drawn.equals(run("sample m.phimap -n 500 --seed 1").table)
 
 
+@pytest.mark.slow
 def test_labels_do_not_change_the_model(run, recording):
     run(FIT)
     plain = phimap.load("m.phimap").rbm.parameters_.C
@@ -83,6 +85,7 @@ def test_a_killed_run_keeps_the_earlier_model_and_resumes_to_the_same_end(run, r
     assert not Path("m.phimap.checkpoint").exists()
 
 
+@pytest.mark.slow
 def test_an_older_codes_settings_train_and_its_weights_open(run, recording):
     X = recording[0]
     for name, values in ("config", SETTINGS), ("details", FLAGS | {"scaleFlag": "true"}):
@@ -146,6 +149,7 @@ def test_counters_and_clocks_are_left_out_and_a_likely_label_is_named(run, expor
     assert "epoch" in phimap.load("m").encoder.get_feature_names_out()
 
 
+@pytest.mark.slow
 def test_markov_states_follow_groups_and_time_into_transform_and_the_report(run, export):
     export = export.rename(columns={"Epoch #": "epoch", "Score #": "stage"})
     export.to_csv("e.csv", index=False)

@@ -23,6 +23,7 @@ def pictures(page):
 
 
 @pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.slow
 def test_a_gps_page_has_its_figures_and_keeps_names_as_text(run, table, classes):
     table["price"] = np.where(table.price > 0.3, "<b>up", "down") if classes else table.price
     table.rename(columns={"x": HOSTILE}).to_csv("t.csv", index=False)
@@ -35,6 +36,7 @@ def test_a_gps_page_has_its_figures_and_keeps_names_as_text(run, table, classes)
     assert sum("<script>alert" in text for text in pictures(page)) == 2
 
 
+@pytest.mark.slow
 def test_an_mcrbms_page_has_its_figures(run, table):
     table.assign(animal=[HOSTILE, "b"] * 150).to_csv("t.csv", index=False)
     run("fit-rbm t.csv --labels kind --group animal -o m --seed 0")
@@ -77,6 +79,7 @@ def test_two_coordinates_get_maps(rng, names, axes):
     assert re.search(f"{axes}.*mean of z", mean, re.DOTALL) and "deviation of z" in deviation
 
 
+@pytest.mark.slow
 def test_a_dates_effect_shows_no_false_dips(rng):
     day = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 2000, 200), "D")
     busy = np.sin(2 * np.pi * day.day_of_year / 365) + 0.2 * rng.normal(size=200) > 0
@@ -84,6 +87,7 @@ def test_a_dates_effect_shows_no_false_dips(rng):
     assert np.ptp(Inspection.of(model, summary_of(model).held_out).effect(0).mean[:, 1]) < 0.2
 
 
+@pytest.mark.slow
 def test_the_report_answers_what_a_colleague_asks(run, rng):
     table = pd.DataFrame(rng.uniform(-1, 1, (300, 3)), columns=["a", "b", "c"])
     table["y"] = 3 * table.a * table.b + np.sin(3 * table.c) + 0.2 * rng.normal(size=300)

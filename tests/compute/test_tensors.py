@@ -41,6 +41,7 @@ def test_feature_maps_agree(name, device, data):
 
 
 @pytest.mark.parametrize("path", ["exact", "local", "cells", "variance", "none"])
+@pytest.mark.slow
 def test_a_tuned_gp_agrees(path, device, data, monkeypatch):
     if path in ("local", "cells"):
         monkeypatch.setattr(model, "EXACT_UP_TO", 0)

@@ -36,6 +36,7 @@ def data(rng):
 
 
 @pytest.mark.parametrize("correction", ["full", "variance"])
+@pytest.mark.slow
 def test_the_workers_give_the_local_fit(correction, client, data, mapped, small_chunks):
     (X, y), gp = data, GPRegressor("rbf", n_components=30, correction=correction, random_state=0)
     with distributed.get_task_stream() as stream:
@@ -72,6 +73,7 @@ def test_a_worker_killed_during_the_fit_changes_nothing(
     client.wait_for_workers(2, timeout=60)
 
 
+@pytest.mark.slow
 def test_data_frames_keep_their_names_and_answers_are_lazy(client, data, monkeypatch):
     table = pd.DataFrame(data[0][:300], columns=["a", "b"]).assign(y=data[1][:300])
     table["label"] = np.where(table.y > 0, "up", "down")
@@ -94,6 +96,7 @@ def test_data_frames_keep_their_names_and_answers_are_lazy(client, data, monkeyp
     assert list(classifier.predict(X).compute()) == list(classifier.predict(local))
 
 
+@pytest.mark.slow
 def test_transformers_train_on_chunks_and_transform_lazily(client, data, mapped, small_chunks):
     X = np.float32(data[0])
     lazy, rbm = da.from_array(X, 5000), McRBM(max_iter=1, random_state=0)
@@ -111,6 +114,7 @@ def test_a_workers_error_reaches_the_caller(client, data):
         GPRegressor().fit(da.from_array(data[0], 5000), data[1])
 
 
+@pytest.mark.slow
 def test_the_command_line_shares_a_fit_out(client, data, tmp_path, small_chunks):
     X, y = data
     pd.DataFrame({"a": X[:9000, 0], "b": X[:9000, 1], "y": y[:9000]}).to_parquet(tmp_path / "t.pq")

@@ -23,6 +23,7 @@ def test_error_bars_follow_the_local_noise(rng, n):
     assert coverage(gp, X, y) == pytest.approx(0.95, abs=0.025)
 
 
+@pytest.mark.slow
 def test_intervals_hold_at_every_level_under_heavy_tails(rng):
     X = rng.uniform(-2, 2, (12_000, 2))
     y = waves(X) + 0.1 * rng.standard_t(3, len(X))
@@ -43,6 +44,7 @@ def test_calibration_fades_where_held_out_rows_say_nothing_and_spares_novelty(rn
 
 
 @pytest.mark.parametrize("n_groups", [60, 400])
+@pytest.mark.slow
 def test_groups_make_intervals_hold_for_new_groups(rng, n_groups):
     def draw(n_groups):
         groups = np.arange(n_groups).repeat(10)

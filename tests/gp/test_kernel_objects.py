@@ -46,6 +46,7 @@ def test_free_parameters_reach_scikit_learns_optimum_within_their_bounds(rng):
 
 
 @pytest.mark.parametrize("n", [200, 3200])
+@pytest.mark.slow
 def test_a_periodic_kernel_learns_its_period_and_extrapolates(rng, n):
     X, Q = rng.uniform(0, 10, (n, 1)), rng.uniform(15, 20, (50, 1))
     y = np.sin(np.pi * X[:, 0]) + 0.1 * rng.normal(size=n)
@@ -60,4 +61,5 @@ def test_an_object_takes_the_same_neighbours_as_its_name(rng, local):
     shared = {"noise_variance": 0.01, "n_components": 8, "n_neighbors": 15, "random_state": 0}
     named = GPRegressor("rbf", length_scale=[0.3, 3], signal_variance=1, **shared).fit(X, y)
     given = GPRegressor(RBF([0.3, 3], "fixed"), **shared).fit(X, y)
-    assert_allclose(given.predict(Q, True), named.predict(Q, True), atol=1e-8)
+    # An object's distances, by which its neighbours fade, come from finite differences.
+    assert_allclose(given.predict(Q, True), named.predict(Q, True), atol=1e-5)

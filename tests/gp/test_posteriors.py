@@ -103,6 +103,7 @@ def test_the_full_correction_is_its_dense_formula(rng, local, features):
     assert_allclose(gp.log_marginal_likelihood_value_, marginal.logpdf(y[rows]))
 
 
+@pytest.mark.slow
 def test_the_error_shrinks_as_features_or_neighbours_grow(rng):
     (X, y), Q = noisy_waves(rng, 3100, d=3), rng.uniform(-2, 2, (100, 3))
     exact = dense_gp(KERNELS["matern52"](1.0), X, y, 0.01, Q)[0]

@@ -38,6 +38,7 @@ def test_variances_are_never_negative(path, seed, n, kernel, log_scale, noise):
 
 @few
 @given(seeds, sizes, st.sampled_from([1e-30, 1e-3, 1000, 1e30]))
+@pytest.mark.slow
 def test_units_change_nothing(path, seed, n, factor):
     X, y = noisy_waves(np.random.default_rng(seed), n)
     Q, units = X[:5] + 0.2, np.array([factor, 1])

@@ -96,6 +96,7 @@ def test_classes_are_gathered_from_every_chunk(data, mapped, small_chunks):
     assert gp.score(X[::50], labels[::50]) > 0.98
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_in_the_rows(rng, mapped):
     X = mapped(rng.uniform(-2, 2, (1_500_000, 8)))
     y = mapped(truth(X))

@@ -113,6 +113,7 @@ def test_a_fast_wiggle_on_a_slow_trend_is_not_taken_for_noise(seed):
 
 
 @pytest.mark.parametrize("n", [300, 4000])
+@pytest.mark.slow
 def test_near_copies_do_not_drive_the_noise_to_zero(rng, n):
     X, y = noisy_waves(rng, n, noise=0.3)
     X, y = np.vstack([X, X[::10] + 1e-6 * rng.normal(size=X[::10].shape)]), np.r_[y, y[::10]]
@@ -141,6 +142,7 @@ def test_pure_noise_in_many_columns_is_called_noise(seed):
     assert coverage(gp, X[80:], y[80:]) > 0.88
 
 
+@pytest.mark.slow
 def test_a_difference_of_correlated_columns_is_found(rng):
     X = rng.normal(size=(1000, 1)) + 0.03 * rng.normal(size=(1000, 6))
     y = np.tanh(30 * (X[:, 0] - X[:, 1] + X[:, 2] - X[:, 3])) + 0.05 * rng.normal(size=1000)
@@ -158,6 +160,7 @@ def test_a_skewed_column_is_warped_and_far_stays_far(rng):
     assert_allclose(gp.novelty([[-1e4, 0], [1e4, 0]]), 1)
 
 
+@pytest.mark.slow
 def test_a_warm_start_keeps_the_choices_until_the_arguments_change(rng):
     X, y = noisy_waves(rng, 400)
     gp = GPRegressor(warm_start=True).fit(X[:200], y[:200])
@@ -177,6 +180,7 @@ def test_a_warm_start_keeps_given_values_when_the_targets_grow(rng):
 
 
 @pytest.mark.parametrize("n", [400, 4000])
+@pytest.mark.slow
 def test_robust_sets_gross_outliers_aside_and_reports_them(rng, n):
     (X, y), Q = noisy_waves(rng, n), rng.uniform(-2, 2, (300, 2))
     bad = np.sort(rng.choice(n, n // 50, replace=False))

@@ -1,11 +1,13 @@
 import re
 
+import pytest
 from PIL import Image
 from rich.console import Console
 
 from phimap.cli.demo import patches as demo_patches
 
 
+@pytest.mark.slow
 def test_the_demo_draws_a_figure_and_its_model_beats_a_gaussian(tmp_path):
     console = Console(record=True)
     demo_patches.run(tmp_path, console, n_patches=12_000, n_epochs=5)

@@ -23,6 +23,7 @@ def test_scikit_learn_conventions_hold(estimator, check):
 
 
 @pytest.mark.parametrize("module", [estimator, parameters, latent, markov])
+@pytest.mark.slow
 def test_the_examples_in_docstrings_are_true(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed
@@ -36,6 +37,7 @@ def test_codes_let_a_linear_model_tell_how_columns_vary_together(rng):
     assert model.fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.85
 
 
+@pytest.mark.slow
 def test_a_grid_search_by_density_prefers_training_to_none(rng):
     search = GridSearchCV(McRBM(random_state=0), {"max_iter": [0, 100]}, cv=2, refit=False)
     assert search.fit(two_regimes(rng)).best_params_ == {"max_iter": 100}
@@ -81,6 +83,7 @@ def test_raw_values_train_as_clean_ones_do(rng, spoil):
     np.testing.assert_allclose(raw, clean, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_dependent_columns_train_as_well_as_clean_ones(rng):
     X, mixing = two_regimes(rng), np.linalg.qr(rng.normal(size=(5, 2)))[0].T
     clean, wide = (McRBM(random_state=0).fit(Z) for Z in (X, X @ mixing))

@@ -204,6 +204,7 @@ def test_a_model_that_the_files_cannot_express_is_refused(tmp_path, X, arguments
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_files_of_the_wrong_kind_are_refused(tmp_path, mat, weights, ini):
     io.savemat(tmp_path / "part.mat", {"VF": weights["VF"], "w_mean": weights["w_mean"]})
     io.savemat(tmp_path / "sign.mat", weights | {"FH": -weights["FH"]})

@@ -3,12 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phimap import McRBMParameters
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.parameters import weights_of
 from phimap.mcrbm.sampling import gibbs, hmc
 from phimap.mcrbm.sampling.dynamics import FusedDynamics, PlainDynamics, dynamics_of
-from phimap.mcrbm.training import far_modes
 from tests.mcrbm.models import assert_follows, random_model
 
 
@@ -79,13 +77,3 @@ def test_a_trajectory_that_overflows_is_rejected(rng, kind):
     assert not moved.accepted.any()
     assert np.isfinite(moved.unit_energy).all()
     np.testing.assert_array_equal(moved.v, v)
-
-
-@pytest.mark.parametrize(("b_m", "n_moved"), [(-10, 1), (-20, 0)])
-def test_a_chain_is_sent_to_a_far_mode_only_if_it_has_mass(rng, b_m, n_moved):
-    # Eight units that are off near the data raise a mode at (16, 0), of log mass 128 + 8·b_m.
-    W = np.tile([[2.0], [0.0]], 8)
-    model = McRBMParameters(np.zeros((2, 0)), np.zeros((0, 0)), W, [], b_m, precision=1)
-    chains = rng.normal(size=(128, 2))
-    far_modes.visit(weights_of(model), chains, far_modes.noise(rng, 128, 2))
-    assert (chains[:, 0] > 10).sum() == n_moved

@@ -20,6 +20,7 @@ def test_a_cycle_in_the_rows_does_not_bias_the_sample(mapped, small_chunks):
     np.testing.assert_allclose(np.bincount(sample_of(X)[:, 0].astype(int)), 512, atol=5)
 
 
+@pytest.mark.slow
 def test_training_from_a_file_is_as_good_as_in_memory(rng, mapped, small_chunks):
     # Sorted by kind, as recordings of several animals are.
     X = np.vstack([rng.normal(size=(5000, 3)) * scale for scale in (1, 4)])

@@ -33,6 +33,7 @@ def assert_same_weights(a, b, atol=0):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_way_of_training_beats_a_gaussian_on_new_rows(rng, arguments):
     X, new = two_regimes(rng), two_regimes(rng)
     rbm = McRBM(random_state=0, **arguments).fit(X)
@@ -40,6 +41,7 @@ def test_each_way_of_training_beats_a_gaussian_on_new_rows(rng, arguments):
     assert rbm.score(new) > GaussianMixture().fit(X).score(new) + margin
 
 
+@pytest.mark.slow
 def test_partial_fit_learns_from_batches_of_changing_size_and_keeps_its_chains(rng):
     rbm, new = McRBM(random_state=0).partial_fit(two_regimes(rng)), two_regimes(rng)
     for size in [1, 7, 300, 129] * 120:

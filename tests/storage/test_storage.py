@@ -173,6 +173,7 @@ container.write(sys.argv[1], None, [np.zeros(10_000)])
 
 
 @pytest.mark.parametrize("fate", ["full", "killed"])
+@pytest.mark.slow
 def test_a_full_disk_or_a_kill_during_a_save_leaves_the_earlier_file(fate, saved, tmp_path):
     path = tmp_path / "model.phimap"
     path.write_bytes(saved.read_bytes())

@@ -29,6 +29,7 @@ def test_a_stored_file_opens_and_answers_as_it_did(folder, name):
 
 
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])
+@pytest.mark.slow
 def test_a_stored_file_still_gives_its_report(name):
     assert "t.csv" in page_for(phimap.load(HERE / f"version-1/{name}.phimap")).lead
 

@@ -145,6 +145,7 @@ CELLS = st.one_of(
 
 @settings(max_examples=120)
 @given(st.lists(CELLS, min_size=1, max_size=6), st.lists(CELLS, min_size=1, max_size=3))
+@pytest.mark.slow
 def test_any_cells_give_finite_numbers_or_an_error_about_the_column(cells, later):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
