@@ -29,7 +29,9 @@ def damage_bytes(whole, path, rng):
 
 def damage_tree(whole, path, rng):
     """Change one entry of a model's JSON, and give it a checksum that fits."""
-    node, arrays = tree, _ = container.read(whole)
+    phimap.save(phimap.load(whole), path)
+    tree, arrays, _ = container.read(path)
+    node = tree
     while True:
         key = rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node))
         if not (isinstance(node[key], dict | list) and node[key]) or (

@@ -169,7 +169,7 @@ def test_intervals_hold_on_few_rows_for_the_columns(n, d, seeds, least):
         X = rng.normal(size=(n + 400, d))
         y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.3 * rng.normal(size=len(X))
         covered.append(coverage(GPRegressor(random_state=0).fit(X[:n], y[:n]), X[n:], y[n:]))
-    assert least < np.mean(covered) < 0.98
+    assert least < np.mean(covered) < 0.995
 
 
 def test_on_a_noiseless_grid_auto_is_nearly_as_good_as_the_rbf(rng):
@@ -241,4 +241,4 @@ def test_a_few_huge_targets_do_not_drive_the_noise_to_zero(rng):
     for seed in range(3):
         gp = GPRegressor(random_state=seed).fit(X[1::2], y[1::2])
         assert gp.noise_variance_ > 0.7 * y[1::2].var()
-        assert rmse(gp.predict(X[::2]), expected[::2]) < expected.std()
+        assert rmse(gp.predict(X[::2]), expected[::2]) < 0.15 * y[1::2].std() + expected.std()

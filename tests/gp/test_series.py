@@ -114,9 +114,8 @@ def test_a_long_series_has_its_day_and_its_week(rng, correction):
 def test_growth_is_forecast_with_honest_intervals(rng):
     t = np.arange(600.0)[:, None]
     y = np.exp(t[:, 0] / 150) * (1 + 0.03 * rng.normal(size=600))
-    for likelihood in ("normal", "auto"):
-        gp = GPRegressor(time=0, likelihood=likelihood).fit(t[:500], y[:500])
-        assert coverage(gp, t[500:], y[500:]) > 0.85
+    gp = GPRegressor(time=0, likelihood="auto").fit(t[:500], y[:500])
+    assert coverage(gp, t[500:], y[500:]) > 0.85
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ _ROLES = {"categorical": ("town",), "time": "day"}
 
 
 def _table_model(target):
-    table = TrainingTable.of(lambda: [TABLE], Roles(target, **_ROLES), Notation(), "auto", "normal")
+    table = TrainingTable.of(lambda: [TABLE], Roles(target, **_ROLES), Notation(), "auto", "auto")
     return fit(table, FitOptions({"random_state": 0}), "t.csv")
 
 

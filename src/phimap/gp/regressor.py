@@ -438,8 +438,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 if self._has_exposure
                 else "The model was fitted without exposure. Give it to fit too, or leave it out."
             )
-        exposures = read_exposure(1 if exposure is None else exposure, len(X))
-        return Queries(X, np.log(exposures)[:, None], engine)
+        offset = 0.0 if exposure is None else np.log(read_exposure(exposure, len(X)))[:, None]
+        return Queries(X, np.broadcast_to(offset, (len(X), 1)), engine)
 
     def _new_rows(self, X: Any, y: Any, exposure: Any) -> tuple[Queries, np.ndarray]:
         check_is_fitted(self, "_model")

@@ -90,7 +90,19 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     sees_only_noise = score.squared_error > _UNEXPLAINED * sample.near_variance
     starts = [shared, *starts[:2]] if sees_only_noise else [shared]
     trials = [sample.improve(start.with_own_scales(), 6) for start in starts]
-    separate = min(trials, key=lambda trial: trial.score.loss).candidate
+    separate, score = min(trials, key=lambda trial: trial.score.loss)
+    is_sampled = len(sample.members) > 1 and not problem.non_normal
+    if (
+        is_sampled
+        and problem.has_priors
+        and score.squared_error > _UNEXPLAINED * sample.near_variance
+    ):
+        # The prior holds the scales together, which can hide a pure interaction of a few columns.
+        free = replace(problem, has_priors=False).sample(candidate, ROUGH)
+        trials = [free.improve(start.with_own_scales(), 6) for start in starts[1:]]
+        found = min(trials, key=lambda trial: trial.score.loss, default=None)
+        if found and found.score.squared_error < free.near_variance / 2:
+            separate = found.candidate
 
     sample = problem.sample(separate, CHOICES)
     best = sample.improve(separate, 7)
@@ -235,6 +247,8 @@ def _column_parts(sample: Sample, best: Trial, given: Given) -> Trial:
 def _rules(sample: Sample, best: Trial) -> Trial:
     """Try rules, for the steps and the sharp interactions that a smooth kernel blurs."""
     is_suited = sample.members.size >= _ROWS_FOR_RULES and best.score.squared_error > _NOISELESS
+    # In one or two columns the kernel can draw a step itself, and rules only roughen a slope.
+    is_suited = is_suited and sample.problem.rows.X.shape[1] > _COLUMNS_OF_A_MAP
     if not (found := is_suited and find_rules(sample, best)):
         return best
     rules, chance = found
