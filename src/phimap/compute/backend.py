@@ -5,8 +5,7 @@ indexing and the array API functions in ``backend.xp``. `phimap.compute.tensors`
 PyTorch side.
 """
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
@@ -22,22 +21,18 @@ Array: TypeAlias = Any
 CPU_TENSORS = "_tensors"
 """A private ``device`` with which tests run the GPU's code."""
 
+# Between these sizes `blas.eliminate` beats LAPACK by enough to be worth compiling.
+_OWN_CHOLESKY = range(100, 513)
 
-def _or_stacks(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a method for matrices take stacks of them too."""
 
-    @wraps(method)
-    def stacked(self: Any, *arrays: Array, **options: Any) -> Array:
-        if arrays[0].ndim == 2:
-            return method(self, *arrays, **options)
-        results = [method(self, *each, **options) for each in zip(*arrays, strict=True)]
-        return results[0][None] if len(results) == 1 else np.stack(results)
-
-    return stacked
+def _matrices(*arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yield the matrices of some stacks side by side, or the matrices that were given."""
+    arrays = tuple(map(np.ascontiguousarray, arrays))
+    return zip(*arrays, strict=True) if arrays[0].ndim == 3 else iter([arrays])
 
 
 class Backend:
-    """Arrays in main memory. Products go to BLAS and release the GIL."""
+    """Arrays in main memory. Products go to BLAS and release the GIL; most take stacks."""
 
     xp: Any = np
     batch_factor = 1  # how many times more rows than a CPU core it is best given at once
@@ -73,49 +68,66 @@ class Backend:
 
     def gram(self, a: Array) -> Array:
         """Give ``aᵀa``, computing only one triangle."""
-        out = np.empty((a.shape[1], a.shape[1]), a.dtype)
-        blas.syrk(1.0, np.ascontiguousarray(a), True, 0.0, out)
-        blas.mirror(out)
+        out = np.empty((*a.shape[:-2], a.shape[-1], a.shape[-1]), a.dtype)
+        for own, matrix in _matrices(a, out):
+            blas.syrk(1.0, own, True, 0.0, matrix)
+            blas.mirror(matrix)
         return out
 
-    @_or_stacks
     def subtract_outer(self, symmetric: Array, a: Array) -> Array:
         """Give ``symmetric - a aᵀ``; the first argument may be overwritten."""
         out = np.ascontiguousarray(symmetric)
-        blas.syrk(-1.0, np.ascontiguousarray(a), False, 1.0, out)
-        blas.mirror(out)
+        for matrix, own in _matrices(out, a):
+            blas.syrk(-1.0, own, False, 1.0, matrix)
+            blas.mirror(matrix)
         return out
 
-    @_or_stacks
     def cholesky(self, symmetric: Array) -> Array:
         """Give the lower Cholesky factor, or NaN where the matrix is not positive definite."""
-        lower = np.array(symmetric, order="C")
-        if not (blas.potrf(lower) and np.isfinite(lower.trace())):
-            lower[:] = np.nan
-        blas.clear_upper(lower)
-        return lower
+        out = np.array(symmetric, order="C")
+        for (lower,) in _matrices(out):
+            if len(lower) in _OWN_CHOLESKY:
+                is_positive = blas.eliminate(lower)
+                blas.transpose_upper(lower)
+            else:
+                is_positive = blas.potrf(lower)
+                lower[~np.tri(len(lower), dtype=bool)] = 0
+            if not (is_positive and np.isfinite(lower.trace())):
+                lower[:] = np.nan
+        return out
 
-    @_or_stacks
     def solve_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:
         """Give ``L⁻¹ b``, or ``L⁻ᵀ b``, for a matrix b."""
         out = np.array(b, dtype=lower.dtype, order="C")
-        blas.trsm(np.ascontiguousarray(lower), transposed, False, out)
+        for triangle, own in _matrices(lower, out):
+            blas.trsm(triangle, transposed, False, own)
         return out
 
-    @_or_stacks
+    def multiply_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:
+        """Give ``L b``, or ``Lᵀ b``; b may be overwritten."""
+        out = np.ascontiguousarray(b)
+        for triangle, own in _matrices(lower, out):
+            blas.trmm(triangle, transposed, False, own)
+        return out
+
     def invert_lower(self, lower: Array) -> Array:
         """Give ``L⁻¹``."""
         out = np.array(lower, order="C")
-        blas.trtri(out)
+        for (own,) in _matrices(out):
+            blas.trtri(own)
         return out
 
-    @_or_stacks
+    def gram_of_lower(self, lower: Array) -> Array:
+        """Give ``LᵀL``; L may be overwritten."""
+        out = np.ascontiguousarray(lower)
+        for (own,) in _matrices(out):
+            blas.lauum(own)
+            blas.mirror(own)
+        return out
+
     def invert_from_cholesky(self, lower: Array) -> Array:
         """Give ``(L Lᵀ)⁻¹``."""
-        out = self.invert_lower(lower)
-        blas.lauum(out)
-        blas.mirror(out)
-        return out
+        return self.gram_of_lower(self.invert_lower(lower))
 
     def solve_rows(self, lower: Array, rows: Array) -> Array:
         """Give ``rows L⁻ᵀ``, which is L⁻¹ applied to each row; `rows` may be overwritten."""
@@ -123,17 +135,18 @@ class Backend:
         blas.trsm(np.ascontiguousarray(lower, dtype=out.dtype), True, True, out)
         return out
 
-    @_or_stacks
     def multiply_rows(self, lower: Array, rows: Array, *, transposed: bool = False) -> Array:
         """Apply L, or Lᵀ, to each row; `rows` may be overwritten."""
         out = np.ascontiguousarray(rows)
-        blas.trmm(np.ascontiguousarray(lower, dtype=out.dtype), not transposed, out)
+        lower = np.broadcast_to(lower, out.shape[:-2] + lower.shape[-2:])
+        for triangle, own in _matrices(np.require(lower, out.dtype, "CW"), out):
+            blas.trmm(triangle, not transposed, True, own)
         return out
 
-    @_or_stacks
     def squared_distances(self, a: Array, b: Array) -> Array:
         """Give them between the rows of a and of b, or of two stacks, subtracting first."""
-        return cdist(a, b, "sqeuclidean").astype(a.dtype, copy=False)
+        each = [cdist(*pair, "sqeuclidean") for pair in _matrices(a, b)]
+        return np.asarray(each if a.ndim == 3 else each[0], a.dtype)
 
     def nearest(self, indexes: Sequence[neighbours.Index], queries: Array, k: int) -> Array:
         """Give each query's k nearest rows, the nearest first. The indexes' rows count in turn."""

@@ -25,6 +25,7 @@ for _library, _names in _ROUTINES.items():
         _address = get_cython_function_address(f"scipy.linalg.cython_{_library}", _name)
         binding.add_symbol(f"phimap_{_name}", _address)
 
+_PANEL = 16  # rows
 _N, _T, _L, _R, _U = (np.uint8(ord(letter)) for letter in "NTLRU")
 
 
@@ -95,9 +96,10 @@ def trsm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
 
 
 @fused
-def trmm(lower: Any, transposed: bool, b: Any) -> None:
-    """Multiply b in place by ``op(lower)``, from the right."""
-    _fortran("trmm", (_L, _U, _T if transposed else _N, _N, b.shape[1], b.shape[0], 1.0, lower, b))
+def trmm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
+    """Multiply b in place by ``op(lower)``, from the left or from the right."""
+    side, op = _L if on_right else _R, _T if transposed else _N
+    _fortran("trmm", (side, _U, op, _N, b.shape[1], b.shape[0], 1.0, lower, b))
 
 
 @fused
@@ -136,17 +138,47 @@ def lauum(lower: Any) -> None:
 
 
 @fused
+def eliminate(a: Any) -> bool:
+    """Replace ``[K B]`` by ``[Lᵀ L⁻¹B]``, reading K's upper triangle, and say if it factorised.
+
+    Thin products read their operands in place, so on a few hundred rows this is up to twice as
+    fast as LAPACK. What it leaves below the diagonal means nothing.
+    """
+    for start in range(0, len(a), _PANEL):
+        end = min(start + _PANEL, len(a))
+        gemm(-1.0, a[:start, start:end], True, a[:start, start:], False, 1.0, a[start:end, start:])
+        for i in range(start, end):
+            row = a[i, start:]
+            for k in range(start, i):
+                factor, earlier = a[k, i], a[k, start:]
+                for j in range(len(row)):
+                    row[j] -= factor * earlier[j]
+            if not a[i, i] > 0:
+                return False
+            factor = a.dtype.type(1 / np.sqrt(a[i, i]))
+            for j in range(len(row)):
+                row[j] *= factor
+    return True
+
+
+@fused
 def mirror(a: Any) -> None:
-    """Copy the lower triangle onto the upper, in tiles that stay in the cache."""
+    """Copy the lower triangle onto the upper, a cache line at a time."""
     n = len(a)
-    for start in range(0, n, 16):
-        for i in range(start, n):
-            for j in range(start, min(start + 16, i)):
+    for start in range(0, n, 8):
+        whole = start if start + 8 <= n else 0
+        for j in range(whole):
+            for i in range(8):
+                a[np.uint64(j), np.uint64(start + i)] = a[np.uint64(start + i), np.uint64(j)]
+        for i in range(start, min(start + 8, n)):
+            for j in range(whole, i):
                 a[j, i] = a[i, j]
 
 
 @fused
-def clear_upper(a: Any) -> None:
-    """Set everything above the diagonal to zero."""
-    for i in range(len(a)):
+def transpose_upper(a: Any) -> None:
+    """Move the upper triangle to the lower, and leave zeros above the diagonal."""
+    for i in range(len(a) - 1, -1, -1):
+        for j in range(i):
+            a[i, j] = a[j, i]
         a[i, i + 1 :] = 0

@@ -80,8 +80,11 @@ class TorchBackend(Backend):
         identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=self.device)
         return self.solve_lower(lower, identity.expand_as(lower))
 
-    def invert_from_cholesky(self, lower: Array) -> Array:
-        return self.gram(self.invert_lower(lower))
+    def gram_of_lower(self, lower: Array) -> Array:
+        return self.gram(lower)
+
+    def multiply_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:
+        return (lower.mT if transposed else lower) @ b
 
     def solve_rows(self, lower: Array, rows: Array) -> Array:
         return torch.linalg.solve_triangular(lower.mT.to(rows.dtype), rows, upper=True, left=False)

@@ -56,14 +56,23 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) 
         if n_threads <= 1:
             yield from map(function, items)
             return
-        pool = ThreadPoolExecutor(n_threads)
-        pending: deque[Future[R]] = deque()
+        pool = ThreadPoolExecutor(n_threads - 1)
+        pending: deque[tuple[Future[R], T]] = deque()
+
+        def first_result() -> R:
+            # A caller that only waited would be one thread too many, and crowd two onto one core.
+            for i, (future, item) in enumerate(list(pending)):
+                if not pending[0][0].done() and future.cancel():
+                    pending[i] = (own := Future[R]()), item
+                    own.set_result(function(item))
+            return pending.popleft()[0].result()
+
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append((pool.submit(function, item), item))
                 if len(pending) > 2 * n_threads:
-                    yield pending.popleft().result()
+                    yield first_result()
             while pending:
-                yield pending.popleft().result()
+                yield first_result()
         finally:
             pool.shutdown(cancel_futures=True)

@@ -173,7 +173,7 @@ def read_features(gp: Any, n_rows: int, n_columns: int) -> KernelFeatures:
     check_choice("features", gp.features, ["nystroem", "eigen", "taylor"])
     size = gp.n_components
     if size == "auto" and gp.correction in KEEP_ROWS:
-        size = 400  # the rows do more for less than further features would
+        size = 200  # the rows do more for less than further features would
     elif size == "auto":  # its two square matrices should not outweigh the rows that they replace
         size = int(np.clip(n_rows // 6, 256, 1000))
     resources = {"device": gp.device, "n_jobs": gp.n_jobs, "memory": gp.memory}

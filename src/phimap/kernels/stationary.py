@@ -7,7 +7,7 @@ from functools import singledispatch
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from phimap.compute.backend import Array, backend_of
+from phimap.compute.backend import Array, backend_of, diagonal
 from phimap.compute.blas import mirror
 from phimap.kernels import fused
 from phimap.kernels.base import Derivative, Derivatives
@@ -131,11 +131,17 @@ class Stationary:
 
     def _terms(self, rows: Array) -> list[tuple[Array, Array, Array]]:
         """Give each term's scaled rows, values and slopes."""
-        scaled = (rows - rows[:, :1]) * backend_of(rows).constant(self.stretch)[:, None, None]
+        backend = backend_of(rows)
+        stretch = backend.xp.astype(backend.constant(self.stretch), rows.dtype, copy=False)
+        scaled = (rows - rows[:, :1]) * stretch[:, None, None]
         pairs = zip(scaled, self.weights, strict=True)
-        return [(z, *values_and_slopes(z, self.name, weight)) for z, weight in pairs]
+        terms = [(z, *values_and_slopes(z, self.name, weight)) for z, weight in pairs]
+        for _, _, slopes in terms:
+            diagonal(slopes)[...] = 0  # they multiply gaps of 0, and would add only rounding
+        return terms
 
 
+@singledispatch
 def _term_derivatives(
     z: Array, values: Array, slopes: Array, W: Array, alpha: Array
 ) -> tuple[Derivative, Derivative]:
@@ -151,6 +157,16 @@ def _term_derivatives(
     z, moments = z[:, None], slopes[:, None] @ (alpha.mT[..., None] * powers[:, None])
     products = z * (2 * moments[..., 1 : d + 1] - z * moments[..., :1]) - moments[..., d + 1 :]
     return by_weight, Derivative(traces, products)
+
+
+@_term_derivatives.register(np.ndarray)
+def _fused_term_derivatives(
+    z: np.ndarray, values: Array, slopes: Array, W: Array, alpha: Array
+) -> tuple[Derivative, Derivative]:
+    (b, n, d), t = z.shape, alpha.shape[2]
+    traces, products = np.empty((b, d + 1), z.dtype), np.empty((b, t, n, d + 1), z.dtype)
+    fused.term_derivatives(*map(np.ascontiguousarray, (z, values, slopes, W, alpha)), traces, products)
+    return Derivative(traces[:, :1], products[..., :1]), Derivative(traces[:, 1:], products[..., 1:])
 
 
 @singledispatch
@@ -189,7 +205,7 @@ def values_and_slopes(z: Array, name: str, weight: float) -> tuple[Array, Array]
 @values_and_slopes.register(np.ndarray)
 def _fused_values_and_slopes(z: np.ndarray, name: str, weight: float) -> tuple[Array, Array]:
     shape = (*z.shape[:2], z.shape[1])
-    out = np.zeros(shape), np.empty(shape)
+    out = np.zeros(shape, z.dtype), np.empty(shape, z.dtype)
     for rows, own, slopes in zip(np.ascontiguousarray(z), *out, strict=True):
         fused.add_term(ORDERS[name], weight, rows, rows.T.copy(), True, own, slopes)
         mirror(own)

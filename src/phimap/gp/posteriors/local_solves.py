@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phimap.compute.backend import Array, Backend, backend_of, diagonal
-from phimap.compute.blas import potrf, syrk, trtri
+from phimap.compute.blas import eliminate, mirror, syrk, trtri
 from phimap.compute.jit import fused
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import (
@@ -102,23 +102,6 @@ def solve_plain(
 
 
 @fused
-def _forward(lower: Any, x: Any) -> None:
-    for i in range(len(x)):
-        total = 0.0
-        for j in range(i):
-            total += lower[i, j] * x[j]
-        x[i] = (x[i] - total) / lower[i, i]
-
-
-@fused
-def _backward(lower: Any, x: Any) -> None:
-    for i in range(len(x) - 1, -1, -1):
-        x[i] = value = x[i] / lower[i, i]
-        for j in range(i):
-            x[j] -= lower[i, j] * value
-
-
-@fused
 def _fill_kernel(order: int, weights: Any, stretch: Any, z: Any, rows: Any, out: Any) -> None:
     scaled, columns = np.empty((len(rows), z.shape[1])), np.empty((z.shape[1], len(rows)))
     for i in range(len(rows)):
@@ -150,11 +133,11 @@ def _solve_fused(
     errors: Any,
 ) -> float:
     """Fill the last four arrays. Give the largest jitter that was needed, or NaN if none did."""
-    k, m, n_errors = gains.shape[1], phi.shape[1], errors.shape[1]
+    k, m, (_, n_errors, t) = gains.shape[1], phi.shape[1], errors.shape
     first = k - n_errors
-    gathered, r, alpha = np.empty((k + 1, n_kernel)), np.empty((k + 1, k + 1)), np.empty(k)
-    corner, added = np.empty((n_errors, n_errors)), np.empty(k)
-    worst = 0.0
+    gathered, corner = np.empty((k + 1, n_kernel)), np.empty((n_errors, n_errors))
+    r = np.empty((k + 1, k + 1 + t))  # the query's column and the residuals are solved on the way
+    worst, added = 0.0, np.empty(k)
     for q in range(len(members)):
         rows, a = members[q], gains[q]
         for i in range(k + 1):
@@ -164,42 +147,39 @@ def _solve_fused(
         for jitter in jitters:
             _fill_kernel(order, weights, stretch, z, rows, r)
             syrk(-1.0, gathered, False, 1.0, r)
+            mirror(r)
             for i in range(k):
                 added[i] = blur[q, i] * abs(r[i, i] + noise[rows[i]])
                 r[i, i] += noise[rows[i]] + added[i] + jitter
-            if potrf(r[:k, :k]):
+                for target in range(t):
+                    r[i, k + 1 + target] = residuals[rows[i], target]
+            if eliminate(r[:k]):
                 worst = max(worst, jitter)
                 break
         else:
             return np.nan
 
-        for i in range(k):
-            a[i] = r[k, i]
-        _forward(r, a)
         variance[q] = r[k, k]
-        for i in range(k):
-            variance[q] -= a[i] * a[i]
-        _backward(r, a)
         for f in range(m):
             psi[q, f] = phi[rows[k], f]
-        for i in range(k):
-            gain, row = a[i], rows[i]
-            variance[q] -= added[i] * gain * gain
+        for i in range(k - 1, -1, -1):
+            total, later, solved, row = r[i, k], r[i, i + 1 : k], a[i + 1 :], rows[i]
+            for j in range(len(later)):
+                total -= later[j] * solved[j]
+            a[i] = gain = total / r[i, i]
+            variance[q] -= r[i, k] ** 2 + added[i] * gain * gain
             for f in range(m):
                 psi[q, f] -= gain * phi[row, f]
 
         for i in range(n_errors):
             for j in range(i + 1):
-                corner[i, j] = r[first + i, first + j]
+                corner[i, j] = r[first + j, first + i]
         trtri(corner)
-        for target in range(errors.shape[2] if n_errors else 0):
-            for i in range(k):
-                alpha[i] = residuals[rows[i], target]
-            _forward(r, alpha)
+        for target in range(t):
             for j in range(n_errors):
                 value, precision = 0.0, 0.0
                 for i in range(j, n_errors):
-                    value += corner[i, j] * alpha[first + i]
+                    value += corner[i, j] * r[first + i, k + 1 + target]
                     precision += corner[i, j] ** 2
                 errors[q, j, target] = value * value / precision
     return worst

@@ -302,6 +302,6 @@ def _second_term(sample: Sample, best: Trial) -> Trial:
         return best
     two = _other_kernels(sample, two, rougher=False)
     # So many more scales can fit a sample's few odd rows: they must gain on other blocks too.
-    fresh = sample.problem.sample(candidate, FINAL)
+    fresh = sample.problem.sample(candidate, CHOICES)
     gain = fresh.gain(fresh.improve(candidate, 0), fresh.improve(two.candidate, 0))
     return two if gain > _GAIN_FOR_TERM * fresh.size else best

@@ -17,6 +17,13 @@ from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
 from phimap.gp.posteriors.base import Observed, left_out
 from phimap.kernels.base import Derivative, Derivatives, Kernel
 
+# Python's share of a stack holds the GIL, so stacks should be large; but they should stay in the
+# cache, and be enough for all threads.
+_ENTRIES, _STACKS = 2**18, 4
+# Rounding's share of the smallest pivot. A higher limit lets float32 serve smoother targets, and
+# leaves more noise in the gradient.
+_MOST_ROUNDING = 1e-3
+
 
 @dataclass(frozen=True)
 class Score:
@@ -50,27 +57,37 @@ class Blocks(NamedTuple):
     groups: Mapping[str, Array] = {}  # for each part, which variance each feature has: (m, g)
     site_noise: Array = None  # (b, n)  stands in for the rows' noise if they are not normal
 
+    def in_float32(self) -> "Blocks":
+        """Give blocks whose score takes half the time, and fails where rounding would matter."""
+        xp, (z, Y, noise) = backend_of(self.rows.z).xp, self.rows
+        z = xp.astype(xp.clip(z - z[:, :1], -1e10, 1e10), xp.float32)
+        features = None if self.features is None else _like(self.features, z)
+        groups = {name: _like(each, z) for name, each in self.groups.items()}
+        return self._replace(rows=Observed(z, Y, noise), features=features, groups=groups)
+
     def stacks(self, engine: Engine) -> list[slice]:
         """Cut the stack into as many blocks at a time as suit the backend."""
         b, n = self.is_near.shape
-        return engine.slices(b, 128 * n * n, most=1)
+        return engine.slices(b, 128 * n * n, most=max(1, min(b // _STACKS, _ENTRIES // n**2)))
 
 
 class _Factored(NamedTuple):
     """Some blocks' kernel matrices K, with their noise, as ``L Lᵀ``."""
 
     which: slice
-    lower: Array  # (b, n, n)
+    log_det: Array  # log |K|, or NaN if it is not known to enough digits
+    root: Array  # (b, n, n)  L⁻¹, unless only the loss is wanted
     Y: Array  # (b, n, t)  L⁻¹ y
-    psi: Array  # (b, n, m)  L⁻¹ Ψ, where Ψ is the parts' features times their prior deviations
+    psi: Array  # (b, n, m)  L⁻¹ Ψ, where Ψ is the parts' features
+    sums: Array  # (m, m + t)  Ψᵀ K⁻¹ Ψ, and Ψᵀ K⁻¹ y
     differentiate: Derivatives | None
 
 
 class _Shared(NamedTuple):
-    """The posterior of the parts' weights, whose precision is ``A = I + Σ Ψᵀ K⁻¹ Ψ``."""
+    """The posterior of the parts' weights."""
 
     mean: Array  # (m, t)
-    root: Array  # (m, m)  the inverse of A's Cholesky factor
+    root: Array  # (m, m)  lower triangular, with ``rootᵀ root`` as their covariance
 
 
 class _Terms(NamedTuple):
@@ -113,11 +130,9 @@ def score(
     with None, there is only the loss. `deviations` are those of the parts' weights.
     """
     backend = engine.backend
-    if blocks.features is not None:
-        blocks = blocks._replace(features=blocks.features * backend.asarray(deviations))
     if blocks.site_noise is None:
         blocks = blocks._replace(site_noise=noise * blocks.rows.noise)
-    total = _total(kernel, noise, blocks, moves, engine)
+    total = _total(kernel, noise, deviations, blocks, moves, engine)
     terms = _Terms(*backend.all_to_numpy(*(each for each in total if each is not None)))
     if not np.isfinite(terms.log_det):
         return FAILED
@@ -157,7 +172,12 @@ def noisy_factor(K: Array, noise: Array) -> Array:
 
 
 def _total(
-    kernel: Kernel, noise: float, blocks: Blocks, moves: Mapping[str, Array] | None, engine: Engine
+    kernel: Kernel,
+    noise: float,
+    deviations: np.ndarray | None,
+    blocks: Blocks,
+    moves: Mapping[str, Array] | None,
+    engine: Engine,
 ) -> _Terms:
     """Add up the blocks' terms, and the parts' own by Woodbury's identity."""
     backend, xp, stacks = engine.backend, engine.backend.xp, blocks.stacks(engine)
@@ -165,33 +185,42 @@ def _total(
     def factored(which: slice) -> _Factored:
         z, Y, _ = blocks.rows.take(which)
         K, differentiate = kernel.linearise(z) if moves else (kernel(z), None)
-        lower = noisy_factor(K, blocks.site_noise[which])
-        psi = (
-            None if blocks.features is None else backend.solve_lower(lower, blocks.features[which])
-        )
-        return _Factored(which, lower, backend.solve_lower(lower, Y), psi, differentiate)
+        lower = noisy_factor(K, _like(blocks.site_noise[which], K))
+        root, psi, sums = None if moves is None else backend.invert_lower(lower), None, None
+        Y = backend.solve_lower(lower, _like(Y, K))
+        if blocks.features is not None:
+            psi = blocks.features[which]
+            if root is None:
+                psi = backend.solve_lower(lower, psi)
+            else:
+                psi = backend.multiply_lower(root, 1 * psi)
+            sums = _summed(xp.concat([backend.gram(psi), psi.mT @ Y], axis=2))
+        return _Factored(which, _log_det(lower, diagonal(K), z), root, Y, psi, sums, differentiate)
 
     if blocks.features is None:
         each = engine.map(lambda which: _terms(factored(which), None, noise, blocks, moves), stacks)
         return sum(each, next(each))
 
     factors = list(engine.map(factored, stacks))
-    psi, Y = (xp.concat(each) for each in zip(*((f.psi, f.Y) for f in factors), strict=True))
-    psi, Y = psi.reshape(-1, psi.shape[-1]), Y.reshape(-1, Y.shape[-1])
-    lower = backend.cholesky(add_to_diagonal(backend.gram(psi), 1))
+    sums, prior = sum(each.sums for each in factors), backend.asarray(deviations)[:, None]
+    precision = add_to_diagonal(prior * sums[:, : len(prior)] * prior.T, 1)
+    lower, z = backend.cholesky(precision), blocks.rows.z
     root = backend.invert_lower(lower)
-    shared = _Shared(root.T @ (root @ (psi.T @ Y)), root)
+    mean = root.T @ (root @ (prior * sums[:, len(prior) :]))  # in prior deviations
+    shared = _Shared(_like(prior * mean, z), _like(root * prior.T, z))
     each = engine.map(lambda own: _terms(own, shared, noise, blocks, moves), factors)
     total = sum(each, next(each))
     total = total._replace(
-        log_det=total.log_det + 2 * xp.sum(xp.log(diagonal(lower))),
-        fit=total.fit + xp.sum(shared.mean**2, axis=0),
+        log_det=total.log_det + _log_det(lower, diagonal(precision), z),
+        fit=total.fit + xp.sum(mean**2, axis=0),
     )
     if not moves:
         return total
     learned = 1 - xp.sum(root * root, axis=0)  # the diagonal of Ψᵀ C⁻¹ Ψ
     traces = [
-        learned @ blocks.groups[name] @ along if name in blocks.groups else 0 * along[0]
+        learned @ _like(blocks.groups[name], along) @ along
+        if name in blocks.groups
+        else 0 * along[0]
         for name, along in moves.items()
     ]
     information = total.information - total.explained.mT @ total.explained
@@ -205,25 +234,27 @@ def _terms(
     blocks: Blocks,
     moves: Mapping[str, Array] | None,
 ) -> _Terms:
-    backend = backend_of(own.lower)
+    backend = backend_of(own.Y)
     xp, whitened = backend.xp, own.Y if shared is None else own.Y - own.psi @ shared.mean
-    values = 2 * xp.sum(xp.log(diagonal(own.lower))), xp.sum(whitened * whitened, axis=(0, 1))
+    values: tuple[Array, ...] = own.log_det, _summed(xp.sum(whitened * whitened, axis=1))
     if moves is None:
         return _Terms(*values)
 
-    alpha = backend.solve_lower(own.lower, whitened, transposed=True)
-    inverse = backend.invert_from_cholesky(own.lower)
+    alpha = own.root.mT @ whitened
     if shared is not None:
         features = blocks.features[own.which]
-        taken = backend.multiply_rows(
-            shared.root, (inverse @ features).reshape(-1, len(shared.root))
-        ).reshape(features.shape)
+        taken = backend.multiply_rows(shared.root, own.psi)
+        taken = backend.multiply_lower(own.root, taken, transposed=True)
+    inverse = backend.gram_of_lower(own.root)
+    if shared is not None:
         inverse = backend.subtract_outer(inverse, taken)
-    precisions = diagonal(inverse) * 1  # a view would keep the matrix alive
+    precisions = diagonal(inverse)
+    values += xp.astype(alpha, xp.float64), xp.astype(precisions, xp.float64)
     if own.differentiate is None:
-        return _Terms(*values, alpha, precisions)
+        return _Terms(*values)
 
-    own_noise = noise * blocks.rows.noise[own.which]
+    own_noise = _like(noise * blocks.rows.noise[own.which], alpha)
+    moves = {name: _like(along, alpha) for name, along in moves.items()}
     by_noise = xp.vecdot(precisions, own_noise)[:, None], (alpha.mT * own_noise[:, None])[..., None]
     by_name = own.differentiate(inverse, alpha) | {"noise": Derivative(*by_noise)}
     for name, groups in blocks.groups.items() if shared else ():
@@ -236,4 +267,23 @@ def _terms(
     if shared is not None:
         explained = taken.mT[:, None] @ moved
         each = [traces, quadratic, each[-1] + explained.mT @ explained, explained]
-    return _Terms(*values, alpha, precisions, *(xp.sum(part, axis=0) for part in each))
+    return _Terms(*values, *map(_summed, each))
+
+
+def _log_det(lower: Array, sizes: Array, z: Array) -> Array:
+    """Give log |L Lᵀ|, of this diagonal. If z is float32, give NaN where rounding would matter."""
+    xp = backend_of(lower).xp
+    pivots = xp.astype(diagonal(lower), xp.float64) ** 2
+    if z.dtype == xp.float32:
+        pivots = xp.where(xp.finfo(z.dtype).eps * sizes < _MOST_ROUNDING * pivots, pivots, xp.nan)
+    return xp.sum(xp.log(pivots))
+
+
+def _like(values: Array, other: Array) -> Array:
+    return backend_of(other).xp.astype(values, other.dtype, copy=False)
+
+
+def _summed(stack: Array) -> Array:
+    """Add up blocks in float64, so that it does not matter how they were stacked."""
+    xp = backend_of(stack).xp
+    return xp.sum(stack, axis=0, dtype=xp.float64)

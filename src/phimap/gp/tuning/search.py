@@ -16,9 +16,13 @@ from phimap.gp.tuning.newton import minimise
 from phimap.gp.tuning.parameters import Coordinates
 from phimap.gp.tuning.priors import Penalty
 from phimap.gp.tuning.sites import NonNormal
+from phimap.kernels.objects import is_object
 
 # In nats a row. A step that gains more is not counted: time against a comparison made too soon.
 _LARGE_GAIN = 0.05
+# Fewer rows are quick enough in float64. And over more length scales than this, float32 would lose
+# the gaps between near rows when derivatives square the coordinates.
+_ROWS_FOR_FLOAT32, _MOST_SCALES_FOR_FLOAT32 = 600, 1000
 
 
 class Stage(NamedTuple):
@@ -170,8 +174,19 @@ class Sample:
         moves = {name: move(1.0 * each.moves.T) for name, each in parameters.items()}
         penalty = problem.has_priors and Penalty.of(candidate, problem.typical_weight)
 
+        is_large = self.members.size > _ROWS_FOR_FLOAT32 and not is_object(candidate.kernel)
+        quick = [blocks.in_float32()] if is_large else []
+        extent = is_large and np.ptp(candidate.inputs(problem.rows.X[self.members.ravel()]), axis=0)
+
         def at(x: np.ndarray) -> Score:
             moved = candidate.moved(x)
+            if quick and (extent * moved.stretch.value).max() < _MOST_SCALES_FOR_FLOAT32:
+                if np.isfinite((result := on(quick[0], moved, x)).loss):
+                    return result
+                quick.clear()
+            return on(blocks, moved, x)
+
+        def on(blocks: Blocks, moved: Candidate, x: np.ndarray) -> Score:
             normal = partial(score, moved.covariance(), moved.noise, engine=problem.engine)
             normal = partial(normal, rescale=problem.rescale, deviations=moved.part_deviations())
             if real := problem.non_normal:
