@@ -27,7 +27,8 @@ def add_term(
         farthest = real(28**2 / order if order else 2 * 28)
     r, decay = np.empty(columns.shape[1], out.dtype), np.empty(columns.shape[1], out.dtype)
     for i in range(len(a)):
-        n = i + 1 if lower_only else columns.shape[1]
+        # Whole vectors past the diagonal cost less than a loop's scalar remainder.
+        n = min(i // 16 * 16 + 16, columns.shape[1]) if lower_only else columns.shape[1]
         squared_distances(a[i], columns, n, r)
         if order == 0:
             for j in range(n):

@@ -165,8 +165,12 @@ def _fused_term_derivatives(
 ) -> tuple[Derivative, Derivative]:
     (b, n, d), t = z.shape, alpha.shape[2]
     traces, products = np.empty((b, d + 1), z.dtype), np.empty((b, t, n, d + 1), z.dtype)
-    fused.term_derivatives(*map(np.ascontiguousarray, (z, values, slopes, W, alpha)), traces, products)
-    return Derivative(traces[:, :1], products[..., :1]), Derivative(traces[:, 1:], products[..., 1:])
+    fused.term_derivatives(
+        *map(np.ascontiguousarray, (z, values, slopes, W, alpha)), traces, products
+    )
+    return Derivative(traces[:, :1], products[..., :1]), Derivative(
+        traces[:, 1:], products[..., 1:]
+    )
 
 
 @singledispatch

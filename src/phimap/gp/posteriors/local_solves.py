@@ -105,7 +105,7 @@ def solve_plain(
 def _fill_kernel(order: int, weights: Any, stretch: Any, z: Any, rows: Any, out: Any) -> None:
     scaled, columns = np.empty((len(rows), z.shape[1])), np.empty((z.shape[1], len(rows)))
     for i in range(len(rows)):
-        for j in range(i + 1):
+        for j in range(len(rows)):
             out[i, j] = 0.0
     for term in range(len(weights)):
         for i in range(len(rows)):

@@ -26,8 +26,8 @@ from phimap.kernels.stationary import ORDERS
 QUICK = Stage(6, 150, 200, whole_up_to=300, tolerance=5e-3)
 ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
 CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
-DIRECTIONS = Stage(64, 288, 384, whole_up_to=2000, tolerance=0)
-FINAL = Stage(48, 288, 384, whole_up_to=2000, tolerance=1e-3)
+DIRECTIONS = Stage(48, 216, 288, whole_up_to=1000, tolerance=0)
+FINAL = Stage(48, 216, 288, whole_up_to=2000, tolerance=1e-3)
 
 # Each of these gives up a choice on wide tables, for time that grows with the columns' square.
 _MOST_OWN_SCALES = 2000
