@@ -258,15 +258,15 @@ def test_two_classes_are_bernoulli_unless_a_variance_is_given(rng):
 
 
 @pytest.mark.slow
-def test_a_rare_class_is_found_nearly_as_well_as_by_logistic_regression():
+def test_a_rare_class_is_found_as_well_as_by_logistic_regression():
     losses = []
-    for rng in map(np.random.default_rng, range(3)):
+    for rng in map(np.random.default_rng, range(6)):
         X = rng.normal(size=(5600, 13))
         y = rng.random(5600) < expit(0.35 * X @ rng.normal(size=13) - 3.6)
         models = (each.fit(X[:600], y[:600]) for each in (GPClassifier(), LogisticRegression()))
         losses.append([log_loss(y[600:], each.predict_proba(X[600:])) for each in models])
     ours, theirs = np.mean(losses, axis=0)
-    assert ours < 1.05 * theirs
+    assert ours < 1.025 * theirs
 
 
 def test_a_weighted_row_has_the_evidence_of_its_copies(rng):

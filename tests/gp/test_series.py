@@ -111,10 +111,11 @@ def test_a_long_series_has_its_day_and_its_week(rng, correction):
 
 
 @pytest.mark.slow
-def test_growth_is_forecast_with_honest_intervals(rng):
+@pytest.mark.parametrize("likelihood", ["normal", "auto"])
+def test_growth_is_forecast_with_honest_intervals(likelihood, rng):
     t = np.arange(600.0)[:, None]
     y = np.exp(t[:, 0] / 150) * (1 + 0.03 * rng.normal(size=600))
-    gp = GPRegressor(time=0, likelihood="auto").fit(t[:500], y[:500])
+    gp = GPRegressor(time=0, likelihood=likelihood).fit(t[:500], y[:500])
     assert coverage(gp, t[500:], y[500:]) > 0.85
 
 

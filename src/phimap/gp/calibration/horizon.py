@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 
 from phimap.compute.backend import NUMPY
 from phimap.gp.factor import add_to_diagonal, factorise
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Settings
 
@@ -16,6 +17,9 @@ _FARTHEST = 0.25  # as a share of the span
 # Errors from one origin, and from origins that overlap, are far from independent. All of them
 # together count as so many, against a prior that the model's own variance is right.
 _N_INDEPENDENT = 12
+# The errors of a growing series grow too. This is the prior deviation of the logarithm of their
+# variance's growth over the span: a wider one follows faster growth, and also one bad last year.
+_GROWTH = 20.0
 
 
 @dataclass(frozen=True)
@@ -42,21 +46,26 @@ class Horizon:
         innovations, found = NUMPY.solve_lower(lower, Y), []
         for origin in np.unique((_ORIGINS * len(rows)).astype(int)):
             ahead = (time[origin:] - time[origin - 1]) / span
+            age = np.full_like(ahead, (time[-1] - time[origin - 1]) / span)
             unseen = lower[origin:, origin:]
             squares = ((unseen @ innovations[origin:]) ** 2).mean(axis=1)
-            each = np.array([ahead, squares, np.vecdot(unseen, unseen)])
+            each = np.array([ahead, squares, np.vecdot(unseen, unseen), age])
             found.append(each[:, (ahead > 0) & (ahead <= _FARTHEST)])
-        ahead, squares, variance = np.hstack(found)
+        ahead, squares, variance, age = np.hstack(found)
         if len(ahead) < _N_INDEPENDENT:
             return cls(time[-1], span, np.zeros(2))
         unit = np.median(variance) / np.median(ahead) ** np.array([1, 2])
         terms = ahead[:, None] ** [1, 2] * unit
 
         def loss(x: np.ndarray) -> float:
-            total = variance + terms @ x
-            return _N_INDEPENDENT * np.mean(np.log(total) + squares / total) / 2 + np.log1p(x).sum()
+            """Of log(1 + rate) for each term, and of the rates' growth from origin to origin."""
+            total = variance + terms @ np.expm1(x[:2]) * np.exp(x[2] * (age.mean() - age))
+            prior = x[0] + x[1] + (x[2] / _GROWTH) ** 2 / 2
+            return _N_INDEPENDENT * np.mean(np.log(total) + squares / total) / 2 + prior
 
-        return cls(time[-1], span, minimize(loss, np.zeros(2), bounds=[(0, None)] * 2).x * unit)
+        growth = 50 * (settings.likelihood == NORMAL)  # a logarithm's errors do not grow so
+        x = minimize(loss, np.zeros(3), bounds=[(0, 50), (0, 50), (0, growth)]).x
+        return cls(time[-1], span, np.expm1(x[:2]) * np.exp(x[2] * age.mean()) * unit)
 
     def after(self, time: np.ndarray) -> "Horizon":
         """Give the horizon of a model that has seen rows at these times as well."""

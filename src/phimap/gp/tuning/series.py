@@ -54,6 +54,18 @@ def choose_series(
     return sample, best
 
 
+def with_typical_trend(candidate: Candidate) -> Candidate:
+    """Start the bends afresh, and the level's scale halfway back to its own start.
+
+    Small blocks share no level, so they shorten it and take its wandering for bends.
+    """
+    slope, bends, stretch = (candidate.parameters[name] for name in ("slope", "bends", "stretch"))
+    log, level = stretch.log.copy(), (1, candidate.inputs.time)
+    log[level] = (log[level] + np.log(_LEVEL_STRETCH[0])) / 2
+    bends = bends.at(slope.log + np.log(_BENDS[0] / _SLOPE[0]))
+    return candidate.with_parameters(bends=bends, stretch=stretch.at(log))
+
+
 def _less_other_columns(rows: Rows, time: int) -> np.ndarray:
     """Give the first target less the other columns' lines, fitted to changes between rows."""
     others, y = np.delete(rows.X, time, axis=1), rows.Y[:, 0]

@@ -14,11 +14,12 @@ from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.candidates import NOISE_BOUNDS, STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
-from phimap.gp.tuning.choices import FINAL, choose
+from phimap.gp.tuning.choices import CHOICES, FINAL, choose
 from phimap.gp.tuning.draws import draw_settings
 from phimap.gp.tuning.parameters import FIXED, Parameter
 from phimap.gp.tuning.parts import faded, with_constant, with_trend
 from phimap.gp.tuning.search import Problem
+from phimap.gp.tuning.series import with_typical_trend
 from phimap.gp.tuning.sites import NonNormal
 from phimap.gp.tuning.tails import winsorised
 from phimap.kernels.base import Scaling, spread
@@ -32,6 +33,8 @@ _ROWS_TO_HIDE_NONE = 400
 # No data can tell a noise below this share of its leave-one-out variance from none. A lower floor
 # interpolates more closely, and makes a repeated measurement's error bar absurd.
 _LEAST_NOISE_SHARE = 0.01
+# A few nats decide between a wandering level and a bending trend, and so the whole forecast.
+_FINAL_OF_SERIES = FINAL._replace(tolerance=5e-5)
 
 
 class Task(NamedTuple):
@@ -68,8 +71,11 @@ def tune(
             candidate = choose(problem if plenty else problem.only(~held), candidate, given)
         if candidate.parts.fade is not None:
             candidate = faded(candidate, rows.X)
-        sample = problem.sample(candidate, FINAL)
-        candidate, score = best = sample.improve(candidate, 3 if start is None else 12)
+        is_long_series = given.time is not None and len(rows) > CHOICES.whole_up_to
+        if is_long_series and start is None and len(rows) <= FINAL.whole_up_to:
+            candidate = with_typical_trend(candidate)
+        sample = problem.sample(candidate, _FINAL_OF_SERIES if is_long_series else FINAL)
+        candidate, score = best = sample.improve(candidate, 12 if start or is_long_series else 3)
         if not np.isfinite(score.loss):
             raise not_positive_definite()
         if task.averages and given.is_open and (count := count_draws(len(rows))):
