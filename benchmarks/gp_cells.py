@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import norm
 
 from benchmarks.gp_data import LARGE, TABLES, splits
 from phimap import GPRegressor
@@ -27,7 +28,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def main(argv: list[str] | None = None) -> None:
-    """Print each correction's error, and its microseconds a query with their ratio."""
+    """Print each correction's error, and its microseconds a query."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=LARGE + TABLES, default=["kin40k"])
@@ -36,21 +37,26 @@ def main(argv: list[str] | None = None) -> None:
     for name in options.sets:
         split, rng = next(splits(options.data, name)), np.random.default_rng(0)
         queries = np.average(rng.choice(split.X, (2, options.queries)), 0, [2, 1])
-        full = GPRegressor(random_state=0).fit(split.X, split.y)
-        cells = GPRegressor(correction="cells", random_state=0).fit(split.X[1:], split.y[1:])
-        cells.partial_fit(split.X[:1], split.y[:1])  # so that its next means solve the cells again
-        for label, return_std in ("means", False), ("deviations", True):
-            many = queries[: len(queries) // 4] if return_std else queries
-            slow, fast = (
-                1e6 * seconds(partial(gp.predict, rows, return_std)) / len(rows)
-                for gp, rows in ((full, queries[:10_000]), (cells, many))
+        for correction in "full", "cells":
+            gp = GPRegressor(correction=correction, random_state=0)
+            try:
+                gp.fit(split.X[1:], split.y[1:])
+            except ValueError as error:  # an older commit, under benchmarks.against
+                print(error)
+                continue
+            gp.partial_fit(split.X[:1], split.y[:1])  # so that its next means solve the cells again
+            counts = (len(queries), len(queries) // 4) if correction == "cells" else (10_000,) * 2
+            means, deviations = (
+                1e6 * seconds(partial(gp.predict, queries[:n], return_std)) / len(queries[:n])
+                for n, return_std in zip(counts, (False, True), strict=True)
             )
-            line = f"full {slow:.0f} µs, cells {fast:.1f} µs, {slow / fast:.1f} times as fast"
-            print(f"{name} {label}: {line}", flush=True)
-        for gp in (full, cells):
-            error = np.sqrt(np.mean((gp.predict(split.X_test) - split.y_test) ** 2))
-            nll = -gp.log_density(split.X_test, split.y_test).mean()
-            print(f"{name} {gp.correction}: RMSE {error:.4f}, NLL {nll:.3f}", flush=True)
+            mean, std = gp.predict(split.X_test, return_std=True)
+            print(
+                f"{name} {correction}: {means:.1f} µs a mean, {deviations:.1f} with a deviation; "
+                f"RMSE {np.sqrt(np.mean((mean - split.y_test) ** 2)):.4f}, "
+                f"NLL {-norm.logpdf(split.y_test, mean, std).mean():.3f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

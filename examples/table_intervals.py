@@ -5,14 +5,14 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
-from phimap import GPRegressor
+from phimap import fit_table
 
-X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-X_train, X_test, y_train, y_test = train_test_split(X, y.to_numpy(), random_state=0)
+train, test = train_test_split(load_diabetes(as_frame=True, scaled=False).frame, random_state=0)
+y_train, y_test = train["target"], test["target"].to_numpy()
 
-gp = GPRegressor(random_state=0).fit(X_train, y_train)
-mean = gp.predict(X_test)
-low, high = gp.predict_interval(X_test, level=0.9)
+model = fit_table(train, "target", seed=0)
+answers = model.predict_table(test, level=0.9)
+mean, low, high = answers[["target_predicted", "target_low", "target_high"]].to_numpy().T
 inside = (low <= y_test) & (y_test <= high)
 error, plain = (np.sqrt(np.mean((guess - y_test) ** 2)) for guess in (mean, y_train.mean()))
 print(f"Test RMSE {error:.1f}, against {plain:.1f} for the mean")
@@ -28,12 +28,13 @@ left.plot(rank[~inside], y_test[~inside], "r.", label="actual, outside")
 left.set(xlabel="test patients, by prediction", ylabel="progression after one year")
 left.legend(loc="upper left", frameon=False, ncols=2)
 
-# One imagined patient, typical in all but body mass index. The band widens beyond the data.
-patient = X_train.median().to_frame().T.iloc[[0] * 100].assign(bmi=np.linspace(10, 70, 100))
-curve, std = gp.predict(patient, return_std=True, include_noise=False)
-right.fill_between(patient["bmi"], curve - 2 * std, curve + 2 * std, alpha=0.3, lw=0)
-right.plot(patient["bmi"], curve)
-right.plot(X_train["bmi"], y_train, ".", color="0.6", ms=2, zorder=0)
-right.set(xlabel="body mass index", title="a typical patient, ± 2 deviations")
+# One imagined patient, typical in all but body mass index. Beyond the data the band widens, and
+# phimap warns.
+bmi = np.linspace(10, 70, 100)
+curve = model.predict_table([{**train.median(), "bmi": each} for each in bmi], level=0.9)
+right.fill_between(bmi, curve["target_low"], curve["target_high"], alpha=0.3, lw=0)
+right.plot(bmi, curve["target_predicted"])
+right.plot(train["bmi"], y_train, ".", color="0.6", ms=2, zorder=0)
+right.set(xlabel="body mass index", title="a typical patient, with 90% intervals")
 
 figure.savefig("table_intervals.png", dpi=110)

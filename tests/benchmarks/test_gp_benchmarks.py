@@ -10,10 +10,12 @@ from benchmarks import (
     features_transform,
     gp_cells,
     gp_classification,
+    gp_everyday,
     gp_functions,
     gp_phases,
     gp_regression,
     gp_scaling,
+    gp_series,
     gp_suggest,
 )
 from benchmarks.gp_data import Split, splits
@@ -69,6 +71,31 @@ def test_classification_scores_every_method(folder, capsys):
     assert [accuracy > 0.8 for accuracy in scores("accuracy", capsys.readouterr().out)] == [
         True
     ] * 3
+
+
+@pytest.mark.slow
+def test_everyday_tables_are_set_beside_their_peers(tmp_path, rng, capsys):
+    pytest.importorskip("catboost")
+    pytest.importorskip("statsmodels")
+    X, y = noisy_waves(rng, 160)
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "shop": rng.choice(["x", "y"], 160)})
+    targets = {"regression": y, "classes": y > 0, "counts": rng.poisson(3 * np.exp(y))}
+    for kind, target in targets.items():
+        (folder := tmp_path / "everyday" / kind).mkdir(parents=True)
+        table.assign(target=target).to_csv(folder / "made.csv.gz", index=False)
+    gp_everyday.main(["--data", str(tmp_path), "--seeds", "1", "--kinds", *targets])
+    assert [ratio < 1.2 for ratio in scores("ratio", capsys.readouterr().out)] == [True] * 3
+
+
+@pytest.mark.slow
+def test_a_series_is_set_beside_smoothing(tmp_path, rng, capsys):
+    pytest.importorskip("statsmodels")
+    (folder := tmp_path / "everyday" / "series").mkdir(parents=True)
+    value = 20 + np.tile([3, 0, -1, -2], 16) + np.arange(64) / 10 + 0.3 * rng.normal(size=64)
+    dates = pd.date_range("2000-01-01", periods=64, freq="QS")
+    pd.DataFrame({"date": dates, "value": value}).to_csv(folder / "made.csv", index=False)
+    gp_series.main(["--data", str(tmp_path), "--jobs", "series"])
+    assert scores("geometric mean", capsys.readouterr().out)[0] < 1.3
 
 
 def test_the_phases_are_all_found(folder, monkeypatch, capsys):

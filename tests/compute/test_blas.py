@@ -36,3 +36,16 @@ def test_gemm_works_on_slices_in_float32(rng, flip_a, flip_b):
 @pytest.mark.parametrize("corner", [-1.0, np.nan])
 def test_cholesky_reports_failure(corner):
     assert np.isnan(NUMPY.cholesky(np.diag([1.0, corner])).diagonal()).all()
+
+
+@pytest.mark.parametrize("n", [1, 16, 37, 130])
+def test_elimination_factorises_and_solves_at_once(rng, n):
+    a, b = rng.normal(size=(n, n)), rng.normal(size=(n, 3))
+    symmetric = a @ a.T + np.eye(n)
+    lower, both = np.linalg.cholesky(symmetric), np.hstack([np.triu(symmetric), b])
+    assert blas.eliminate(both)
+    assert_allclose(np.triu(both), np.hstack([lower.T, np.linalg.solve(lower, b)]), atol=1e-11)
+    symmetric[-1, -1] -= 1.001 * lower[-1, -1] ** 2
+    good, bad = NUMPY.cholesky(np.stack([lower @ lower.T, symmetric]))
+    assert_allclose(good, lower, atol=1e-11)
+    assert np.isnan(bad).all()

@@ -242,3 +242,16 @@ def test_a_few_huge_targets_do_not_drive_the_noise_to_zero(rng):
         gp = GPRegressor(random_state=seed).fit(X[1::2], y[1::2])
         assert gp.noise_variance_ > 0.7 * y[1::2].var()
         assert rmse(gp.predict(X[::2]), expected[::2]) < 0.15 * y[1::2].std() + expected.std()
+
+
+def test_float32_gives_the_same_step_or_hands_over_to_float64(rng, monkeypatch):
+    sample, candidate = posed(rng, NORMAL)
+    quiet = candidate.shortened(0.01).with_noise(1e-9)
+    x = np.zeros(candidate.n_free)
+    expected, expected_quiet = (sample.objective(each)(x) for each in (candidate, quiet))
+    monkeypatch.setattr("phimap.gp.tuning.search._ROWS_FOR_FLOAT32", 0)
+    found = sample.objective(candidate)(x)
+    assert 0 < abs(found.loss - expected.loss) < 1e-3
+    assert_allclose(found.gradient, expected.gradient, atol=2e-3)
+    assert_allclose(found.curvature, expected.curvature, atol=2e-3, rtol=1e-3)
+    assert sample.objective(quiet)(x).loss == expected_quiet.loss

@@ -36,3 +36,12 @@ def test_a_wide_table_takes_no_square_of_its_columns(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 10_001**2 / 2
+
+
+def test_landmarks_stop_where_what_they_miss_is_lost_in_the_noise(rng):
+    X, y = noisy_waves(rng, 3000, d=2)
+    given = GIVEN | {"kernel": "matern52", "correction": "variance", "random_state": 0}
+    auto, many = (GPRegressor(n_components=size, **given).fit(X, y) for size in ("auto", 500))
+    assert 256 <= auto.choices_["n_components"] < 500
+    assert auto.features_.residual(X).mean() < 0.012 * GIVEN["noise_variance"]
+    assert abs(auto.predict(X) - many.predict(X)).mean() < 0.01

@@ -16,7 +16,7 @@ from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
 from phimap.features.taylor import TaylorFeatures, largest_degree
 from phimap.gp.likelihoods.names import QUANTITIES
-from phimap.gp.model import KEEP_ROWS
+from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS
 from phimap.gp.settings import Given
 from phimap.kernels.base import per_column, spread
 from phimap.kernels.objects import check_kernel, is_object, split_noise
@@ -173,7 +173,8 @@ def read_features(gp: Any, n_rows: int, n_columns: int) -> KernelFeatures:
     check_choice("features", gp.features, ["nystroem", "eigen", "taylor"])
     size = gp.n_components
     if size == "auto" and gp.correction in KEEP_ROWS:
-        size = 200  # the rows do more for less than further features would
+        # The rows do more for less than further features would. No exact prediction pays for them.
+        size = 200 if n_rows > EXACT_UP_TO else 400
     elif size == "auto":  # its two square matrices should not outweigh the rows that they replace
         size = int(np.clip(n_rows // 6, 256, 1000))
     resources = {"device": gp.device, "n_jobs": gp.n_jobs, "memory": gp.memory}

@@ -139,6 +139,7 @@ class GPEstimator(BaseEstimator):
             start,
             carried,
             wild[:, 0],
+            self.features == "nystroem" and self.n_components == "auto",
         )
 
     def _store(self, result: Fit, given: Given) -> None:

@@ -18,7 +18,7 @@ from phimap.gp.input_map import Carried, InputMap
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.names import LIKELIHOODS, QUANTITIES
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.model import EXACT_UP_TO, Model, Summary, is_exact
+from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS, Model, Summary, is_exact
 from phimap.gp.outliers import find_outliers
 from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
@@ -34,6 +34,8 @@ from phimap.kernels.objects import is_object
 _FOLDS = 20
 _TYPICAL_ROWS = 1000
 _ROBUST_ROUNDS = 3
+# A share of the noise variance. A lower one keeps more features, whose square is the time.
+_LOST_IN_NOISE, _FEWEST_FEATURES = 0.01, 256
 _FEW_NEIGHBOURS, _USUAL_NEIGHBOURS = 64, 128
 _WORTH_MORE_NEIGHBOURS = 0.005  # the share of the error that they must remove
 
@@ -51,6 +53,7 @@ class Plan:
     start: Candidate | None
     carried: Carried | None
     wild: np.ndarray  # the rows with a cell so far out that tuning must not see them
+    may_shrink: bool  # whether landmarks that are not needed may be left out
 
 
 class Fit(NamedTuple):
@@ -115,6 +118,8 @@ def prepare(
     task = task._replace(likelihood=_likelihood(rows, originals, task, plan, rng, engine))
     settings, outliers = _tune(rows, originals, held, task, plan.robust, rng, engine)
     features = _build_features(rows.X, plan.features, settings, rng, engine)
+    if plan.may_shrink and plan.correction not in KEEP_ROWS:
+        features = _shrunk(features, rows, settings, rng, engine)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
     rows = settled(model, rows, engine)
     return Prepared(model, features, units if hold_out else None, held, outliers, rows)
@@ -219,6 +224,25 @@ def _build_features(
             f"{MAX_FEATURES:,}. Use fewer: correction='full' needs only a few hundred."
         )
     return features._use(settings.inputs, phi)
+
+
+def _shrunk(
+    features: KernelFeatures,
+    rows: Rows,
+    settings: Settings,
+    rng: np.random.Generator,
+    engine: Engine,
+) -> KernelFeatures:
+    """Give a map of fewer landmarks, if what they miss is lost in the noise."""
+    if (size := features._basis.size) <= _FEWEST_FEATURES:
+        return features
+    z = replace(settings.inputs, carried=None)(rows.X[:: -(-len(rows) // _TYPICAL_ROWS)])
+    missed = 1 - np.cumsum(np.mean(features._basis(z) ** 2, axis=0))
+    needed = max(np.sum(missed > _LOST_IN_NOISE * settings.noise) + 1, _FEWEST_FEATURES)
+    if needed >= size:
+        return features
+    smaller = clone(features).set_params(n_components=int(needed))
+    return _build_features(rows.X, smaller, settings, rng, engine)
 
 
 def _is_fitted(template: KernelFeatures) -> bool:

@@ -78,8 +78,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
     n_components : int or "auto", default="auto"
-        The most features, up to 10,000. "auto" is 200 for "full" and "cells", and otherwise one
-        for each six rows, from 256 to 1,000.
+        The most features, up to 10,000. "auto" is 200 for "full" and "cells" past 3,000 rows and
+        400 up to there, and otherwise from 256 to 1,000, by the rows and the noise.
     correction : {"full", "cells", "variance", "none"}, default="full"
         What becomes of the part of the function that φ misses. "full" predicts it from each
         query's nearest rows, and is the exact GP on up to 3,000 rows. "cells" does so for each

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from phimap.compute.backend import Array, backend_of, diagonal
 from phimap.compute.engine import Engine
@@ -68,7 +69,9 @@ class Blocks(NamedTuple):
     def stacks(self, engine: Engine) -> list[slice]:
         """Cut the stack into as many blocks at a time as suit the backend."""
         b, n = self.is_near.shape
-        return engine.slices(b, 128 * n * n, most=max(1, min(b // _STACKS, _ENTRIES // n**2)))
+        # Not by the threads or the budget: in float32 the stacking shows in the sixth digit.
+        size = max(1, min(b // _STACKS, _ENTRIES // n**2)) * engine.backend.batch_factor
+        return list(gen_batches(b, size))
 
 
 class _Factored(NamedTuple):
@@ -284,6 +287,6 @@ def _like(values: Array, other: Array) -> Array:
 
 
 def _summed(stack: Array) -> Array:
-    """Add up blocks in float64, so that it does not matter how they were stacked."""
+    """Add up blocks, in float64."""
     xp = backend_of(stack).xp
     return xp.sum(stack, axis=0, dtype=xp.float64)
