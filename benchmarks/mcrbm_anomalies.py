@@ -16,11 +16,11 @@ from sklearn.preprocessing import StandardScaler
 
 from phimap import McRBM
 
-METHODS = ("phimap", "forest", "mixture", "neighbours")
+METHODS = ("phimap", "mean-units", "forest", "mixture", "neighbours")
 
 
 def oddness(method: str, normal: np.ndarray, test: np.ndarray, seed: int) -> np.ndarray:
-    """Score the test rows, high for an anomaly. The peers get standardised columns."""
+    """Score the test rows, high for an anomaly. All but the first get standardised columns."""
     if method == "phimap":
         rbm = McRBM(random_state=seed).fit(normal)
         with warnings.catch_warnings():
@@ -28,6 +28,9 @@ def oddness(method: str, normal: np.ndarray, test: np.ndarray, seed: int) -> np.
             return rbm.free_energy(test)
     scaler = StandardScaler().fit(normal)
     normal, test = scaler.transform(normal), scaler.transform(test)
+    if method == "mean-units":
+        rbm = McRBM(0, n_mean_units=64, whiten=False, random_state=seed)
+        return rbm.fit(normal).free_energy(test)
     if method == "neighbours":
         return NearestNeighbors(n_neighbors=5).fit(normal).kneighbors(test)[0][:, -1]
     model = IsolationForest() if method == "forest" else GaussianMixture(10)

@@ -63,7 +63,7 @@ def test_the_anomaly_benchmark_finds_far_rows(tmp_path, rng, capsys):
     np.savez(tmp_path / "anomaly" / "far.npz", X=rng.normal(size=(200, 3)) + 8 * y[:, None], y=y)
     mcrbm_anomalies.main(["--data", str(tmp_path), "--seeds", "1"])
     areas = numbers(r"\d\.\d+", capsys)
-    assert len(areas) == 8 and min(areas) > 0.95
+    assert len(areas) == 10 and min(areas) > 0.95
 
 
 def test_the_patch_benchmark_scores_noise_like_a_gaussian(tmp_path, rng, capsys):

@@ -67,6 +67,28 @@ def _recording_model():
     return recordings.fit(_rbm(), phimap.LatentStates(), None, lambda checkpoint: None)
 
 
+def _gp(target, rows=X, **arguments):
+    return phimap.GPRegressor(n_components=6, random_state=0, **arguments).fit(rows, target)
+
+
+def _cells():
+    x = np.linspace(0, 9, 3100)[:, None]
+    return _gp(
+        np.sin(x[:, 0]), x, kernel="rbf", noise_variance=0.1, correction="cells", n_neighbors=4
+    )
+
+
+def _rules():
+    rows = np.random.default_rng(0).random((200, 4))
+    return _gp(
+        3.0 * (rows[:, :2] > 0.5).all(axis=1) + rows[:, 2] + np.sin(1e4 * rows[:, 3]) / 3, rows
+    )
+
+
+MONTHS = pd.DataFrame({"month": pd.date_range("2020-01-01", periods=65, freq="MS")})
+SALES = np.exp(np.arange(60) / 50 + np.sin(np.arange(60) * np.pi / 6) / 3 + X[:, 0] / 50)
+
+
 # name: how to make it, and its queries
 MODELS = {
     "eigen": (lambda: phimap.EigenFeatures(n_components=4).fit(X), X),
@@ -94,6 +116,21 @@ MODELS = {
     "pipeline": (
         lambda: make_pipeline(_rbm(), phimap.GPRegressor(n_components=6, random_state=0)).fit(X, y),
         X,
+    ),
+    "counts": (lambda: _gp(np.round(np.exp(y)), likelihood="counts"), X),
+    "censored": (lambda: _gp(np.maximum(y, 0), likelihood="lognormal"), X),
+    "two_classes": (lambda: phimap.GPClassifier(n_components=6, random_state=0).fit(X, y > 0), X),
+    "trend": (lambda: _gp(y, trend=phimap.TaylorFeatures(degree=1)), X),
+    "rules": (_rules, np.eye(5, 4) + 0.4),
+    "cells": (_cells, np.abs(X[:, :1])),
+    "series": (lambda: _gp(SALES, MONTHS[:60], time="month", likelihood="lognormal"), MONTHS[60:]),
+    "table_series": (
+        lambda: phimap.fit_table(MONTHS[:60].assign(y=SALES), "y", seed=0),
+        MONTHS[60:],
+    ),
+    "markov": (
+        lambda: phimap.MarkovStates(2, random_state=0).fit(1.0 * (X > 0.5)),
+        1.0 * (X > 0.5),
     ),
 }
 _METHODS = ("transform", "residual", "predict", "predict_proba", "predict_interval", "novelty")

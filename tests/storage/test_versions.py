@@ -1,6 +1,7 @@
 """Files that earlier releases wrote. They are never made again: they are the promise.
 
-When a format version is released, ``python -m tests.storage.test_versions`` adds its folder.
+When a format version is released, ``python -m tests.storage.test_versions`` adds its folder. Its
+checkpoint is that of `FIT_RBM` on `RECORDING`, stopped after two epochs.
 """
 
 import json
@@ -18,20 +19,27 @@ from tests.storage.continued import CONTINUED, FIT_RBM, RECORDING
 from tests.storage.models import MODELS, answers, assert_same
 
 HERE = Path(__file__).parent
+ANSWERS = {
+    folder: json.loads((folder / "answers.json").read_text("utf-8"))
+    for folder in sorted(HERE.glob("version-*"))
+}
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("folder", sorted(HERE.glob("version-*")), ids=lambda path: path.name)
-def test_a_stored_file_opens_and_answers_as_it_did(folder, name):
-    expected = json.loads((folder / "answers.json").read_text("utf-8"))[name]
+@pytest.mark.parametrize(
+    "stored", [f"{folder.name}/{name}" for folder, said in ANSWERS.items() for name in said]
+)
+def test_a_stored_file_opens_and_answers_as_it_did(stored):
+    folder, name = (HERE / stored).parent, Path(stored).name
+    expected = ANSWERS[folder][name]
     found = answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1])
     assert_same(found, expected, tolerance=1e-5)  # another processor rounds in another order
 
 
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])
 @pytest.mark.slow
-def test_a_stored_file_still_gives_its_report(name):
-    assert "t.csv" in page_for(phimap.load(HERE / f"version-1/{name}.phimap")).lead
+@pytest.mark.parametrize("folder", ANSWERS, ids=lambda path: path.name)
+def test_a_stored_file_still_gives_its_report(folder, name):
+    assert "t.csv" in page_for(phimap.load(folder / f"{name}.phimap")).lead
 
 
 @pytest.mark.parametrize("name", CONTINUED)
@@ -45,10 +53,11 @@ def test_a_stored_model_goes_on_learning_as_it_did(name):
     assert_same(answers(go_on(model), queries), expected["after"], tolerance=tolerance)
 
 
-def test_a_stored_checkpoint_resumes(tmp_path, monkeypatch):
+@pytest.mark.parametrize("folder", ANSWERS, ids=lambda path: path.name)
+def test_a_stored_checkpoint_resumes(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     RECORDING.to_csv("t.csv", index=False)
-    shutil.copy(HERE / "version-1/checkpoint.phimap", "m.phimap.checkpoint")
+    shutil.copy(folder / "checkpoint.phimap", "m.phimap.checkpoint")
     before = phimap.load("m.phimap.checkpoint").rbm.history_["free_energy"]
     result = CliRunner().invoke(app, [*FIT_RBM.split(), "--resume"], catch_exceptions=False)
     assert "Resuming after epoch 2" in result.stderr
