@@ -18,11 +18,11 @@ from sklearn.preprocessing import FunctionTransformer
 
 from phimap import McRBM, PatchFeatures
 
-SIZE = {"n_factors": 256, "pooling": "identity", "n_mean_units": 1024, "n_components": 64}
+SIZE = {"n_factors": 640, "pooling": "identity", "n_mean_units": 640, "n_components": 48}
 RECIPES = {
     "2010": {"recipe": "2010", "learning_rate": 0.1, "l1_penalty": 0.001, "max_iter": 6},
-    "adam": {"max_iter": 4},
-    "untrained": {"max_iter": 0},
+    "adam": {"normalize": True, "max_iter": 8},
+    "untrained": {"normalize": True, "max_iter": 0},
 }
 
 

@@ -91,7 +91,7 @@ class Backend:
                 blas.transpose_upper(lower)
             else:
                 is_positive = blas.potrf(lower)
-                lower[~np.tri(len(lower), dtype=bool)] = 0
+                blas.clear_upper(lower)
             if not (is_positive and np.isfinite(lower.trace())):
                 lower[:] = np.nan
         return out

@@ -182,3 +182,10 @@ def transpose_upper(a: Any) -> None:
         for j in range(i):
             a[i, j] = a[j, i]
         a[i, i + 1 :] = 0
+
+
+@fused
+def clear_upper(a: Any) -> None:
+    """Set everything above the diagonal to zero."""
+    for i in range(len(a)):
+        a[i, i + 1 :] = 0

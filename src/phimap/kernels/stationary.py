@@ -189,8 +189,9 @@ def values(a: Array, b: Array | None, kernel: Stationary) -> Array:
 def _fused_values(a: np.ndarray, b: np.ndarray | None, kernel: Stationary) -> np.ndarray:
     other, order = a if b is None else b, ORDERS[kernel.name]
     out = np.zeros((*a.shape[:-1], other.shape[-2]), a.dtype)
-    for i in np.ndindex(a.shape[:-2]):
-        for weight, stretch in zip(kernel.weights, kernel.stretch.astype(a.dtype), strict=True):
+    terms = list(zip(kernel.weights, kernel.stretch.astype(a.dtype, copy=False), strict=True))
+    for i in range(len(a)) if a.ndim == 3 else [...]:
+        for weight, stretch in terms:
             rows = np.multiply(a[i], stretch, order="C")
             columns = np.multiply(other[i].T, stretch[:, None], order="C")
             fused.add_term(order, weight, rows, columns, b is None, out[i], out[i][:0])

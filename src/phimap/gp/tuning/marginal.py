@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from phimap.compute.backend import Array, backend_of, diagonal
 from phimap.compute.engine import Engine
@@ -71,7 +70,7 @@ class Blocks(NamedTuple):
         b, n = self.is_near.shape
         # Not by the threads or the budget: in float32 the stacking shows in the sixth digit.
         size = max(1, min(b // _STACKS, _ENTRIES // n**2)) * engine.backend.batch_factor
-        return list(gen_batches(b, size))
+        return [slice(start, start + size) for start in range(0, b, size)]
 
 
 class _Factored(NamedTuple):
@@ -283,7 +282,9 @@ def _log_det(lower: Array, sizes: Array, z: Array) -> Array:
 
 
 def _like(values: Array, other: Array) -> Array:
-    return backend_of(other).xp.astype(values, other.dtype, copy=False)
+    if values.dtype == other.dtype:
+        return values
+    return backend_of(other).xp.astype(values, other.dtype)
 
 
 def _summed(stack: Array) -> Array:

@@ -77,5 +77,6 @@ class Coordinates:
         moved = {}
         for name, each in self.start.items():
             change = x[self.places[name]] @ each.moves
-            moved[name] = replace(each, log=each.log + change.reshape(each.log.shape))
+            log = each.log + change.reshape(each.log.shape)
+            moved[name] = Parameter(log, each.low, each.high, each.ties)
         return moved
