@@ -116,11 +116,13 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     ]
     if _has_lines(candidate):  # a line that was asked for is in the columns as given
         attempts.remove(_warped)
-    if tries_parts(given, X) and not _neighbours_suffice(sample, best):
-        attempts.insert(-2, partial(_column_parts, given=given))
-        attempts.insert(-2, _rules)
+    # Among dense rows, parts that came first could stand in for a second term that does far better.
+    parts = [partial(_parts, given=given)] if tries_parts(given, X) else []
+    if not _is_dense(sample):
+        attempts[-2:-2], parts = parts, []
     if given.signal_variance is None:
         attempts.append(_second_term)
+    attempts += parts
     for attempt in problem.engine.track(attempts, "Tuning", len(attempts)):
         best = attempt(sample, best)
     return best.candidate
@@ -140,15 +142,9 @@ def first_guess(problem: Problem, candidate: Candidate, given: Given) -> tuple[S
     return sample, sample.improve(candidate, 6)
 
 
-def _neighbours_suffice(sample: Sample, best: Trial) -> bool:
-    """Say whether the rows are so many, and near ones tell so much, that parts would add nothing.
-
-    Parts would still seem to gain, since blocks share nothing else. But the whole model has its
-    landmarks for that, and parts would take the kernel's long range, which fills holes.
-    """
-    (n, d), score = sample.problem.rows.X.shape, best.score
-    is_dense = len(sample.members) > 1 and n >= _ROWS_TO_BE_DENSE * d
-    return is_dense and score.squared_error < _NEAR_SHARE * score.far_error
+def _is_dense(sample: Sample) -> bool:
+    n, d = sample.problem.rows.X.shape
+    return len(sample.members) > 1 and n >= _ROWS_TO_BE_DENSE * d
 
 
 def _has_lines(candidate: Candidate) -> bool:
@@ -232,6 +228,17 @@ def _combined_columns(sample: Sample, best: Trial) -> Trial:
     if sample.gain(best, new) > _GAIN_FOR_MORE_DIRECTIONS * sample.size:
         return widened(new, steepest(new.candidate))
     return new
+
+
+def _parts(sample: Sample, best: Trial, given: Given) -> Trial:
+    """Try parts, unless the rows are so many, and near ones tell so much, that they add nothing.
+
+    They would still seem to gain, since blocks share nothing else. But the whole model has its
+    landmarks for that, and parts would take the kernel's long range, which fills holes.
+    """
+    if _is_dense(sample) and best.score.squared_error < _NEAR_SHARE * best.score.far_error:
+        return best
+    return _rules(sample, _column_parts(sample, best, given))
 
 
 def _column_parts(sample: Sample, best: Trial, given: Given) -> Trial:

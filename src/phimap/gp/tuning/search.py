@@ -75,11 +75,10 @@ class Problem:
         n_blocks = min(stage.n_blocks, -(-n // stage.n_rows))
         size = min(stage.n_rows, n // n_blocks)
         n_near, order = size * stage.n_near // stage.n_rows, self.rng.permutation(n)
-        rest = np.sort(order[n_blocks * (size - n_near) :])
-        z, backend = candidate.inputs(X[rest]) * candidate.metric(X), self.engine.backend
+        z, backend = candidate.inputs(X) * candidate.metric(X), self.engine.backend
         cells = backend.split_rows(backend.asarray(z), n_near)
         places = (np.arange(n_blocks) + self.rng.random()) * len(cells) / n_blocks
-        near = [rest[cells[place]] for place in places.astype(int)]
+        near = [cells[place] for place in places.astype(int)]
         is_near = np.arange(size) < np.array([len(each) for each in near])[:, None]
         members = np.empty(is_near.shape, np.intp)
         members[is_near] = np.concatenate(near)
