@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
     n_blocks: int
     n_near: int  # rows of a block that lie together, and show the short scales
-    n_rows: int  # all its rows; the others are drawn from everywhere, and show the long ones
+    n_rows: int  # all its rows; the others come from elsewhere, and show the long ones
     whole_up_to: int  # so few rows are one block instead
     tolerance: float  # in nats a row
 
