@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import phimap
 from phimap import GPRegressor
@@ -160,3 +161,12 @@ def test_the_shortest_series_have_finite_forecasts(t, periods):
 def test_a_model_whose_forecasts_were_right_is_not_widened(fitted):
     gp, X, *_ = fitted
     assert_allclose(gp._horizon.added(gp._model.settings.inputs(X)[:, 0]), 0)
+
+
+@pytest.mark.slow
+def test_a_long_series_does_not_carry_its_last_wiggle_on(rng):
+    t = np.arange(3000.0)[:, None]
+    level = lfilter([1], [1, -0.995], 0.1 * rng.normal(size=3000))
+    y = level + np.sin(t[:, 0] * np.pi / 12) + 0.1 * rng.normal(size=3000)
+    trend = GPRegressor(time=0, random_state=0).fit(t, y).components([[3000], [3600]])["trend"]
+    assert abs(trend[1] - trend[0]) < level.std()

@@ -17,7 +17,7 @@ from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.directions import ridge_directions, steepest_directions
 from phimap.gp.tuning.parts import faded, tries_parts, with_columns, with_constant
 from phimap.gp.tuning.rules import find_rules
-from phimap.gp.tuning.search import Problem, Sample, Stage, Trial
+from phimap.gp.tuning.search import MOST_ROWS_WHOLE, Problem, Sample, Stage, Trial
 from phimap.gp.tuning.series import choose_series
 from phimap.kernels.objects import is_object
 from phimap.kernels.stationary import ORDERS
@@ -27,7 +27,7 @@ QUICK = Stage(6, 150, 200, whole_up_to=300, tolerance=5e-3)
 ROUGH = Stage(8, 100, 200, whole_up_to=600, tolerance=3e-3)
 CHOICES = Stage(24, 170, 256, whole_up_to=600, tolerance=1e-3)
 DIRECTIONS = Stage(48, 216, 288, whole_up_to=1000, tolerance=0)
-FINAL = Stage(48, 216, 288, whole_up_to=2000, tolerance=1e-3)
+FINAL = Stage(48, 216, 288, whole_up_to=MOST_ROWS_WHOLE, tolerance=1e-3)
 
 # Each of these gives up a choice on wide tables, for time that grows with the columns' square.
 _MOST_OWN_SCALES = 2000

@@ -18,6 +18,9 @@ from phimap.gp.tuning.priors import Penalty
 from phimap.gp.tuning.sites import NonNormal
 from phimap.kernels.objects import is_object
 
+MOST_ROWS_WHOLE = 2000
+"""The most rows that tuning ever takes as one block, at a time in step with their cube."""
+
 # In nats a row. A step that gains more is not counted: time against a comparison made too soon.
 _LARGE_GAIN = 0.05
 # Fewer rows are quick enough in float64. And over more length scales than this, float32 would lose

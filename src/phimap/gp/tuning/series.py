@@ -17,7 +17,7 @@ from phimap.gp.tuning.candidates import STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
 from phimap.gp.tuning.parameters import FIXED, Parameter
 from phimap.gp.tuning.parts import tries_parts, with_columns, with_trend
 from phimap.gp.tuning.periods import Proposal, propose_periods
-from phimap.gp.tuning.search import Problem, Sample, Stage, Trial
+from phimap.gp.tuning.search import MOST_ROWS_WHOLE, Problem, Sample, Stage, Trial
 
 # Typical values for standardised targets and times, and the deviations of their logarithms. A
 # short series easily passes off its level's wandering as a bend, and would follow it for ever.
@@ -124,6 +124,9 @@ def _candidate(
         Lines.of("slope", u, np.array([time]), fades=False), _SLOPE[0] / unit
     )
     candidate = candidate.with_part(Bends.of(u, time), _BENDS[0] / unit)
+    if len(X) > MOST_ROWS_WHOLE:  # blocks share no level, and would take its wandering for bends
+        bends = Parameter.of(candidate.parameters["bends"].log, WEIGHT_BOUNDS, FIXED)
+        candidate = candidate.with_parameters(bends=bends)
     for period, harmonics, _ in seasons:
         season = Season(time, period, inputs.radians(period / harmonics))
         candidate = candidate.with_part(season, _SEASON_VARIANCE / unit)

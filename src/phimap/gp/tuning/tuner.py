@@ -71,11 +71,12 @@ def tune(
             candidate = choose(problem if plenty else problem.only(~held), candidate, given)
         if candidate.parts.fade is not None:
             candidate = faded(candidate, rows.X)
-        is_long_series = given.time is not None and len(rows) > CHOICES.whole_up_to
-        if is_long_series and start is None and len(rows) <= FINAL.whole_up_to:
-            candidate = with_typical_trend(candidate)
-        sample = problem.sample(candidate, _FINAL_OF_SERIES if is_long_series else FINAL)
-        candidate, score = best = sample.improve(candidate, 12 if start or is_long_series else 3)
+        stage, steps = FINAL, 3 if start is None else 12
+        is_first_whole = start is None and CHOICES.whole_up_to < len(rows) <= FINAL.whole_up_to
+        if given.time is not None and is_first_whole:
+            candidate, stage, steps = with_typical_trend(candidate), _FINAL_OF_SERIES, 12
+        sample = problem.sample(candidate, stage)
+        candidate, score = best = sample.improve(candidate, steps)
         if not np.isfinite(score.loss):
             raise not_positive_definite()
         if task.averages and given.is_open and (count := count_draws(len(rows))):
