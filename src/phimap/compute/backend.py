@@ -139,7 +139,7 @@ class Backend:
         """Apply L, or Lᵀ, to each row; `rows` may be overwritten."""
         out = np.ascontiguousarray(rows)
         lower = np.broadcast_to(lower, out.shape[:-2] + lower.shape[-2:])
-        for triangle, own in _matrices(np.require(lower, out.dtype, "CW"), out):
+        for triangle, own in _matrices(np.require(lower, out.dtype, ["C", "W"]), out):
             blas.trmm(triangle, not transposed, True, own)
         return out
 

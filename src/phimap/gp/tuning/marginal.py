@@ -204,7 +204,8 @@ def _total(
         return sum(each, next(each))
 
     factors = list(engine.map(factored, stacks))
-    sums, prior = sum(each.sums for each in factors), backend.asarray(deviations)[:, None]
+    sums: Array = sum(each.sums for each in factors)
+    prior = backend.asarray(deviations)[:, None]
     precision = add_to_diagonal(prior * sums[:, : len(prior)] * prior.T, 1)
     lower, z = backend.cholesky(precision), blocks.rows.z
     root = backend.invert_lower(lower)
