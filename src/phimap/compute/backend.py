@@ -7,6 +7,7 @@ PyTorch side.
 
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -138,8 +139,9 @@ class Backend:
     def multiply_rows(self, lower: Array, rows: Array, *, transposed: bool = False) -> Array:
         """Apply L, or Lᵀ, to each row; `rows` may be overwritten."""
         out = np.ascontiguousarray(rows)
-        lower = np.broadcast_to(lower, out.shape[:-2] + lower.shape[-2:])
-        for triangle, own in _matrices(np.require(lower, out.dtype, ["C", "W"]), out):
+        lower = np.ascontiguousarray(lower, dtype=out.dtype)
+        triangles = lower if lower.ndim == 3 else repeat(lower)
+        for triangle, (own,) in zip(triangles, _matrices(out), strict=False):
             blas.trmm(triangle, not transposed, True, own)
         return out
 
