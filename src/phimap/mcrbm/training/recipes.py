@@ -33,6 +33,11 @@ class Recipe:
     jumps: ClassVar[bool]
     survey_interval: ClassVar[int] = 0  # updates between calls of `survey`, if any
 
+    @classmethod
+    def rate_for(cls, n_factors: int) -> float:
+        """Give the learning rate that "auto" stands for."""
+        return cls.default_rate
+
     def in_epoch(self, epoch: int) -> "Recipe":
         """Give the recipe as it stands after some epochs, with a 1 for each start yet to come."""
         l1_waits, pooling_waits = epoch < self.l1_start, epoch < self.pooling_start
@@ -95,11 +100,17 @@ class Adam(Recipe):
     """Adam on every weight, with λ learned in logarithms."""
 
     default_rate = 0.02
+    most_updates = 12_000
     default_leapfrog_steps = 6
     default_pooling = "local"
     first_step = 0.1
     jitter = hmc.JITTER
     jumps = True
+
+    @classmethod
+    def rate_for(cls, n_factors: int) -> float:
+        """Take shorter steps for many factors, since the noise of all their steps adds up."""
+        return cls.default_rate * math.sqrt(128 / max(n_factors, 128))
 
     def start(
         self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator

@@ -82,8 +82,8 @@ def _sizes(rbm: Any, kind: type[Recipe], n_rows: int, D: int) -> tuple[int, int,
     """Give F, N and M: more with more directions to describe, as far as the rows support them."""
     most = max(n_rows // 4, 2)
     F, N = rbm.n_factors, rbm.n_covariance_units
-    # Beyond 2D, a factor must have 16 rows for each of its weights.
-    plenty = min(4 * D, n_rows // (16 * D)) if kind is Adam else 0
+    # Beyond 2D, a factor must have 8 rows for each of its weights.
+    plenty = min(8 * D, n_rows // (8 * D)) if kind is Adam else 0
     usual = min(max(2 * D, 10, plenty), 512, most)
     if np.ndim(rbm.pooling) == 2:
         F, N = _or(F, np.shape(rbm.pooling)[0]), _or(N, np.shape(rbm.pooling)[1])
@@ -123,7 +123,7 @@ def _recipe(
     def made(kind: type[Recipe]) -> tuple[Recipe, np.ndarray]:
         F, N, M = sizes(kind)
         P, mask = pooling_of(_or(rbm.pooling, kind.default_pooling), F, N)
-        rate = float(_or(rbm.learning_rate, kind.default_rate))
+        rate = float(_or(rbm.learning_rate, kind.rate_for(F)))
         schedule = rbm.batch_size, float(rbm.l1_penalty), rbm.l1_start, rbm.pooling_start
         return kind(Layout(D, M, mask | nonzero, _normalizes(rbm)), rate, *schedule), P
 
