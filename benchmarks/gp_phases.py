@@ -79,7 +79,7 @@ _PHASES = [
     (fitting, "tune", "tuning"),
     (fitting, "_build_features", "landmarks"),
     (model.Model, "summarise", "sums over blocks"),
-    (fitting, "_with_neighbours", "choice of neighbours"),
+    (fitting, "with_neighbours", "choice of neighbours"),
     (local.LocalPosterior, "moments", "held-out rows"),
     (GPRegressor, "predict", "prediction"),
 ]

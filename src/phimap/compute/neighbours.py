@@ -22,7 +22,7 @@ MOST_VALUES_COPIED = 10**8
 
 def split_rows(rows: np.ndarray, most: int) -> list[np.ndarray]:
     """Split row numbers into even blocks of at most `most` near rows, along the main axes."""
-    blocks = []
+    blocks, rows = [], np.ascontiguousarray(rows)
     pending = [(np.arange(len(rows)), -(-len(rows) // most))]
     while pending:
         members, n_blocks = pending.pop()
@@ -30,7 +30,7 @@ def split_rows(rows: np.ndarray, most: int) -> list[np.ndarray]:
             blocks.append(members)
             continue
         half = n_blocks // 2
-        first = _smallest(_along_main_axis(rows[members]), len(members) * half // n_blocks)
+        first = _smallest(_along_main_axis(rows, members), len(members) * half // n_blocks)
         pending += [(members[~first], n_blocks - half), (members[first], half)]
     return blocks
 
@@ -43,15 +43,40 @@ def _smallest(values: np.ndarray, count: int) -> np.ndarray:
     return marked
 
 
-def _along_main_axis(rows: np.ndarray) -> np.ndarray:
-    sample = rows[:: -(-len(rows) // AXIS_ROWS)]
-    sample = sample - sample.mean(axis=0)
-    sample /= np.abs(sample).max() or 1.0
+@fused
+def _along_main_axis(rows: Any, members: Any) -> Any:
+    d, step = rows.shape[1], -(-len(members) // AXIS_ROWS)
+    n = -(-len(members) // step)
+    sample, largest = np.empty((d, n)), 0.0
+    for c in range(d):
+        mean = 0.0
+        for i in range(n):
+            sample[c, i] = rows[members[i * step], c]
+            mean += sample[c, i]
+        for i in range(n):
+            sample[c, i] -= mean / n
+            largest = max(largest, abs(sample[c, i]))
+    largest = largest if largest > 0 else 1.0
     # Power iteration from a fixed, lopsided start, so that rounding never decides a tie.
-    axis = np.sqrt(np.arange(1.0, rows.shape[1] + 1))
+    axis, along = np.empty(d), np.empty(len(members))
+    for c in range(d):
+        axis[c] = np.sqrt(c + 1)
     for _ in range(AXIS_STEPS):
-        axis = sample.T @ (sample @ axis)
-    return rows @ (axis / (np.abs(axis).max() or 1.0))
+        along[:n] = 0
+        for c in range(d):
+            for i in range(n):
+                along[i] += sample[c, i] * (axis[c] / largest)
+        for c in range(d):
+            total = 0.0
+            for i in range(n):
+                total += sample[c, i] * along[i]
+            axis[c] = total / largest
+    for i in range(len(members)):
+        total, row = 0.0, rows[members[i]]
+        for c in range(d):
+            total += row[c] / largest * axis[c]
+        along[i] = total
+    return along
 
 
 def copies_rows(n_rows: int, width: int) -> bool:

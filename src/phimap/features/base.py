@@ -126,10 +126,12 @@ class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         scale = effective_scales(covariance, X)
         return self._build(X, Scaling(0 * scale, scale), ObjectKernel(covariance, scale), engine)
 
-    def _build(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Self:
+    def _build(
+        self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine, **options: Any
+    ) -> Self:
         """Fit to valid rows under any input map and kernel; a GP gives the ones it has tuned."""
         self.n_features_in_ = X.shape[1]
-        return self._use(inputs, FeatureMap(self._make_basis(X, inputs, kernel, engine)))
+        return self._use(inputs, FeatureMap(self._make_basis(X, inputs, kernel, engine, **options)))
 
     def _use(self, inputs: Callable, phi: FeatureMap) -> Self:
         self._basis, self._parts, self._n_carried = phi.basis, phi.parts, phi.n_carried

@@ -4,6 +4,7 @@ The blocks and their rejection step are those of Epperly, Tropp and Webber, "Emb
 (2024). Alone, such draws favour lonely rows, and in many columns they do worse than uniform ones.
 """
 
+from collections.abc import Callable
 from functools import partial, reduce
 from operator import add
 
@@ -21,18 +22,23 @@ _OWN_SHARE = 0.1
 
 
 def choose_landmarks(
-    kernel: Kernel, z: np.ndarray, most: int, rng: np.random.Generator, engine: Engine
+    kernel: Kernel,
+    z: np.ndarray,
+    most: int,
+    rng: np.random.Generator,
+    engine: Engine,
+    is_enough: Callable[[np.ndarray], bool] = lambda missed: False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give up to `most` row numbers, and the Cholesky factor of those rows' kernel matrix.
 
     Rows are proposed with a probability proportional to what the landmarks so far leave of their
-    variance, until there are enough or nothing is left.
+    variance, until nothing is left or its mean after each landmark so far `is_enough`.
     """
     backend, most = engine.backend, min(most, len(z))
     left, z = kernel.diagonal(z), backend.asarray(z)
     factor, residuals = backend.zeros((len(z), most)), backend.zeros((len(z), _PROPOSALS))
     negligible = _EXHAUSTED * left
-    chosen = np.empty(0, np.intp)
+    chosen, missed = np.empty(0, np.intp), np.empty(0)
     pieces = engine.slices(len(z), 32 * _PROPOSALS)
 
     def propose(proposed: Array, rows: slice) -> Array:
@@ -40,7 +46,7 @@ def choose_landmarks(
         residuals[rows] = kernel(z[rows], z[proposed]) - known[rows] @ known[proposed].T
         return backend.gram(residuals[rows])
 
-    while len(chosen) < most and (left > 0).any():
+    while len(chosen) < most and (left > 0).any() and not is_enough(missed):
         proposed = rng.choice(len(z), _PROPOSALS, p=left / left.sum())
         moved = backend.asarray(proposed)
         overlaps = reduce(add, engine.map(partial(propose, moved), pieces))
@@ -54,7 +60,10 @@ def choose_landmarks(
             columns = backend.solve_rows(lower, residuals[:, kept])
             columns[moved[kept]] = lower
             factor[:, len(chosen) : len(chosen) + len(new)] = columns
-            left -= backend.to_numpy(backend.xp.sum(columns * columns, axis=1))
+            squares, xp = columns * columns, backend.xp
+            by_row, by_landmark = backend.all_to_numpy(xp.sum(squares, 1), xp.mean(squares, 0))
+            missed = np.r_[missed, left.mean() - np.cumsum(by_landmark)]
+            left -= by_row
             chosen = np.concatenate([chosen, new])
         left[new] = 0
         left[left <= negligible] = 0

@@ -109,7 +109,9 @@ class NystroemFeatures(KernelFeatures):
         self.memory = memory
         self.verbose = verbose
 
-    def _make_basis(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Basis:
+    def _make_basis(
+        self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine, **stop: Any
+    ) -> Basis:
         check_count("n_components", self.n_components)
         rng = generator(self.random_state)
         n_candidates = max(_CANDIDATES_EACH * self.n_components, _FEWEST_CANDIDATES)
@@ -117,7 +119,7 @@ class NystroemFeatures(KernelFeatures):
             X = X[rng.choice(len(X), n_candidates, replace=False)]
         z = inputs(X)
         with single_threaded_blas():
-            chosen, lower = choose_landmarks(kernel, z, self.n_components, rng, engine)
+            chosen, lower = choose_landmarks(kernel, z, self.n_components, rng, engine, **stop)
         if not len(chosen):
             raise ValueError(f"kernel={self.kernel} is zero on every row. Choose another kernel.")
         self.landmarks_ = X[chosen]

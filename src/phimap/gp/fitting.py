@@ -3,6 +3,7 @@
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
 from phimap.gp.settings import Given, Settings
+from phimap.gp.sizes import USUAL_NEIGHBOURS, has_enough_landmarks, with_neighbours
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.likelihood import choose_likelihood
 from phimap.gp.tuning.tuner import Task, tune
@@ -34,10 +36,6 @@ from phimap.kernels.objects import is_object
 _FOLDS = 20
 _TYPICAL_ROWS = 1000
 _ROBUST_ROUNDS = 3
-# A share of the noise variance. A lower one keeps more features, whose square is the time.
-_LOST_IN_NOISE, _FEWEST_FEATURES = 0.01, 256
-_FEW_NEIGHBOURS, _USUAL_NEIGHBOURS = 64, 128
-_WORTH_MORE_NEIGHBOURS = 0.005  # the share of the error that they must remove
 
 
 @dataclass(frozen=True)
@@ -117,10 +115,13 @@ def prepare(
     task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
     task = task._replace(likelihood=_likelihood(rows, originals, task, plan, rng, engine))
     settings, outliers = _tune(rows, originals, held, task, plan.robust, rng, engine)
-    features = _build_features(rows.X, plan.features, settings, rng, engine)
-    if plan.may_shrink and plan.correction not in KEEP_ROWS:
-        features = _shrunk(features, rows, settings, rng, engine)
-    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or _USUAL_NEIGHBOURS)
+    stop = {}
+    if plan.may_shrink and not exact:
+        # A few rows of counts or classes tell too little to stand in for landmarks.
+        has_neighbours = plan.correction in KEEP_ROWS and task.likelihood.is_normal(rows.Y)
+        stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours)
+    features = _build_features(rows.X, plan.features, settings, rng, engine, **stop)
+    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or USUAL_NEIGHBOURS)
     rows = settled(model, rows, engine)
     return Prepared(model, features, units if hold_out else None, held, outliers, rows)
 
@@ -134,7 +135,9 @@ def finish(
 ) -> Fit:
     """Take the summary of the rows not held out, predict the others, then take theirs, if any."""
     model, features, _, held, outliers, rows = prepared
-    model, held_out = _with_neighbours(model.plus(summaries[0], engine), plan, engine), None
+    model, held_out = model.plus(summaries[0], engine), None
+    if plan.n_neighbors is None:
+        model = with_neighbours(model, engine)
     if len(summaries) > 1 and (held := held & ~outliers).any():
         asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
         held_out = asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
@@ -207,6 +210,7 @@ def _build_features(
     settings: Settings,
     rng: np.random.Generator,
     engine: Engine,
+    **options: Any,
 ) -> KernelFeatures:
     if _is_fitted(template):
         features = copy(template)
@@ -216,7 +220,8 @@ def _build_features(
             features.set_params(random_state=int(rng.integers(2**31)))
         if isinstance(features, EigenFeatures) and len(X) > EXACT_UP_TO:
             X = X[rng.choice(len(X), EXACT_UP_TO, replace=False)]
-        features._build(X, replace(settings.inputs, carried=None), settings.kernel, engine)
+        inputs = replace(settings.inputs, carried=None)
+        features._build(X, inputs, settings.kernel, engine, **options)
     phi = FeatureMap(features._basis, settings.parts, settings.inputs.n_carried)
     if phi.size > MAX_FEATURES:
         raise ValueError(
@@ -224,25 +229,6 @@ def _build_features(
             f"{MAX_FEATURES:,}. Use fewer: correction='full' needs only a few hundred."
         )
     return features._use(settings.inputs, phi)
-
-
-def _shrunk(
-    features: KernelFeatures,
-    rows: Rows,
-    settings: Settings,
-    rng: np.random.Generator,
-    engine: Engine,
-) -> KernelFeatures:
-    """Give a map of fewer landmarks, if what they miss is lost in the noise."""
-    if (size := features._basis.size) <= _FEWEST_FEATURES:
-        return features
-    z = replace(settings.inputs, carried=None)(rows.X[:: -(-len(rows) // _TYPICAL_ROWS)])
-    missed = 1 - np.cumsum(np.mean(features._basis(z) ** 2, axis=0))
-    needed = max(np.sum(missed > _LOST_IN_NOISE * settings.noise) + 1, _FEWEST_FEATURES)
-    if needed >= size:
-        return features
-    smaller = clone(features).set_params(n_components=int(needed))
-    return _build_features(rows.X, smaller, settings, rng, engine)
 
 
 def _is_fitted(template: KernelFeatures) -> bool:
@@ -258,22 +244,3 @@ def _plain_inputs(fitted: Any) -> InputMap:
             "cannot serve another. Continue that GP with partial_fit or warm_start instead."
         )
     return inputs
-
-
-def _with_neighbours(model: Model, plan: Plan, engine: Engine) -> Model:
-    """Use fewer neighbours if that hardly widens the error bars of rows posing as queries.
-
-    The model's own variance tells this from a few rows, where real errors would need thousands.
-    """
-    if plan.n_neighbors is not None or (n := len(model.rows)) <= 2 * model.n_neighbors:
-        return model
-    more = model.by_neighbours()
-    z = more.rows.take(posing := np.arange(0, n, -(-n // 48))).z
-    fewer, quiet = replace(model, n_neighbors=_FEW_NEIGHBOURS), replace(engine, verbose=False)
-    wide, narrow = (
-        np.sqrt(each.moments(z, quiet, without=posing).variance.mean() + model.settings.noise)
-        for each in (fewer.by_neighbours(), more)
-    )
-    if narrow < wide * (1 - _WORTH_MORE_NEIGHBOURS):
-        return model
-    return fewer.conditioned(engine)

@@ -48,6 +48,8 @@ _ROWS_FOR_RULES = 150
 _ROWS_TO_SKIP_COLUMN_TESTS = 30
 # The share of the variance left, above which more starts are tried: time against a missed optimum.
 _UNEXPLAINED = 0.9
+# Above this share, parts are tried before the other choices.
+_NOISY = 0.5
 # Below this share, a rough kernel has imitated a smooth one by long scales, and a smoother one
 # needs another start. A higher limit costs time.
 _NOISELESS = 1e-2
@@ -116,9 +118,11 @@ def choose(problem: Problem, candidate: Candidate, given: Given) -> Candidate:
     ]
     if _has_lines(candidate):  # a line that was asked for is in the columns as given
         attempts.remove(_warped)
-    # Among dense rows, parts that came first could stand in for a second term that does far better.
+    # Blocks flatter parts, which could stand in for a second term that does far better. But on a
+    # small and noisy table it is the second term that would stand in for them.
     parts = [partial(_parts, given=given)] if tries_parts(given, X) else []
-    if not _is_dense(sample):
+    is_noisy = best.score.squared_error > _NOISY * sample.near_variance
+    if len(sample.members) == 1 or (is_noisy and not _is_dense(sample)):
         attempts[-2:-2], parts = parts, []
     if given.signal_variance is None:
         attempts.append(_second_term)
@@ -231,12 +235,13 @@ def _combined_columns(sample: Sample, best: Trial) -> Trial:
 
 
 def _parts(sample: Sample, best: Trial, given: Given) -> Trial:
-    """Try parts, unless the rows are so many, and near ones tell so much, that they add nothing.
+    """Try parts, unless the rows are many, and near ones or a second term leave them no work.
 
     They would still seem to gain, since blocks share nothing else. But the whole model has its
     landmarks for that, and parts would take the kernel's long range, which fills holes.
     """
-    if _is_dense(sample) and best.score.squared_error < _NEAR_SHARE * best.score.far_error:
+    near_rows_tell = best.score.squared_error < _NEAR_SHARE * best.score.far_error
+    if _is_dense(sample) and (near_rows_tell or best.candidate.named_kernel().n_terms > 1):
         return best
     return _rules(sample, _column_parts(sample, best, given))
 
