@@ -32,7 +32,7 @@ def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None, **others
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
     n, m = len(rows.z), basis.size
-    block = n / np.ceil(n / np.clip(m, 512, 1024))
+    block = n / np.ceil(n / min(max(3 * m, 256), max(m, 512), 1024))
     return n * (2 * m * m + 2 * block * m + block**2 / 3)
 
 

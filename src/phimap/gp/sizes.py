@@ -14,7 +14,7 @@ _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
 # And as a share of what half as many miss. Above it, neighbours gain more for their time.
 _SLOW_DECAY = 0.4
 
-_FEW_NEIGHBOURS, USUAL_NEIGHBOURS, _MANY_NEIGHBOURS = 64, 128, 192
+_FEW_NEIGHBOURS, USUAL_NEIGHBOURS, _MANY_NEIGHBOURS = 64, 128, 160
 # What the usual number must take from the error of few: to be worth its time, and to call for many.
 _GAIN_FOR_USUAL, _GAIN_FOR_MANY = 0.005, 0.08
 _N_POSING = 48

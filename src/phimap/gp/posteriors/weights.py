@@ -70,7 +70,8 @@ def gather_evidence(
 
 
 def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Array]:
-    size = min(max(basis.n_kernel, 512), 1024)
+    # Larger blocks settle θ a little better; these cost about as much as their features do.
+    size = min(max(3 * basis.n_kernel, 256), max(basis.n_kernel, 512), 1024)
     return engine.stacks(engine.backend.split_rows(rows.z, size), 64 * size * (size + basis.size))
 
 

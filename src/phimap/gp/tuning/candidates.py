@@ -131,10 +131,16 @@ class Candidate:
         wider = self.stretch.joined(Parameter.of(np.log(stretch)[None], STRETCH_BOUNDS), axis=1)
         return replace(self.with_parameters(stretch=wider), inputs=inputs)
 
-    def with_second_term(self, weight: float, times: float) -> "Candidate":
-        """Add a term whose length scales are so many times shorter, and tied as the first's are."""
-        added = Parameter.of([np.log(weight)], WEIGHT_BOUNDS)
+    def with_second_term(self, weight: float, times: float, stretch: float = 0) -> "Candidate":
+        """Add a term whose length scales are so many times shorter, and tied as the first's are.
+
+        A `stretch` is taken instead for all of the table's own columns.
+        """
+        added, scales = Parameter.of([np.log(weight)], WEIGHT_BOUNDS), self.shortened(times).stretch
+        if stretch:
+            is_own = np.arange(scales.log.shape[1]) < len(self.inputs.scaling.scale)
+            scales = scales.at(np.where(is_own, np.log(stretch), scales.log))
         return self.with_parameters(
             weights=self.parameters["weights"].joined(added, axis=0),
-            stretch=self.stretch.joined(self.shortened(times).stretch, axis=0),
+            stretch=self.stretch.joined(scales, axis=0),
         )

@@ -309,7 +309,10 @@ def _second_term(sample: Sample, best: Trial) -> Trial:
     unexplained, quieter = best.score.low_variance, candidate.with_noise(candidate.noise / 2)
     starts = [quieter.with_second_term(unexplained / 2, max(2, s / spacing)) for s in (1, 0.1)]
     starts.append(candidate.with_second_term(unexplained / 2, 4))
-    two = _better_of(sample, best, sample.likeliest(starts), 12, _GAIN_FOR_TERM)
+    # The detail may also lie in columns along which the first term hardly varies.
+    alike = [quieter.with_second_term(unexplained / 2, 2, stretch) for stretch in (2, 0.6)]
+    paid = len(candidate.stretch.moves) / 2  # by the scales' prior
+    two = _better_of(sample, best, sample.race([starts, alike], 3), 9, _GAIN_FOR_TERM, -paid)
     if two is best:
         return best
     two = _other_kernels(sample, two, rougher=False)

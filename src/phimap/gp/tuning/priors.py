@@ -32,6 +32,8 @@ PRIORS = {
     "constant": Prior(0.5, 0.5),
 }
 _OF_A_PART = Prior(0.1, 1.5, 1.5)
+# A second term's detail often lies in a few columns, such as a place or a day, at any scale.
+_WIDER_FOR_DETAIL = 4.0
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,9 @@ class Penalty:
                 tables.append((table / width[:, None])[counts])
                 continue
             n_terms = len(parameter.log) if name == "stretch" else 1
-            for term, own in zip(np.split(table, n_terms), np.split(counts, n_terms), strict=True):
-                tables += _about_their_mean(term[own], name) if own.any() else []
+            for i, entries in enumerate(np.split(np.arange(len(table)), n_terms)):
+                if len(own := table[entries[counts[entries]]]):
+                    tables.append(_about_their_mean(own, name) / (_WIDER_FOR_DETAIL if i else 1))
         table = np.vstack(tables)
         return cls(table[:, 0], table[:, 2:], table[:, 1])
 
@@ -82,9 +85,9 @@ class Penalty:
         return replace(score, loss=loss, gradient=gradient, curvature=curvature)
 
 
-def _about_their_mean(table: np.ndarray, name: str) -> list[np.ndarray]:
+def _about_their_mean(table: np.ndarray, name: str) -> np.ndarray:
     """Give the rows of some entries' residuals about their mean, and that of the mean's."""
     prior, mean = PRIORS.get(name, _OF_A_PART), table.mean(axis=0, keepdims=True)
     apart = (table - mean) / prior.own
     mean[0, 0] -= np.log(prior.typical) - np.log(len(table)) / (2 if name == "stretch" else 1)
-    return [apart, mean / prior.shared]
+    return np.vstack([apart, mean / prior.shared])

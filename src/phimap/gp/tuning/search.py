@@ -23,6 +23,7 @@ MOST_ROWS_WHOLE = 2000
 
 # In nats a row. A step that gains more is not counted: time against a comparison made too soon.
 _LARGE_GAIN = 0.05
+_BLOCKS_OF_A_RACE = 8  # fewer pick the wrong start more often
 # Fewer rows are quick enough in float64. And over more length scales than this, float32 would lose
 # the gaps between near rows when derivatives square the coordinates.
 _ROWS_FOR_FLOAT32, _MOST_SCALES_FOR_FLOAT32 = 600, 1000
@@ -137,6 +138,14 @@ class Sample:
     def likeliest(self, candidates: list[Candidate]) -> Candidate:
         """Give the best of some starts."""
         return min(candidates, key=lambda candidate: self.rate(candidate).loss)
+
+    def race(self, groups: list[list[Candidate]], steps: int) -> Candidate:
+        """Take steps from the likeliest of each group on a few blocks, and give the winner."""
+        step = max(len(self.members) // _BLOCKS_OF_A_RACE, 1)
+        members, stage = self.members[::step], self.stage._replace(n_blocks=1)
+        few = Sample(self.problem, stage, members, self.is_near[::step])
+        trials = [few.improve(few.likeliest(group), steps) for group in groups]
+        return min(trials, key=lambda trial: trial.score.loss).candidate
 
     def improve(self, candidate: Candidate, steps: int, target: float = np.inf) -> Trial:
         """Take Newton steps, giving up early if the loss will not get down to `target`."""
