@@ -7,15 +7,17 @@ Newton steps instead of dozens of gradient ones.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from phimap.compute.backend import Array, backend_of, diagonal
+from phimap.compute.backend import Array, Backend, backend_of, diagonal
 from phimap.compute.engine import Engine
 from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
 from phimap.gp.posteriors.base import Observed, left_out
+from phimap.gp.tuning.fused import block_terms
 from phimap.kernels.base import Derivative, Derivatives, Kernel
+from phimap.kernels.stationary import Stationary
 
 # Python's share of a stack holds the GIL, so stacks should be large; but they should stay in the
 # cache, and be enough for all threads.
@@ -23,6 +25,9 @@ _ENTRIES, _STACKS = 2**18, 4
 # Rounding's share of the smallest pivot. A higher limit lets float32 serve smoother targets, and
 # leaves more noise in the gradient.
 _MOST_ROUNDING = 1e-3
+_BLOCKS_TO_COMPILE = 5  # fewer would not repay a first run's wait
+# Staying above the floor of the final fit keeps the loss smooth.
+_FLOOR = 10 * NOISE_FLOOR
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,11 @@ def score(
     backend = engine.backend
     if blocks.site_noise is None:
         blocks = blocks._replace(site_noise=noise * blocks.rows.noise)
-    total = _total(kernel, noise, deviations, blocks, moves, engine)
+    is_named = (type(kernel), type(backend)) == (Stationary, Backend)
+    if is_named and blocks.features is None and len(blocks.is_near) >= _BLOCKS_TO_COMPILE:
+        total = _fused_total(cast(Stationary, kernel), noise, blocks, moves, engine)
+    else:
+        total = _total(kernel, noise, deviations, blocks, moves, engine)
     terms = _Terms(*backend.all_to_numpy(*(each for each in total if each is not None)))
     if not np.isfinite(terms.log_det):
         return FAILED
@@ -166,11 +175,29 @@ def score(
 
 def noisy_factor(K: Array, noise: Array) -> Array:
     """Give the Cholesky factors of K plus the rows' noise, NaN where there is none. K stays."""
-    # Staying above the floor of the final fit keeps the loss smooth.
-    added = noise + 10 * NOISE_FLOOR * diagonal(K)
+    added = noise + _FLOOR * diagonal(K)
     lower = backend_of(K).cholesky(add_to_diagonal(K, added))
     add_to_diagonal(K, -added)
     return lower
+
+
+def _fused_total(
+    kernel: Stationary,
+    noise: float,
+    blocks: Blocks,
+    moves: Mapping[str, Array] | None,
+    engine: Engine,
+) -> _Terms:
+    (z, Y, unit_noise), size = blocks.rows, kernel.weights.sum()
+    noises = blocks.site_noise + _FLOOR * size, noise * unit_noise
+    own = block_terms(kernel, z, Y, noises, moves, engine)
+    return _Terms(
+        _log_det(own.pivots, size, z) if own.pivots.all() else np.nan,
+        _summed(np.sum(own.whitened**2, axis=1)),
+        own.alpha.astype(float),
+        own.precisions.astype(float),
+        *map(_summed, (own.traces, own.quadratic, own.information)),
+    )
 
 
 def _total(
@@ -197,7 +224,9 @@ def _total(
             else:
                 psi = backend.multiply_lower(root, 1 * psi)
             sums = _summed(xp.concat([backend.gram(psi), psi.mT @ Y], axis=2))
-        return _Factored(which, _log_det(lower, diagonal(K), z), root, Y, psi, sums, differentiate)
+        return _Factored(
+            which, _log_det(diagonal(lower), diagonal(K), z), root, Y, psi, sums, differentiate
+        )
 
     if blocks.features is None:
         each = engine.map(lambda which: _terms(factored(which), None, noise, blocks, moves), stacks)
@@ -214,7 +243,7 @@ def _total(
     each = engine.map(lambda own: _terms(own, shared, noise, blocks, moves), factors)
     total = sum(each, next(each))
     total = total._replace(
-        log_det=total.log_det + _log_det(lower, diagonal(precision), z),
+        log_det=total.log_det + _log_det(diagonal(lower), diagonal(precision), z),
         fit=total.fit + xp.sum(mean**2, axis=0),
     )
     if not moves:
@@ -273,10 +302,10 @@ def _terms(
     return _Terms(*values, *map(_summed, each))
 
 
-def _log_det(lower: Array, sizes: Array, z: Array) -> Array:
-    """Give log |L Lᵀ|, of this diagonal. If z is float32, give NaN where rounding would matter."""
-    xp = backend_of(lower).xp
-    pivots = xp.astype(diagonal(lower), xp.float64) ** 2
+def _log_det(roots: Array, sizes: Array, z: Array) -> Array:
+    """Give log |L Lᵀ| from the two diagonals; if z is float32, NaN where rounding would matter."""
+    xp = backend_of(roots).xp
+    pivots = xp.astype(roots, xp.float64) ** 2
     if z.dtype == xp.float32:
         pivots = xp.where(xp.finfo(z.dtype).eps * sizes < _MOST_ROUNDING * pivots, pivots, xp.nan)
     return xp.sum(xp.log(pivots))
