@@ -21,7 +21,7 @@ from benchmarks.gp_data import LARGE, TABLES, splits
 from benchmarks.gp_regression import warm_up
 from phimap import GPRegressor
 from phimap.gp import fitting, model
-from phimap.gp.posteriors import local, local_solves
+from phimap.gp.posteriors import local, local_solves, weights
 from phimap.gp.tuning import search
 
 
@@ -32,7 +32,7 @@ def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None, **others
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
     n, m = len(rows.z), basis.size
-    block = n / np.ceil(n / min(max(3 * m, 256), max(m, 512), 1024))
+    block = n / np.ceil(n / weights.block_size(n, m))
     return n * (2 * m * m + 2 * block * m + block**2 / 3)
 
 

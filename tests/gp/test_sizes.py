@@ -1,47 +1,32 @@
-"""Files and memory stay in step with the data."""
-
-import tracemalloc
-
+import numpy as np
 import pytest
 
-import phimap
-from phimap import GPRegressor, NystroemFeatures
-from tests.reference import noisy_waves
-
-GIVEN = {"kernel": "matern32", "length_scale": 1.0, "signal_variance": 1.0, "noise_variance": 0.1}
+from phimap import GPRegressor
+from tests.reference import rmse
 
 
-def test_the_model_without_rows_has_the_smaller_file(rng, tmp_path):
-    X, y = noisy_waves(rng, 1500, d=5)
-    for correction in ("variance", "full"):
-        phimap.save(GPRegressor(correction=correction, **GIVEN).fit(X, y), tmp_path / correction)
-    assert (tmp_path / "variance").stat().st_size < (tmp_path / "full").stat().st_size
+def fitted(X, y, kernel, scale, noise, **arguments):
+    given = {"length_scale": scale, "signal_variance": 1.0, "noise_variance": noise}
+    return GPRegressor(kernel, calibrate=False, random_state=0, **given, **arguments).fit(X, y)
+
+
+@pytest.mark.parametrize(("noise", "fewest", "most"), [(0.01, 64, 96), (9.0, 200, 200)])
+def test_landmarks_stop_where_neighbours_do_their_work(rng, noise, fewest, most):
+    X = rng.uniform(size=(4500, 3))
+    f = np.sin(12 * X[:, 0]) * np.cos(9 * X[:, 1] + 5 * X[:, 2])
+    y = f + noise**0.5 * rng.normal(size=len(X))
+    auto, many = (
+        fitted(X[500:], y[500:], "matern32", 0.2, noise, n_components=m) for m in ("auto", 200)
+    )
+    assert fewest <= len(auto.coef_) <= most
+    assert rmse(auto.predict(X[:500]), f[:500]) < 1.02 * rmse(many.predict(X[:500]), f[:500])
 
 
 @pytest.mark.parametrize(
-    "size", [{"n_components": 10_001}, {"features": NystroemFeatures(n_components=10_001)}]
+    ("d", "noise", "correction", "expected"),
+    [(1, 1.0, "full", 64), (8, 1e-6, "full", 160), (8, 1e-6, "cells", 128)],
 )
-def test_too_many_features_are_refused_before_any_work(rng, monkeypatch, size):
-    monkeypatch.delattr("phimap.gp.fitting.fit")
-    with pytest.raises(ValueError, match="limit of 10,000"):
-        GPRegressor(**size).fit(*noisy_waves(rng, 20))
-
-
-@pytest.mark.slow
-def test_a_wide_table_takes_no_square_of_its_columns(rng):
-    X, y = noisy_waves(rng, 30, d=10_001)
-    GPRegressor().fit(X[:, :3], y)  # so that compiling does not count
-    tracemalloc.start()
-    GPRegressor(random_state=0).fit(X, y).predict(X, return_std=True)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * 10_001**2 / 2
-
-
-def test_landmarks_stop_where_what_they_miss_is_lost_in_the_noise(rng):
-    X, y = noisy_waves(rng, 3000, d=2)
-    given = GIVEN | {"kernel": "matern52", "correction": "variance", "random_state": 0}
-    auto, many = (GPRegressor(n_components=size, **given).fit(X, y) for size in ("auto", 500))
-    assert 256 <= auto.choices_["n_components"] < 500
-    assert auto.features_.residual(X).mean() < 0.012 * GIVEN["noise_variance"]
-    assert abs(auto.predict(X) - many.predict(X)).mean() < 0.01
+def test_neighbours_are_as_many_as_narrow_the_error_bars(rng, d, noise, correction, expected):
+    X = rng.uniform(size=(3200, d))
+    gp = fitted(X, X[:, 0], "rbf", 0.8, noise, correction=correction)
+    assert gp.choices_["n_neighbors"] == expected

@@ -1,5 +1,10 @@
+from dataclasses import astuple
+from unittest.mock import patch
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
@@ -10,15 +15,17 @@ from sklearn.gaussian_process.kernels import WhiteKernel
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
 from phimap.gp.posteriors.base import Observed
+from phimap.gp.tuning import marginal
 from phimap.gp.tuning.marginal import Blocks, score
 from phimap.kernels.stationary import Stationary
 from tests.reference import KERNELS, coverage, dense_gp, noisy_waves, rmse, waves
 
 
+@pytest.mark.parametrize("b", [2, 5], ids=["plain", "fused"])
 @pytest.mark.parametrize("rescale", [False, True])
-def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale):
-    rows = Observed(*rng.normal(size=(2, 2, 25, 2)), rng.uniform(0.3, 1, (2, 25)))
-    blocks = Blocks(rows, np.ones((2, 25), bool))
+def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale, b):
+    rows = Observed(*rng.normal(size=(2, b, 25, 2)), rng.uniform(0.3, 1, (b, 25)))
+    blocks = Blocks(rows, np.ones((b, 25), bool))
     moves = {"noise": np.eye(1), "weights": np.eye(1), "stretch": np.eye(2)}
 
     def at(theta):
@@ -28,13 +35,53 @@ def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale):
 
     theta = np.log([0.3, 2.0, 0.5, 1.25])
     result, density = at(theta), 0
-    for block in map(rows.take, range(2)):
+    for block in map(rows.take, range(b)):
         K = 2 * KERNELS["matern32"]([2, 0.8])(block.z) + np.diag(0.3 * block.noise)
         for y, multiple in zip(block.Y.T, result.variances if rescale else [1, 1], strict=True):
             density += multivariate_normal(cov=multiple * K).logpdf(y)
-    assert_allclose(result.loss + 50 * np.log(2 * np.pi), -density)
+    assert_allclose(result.loss + 25 * b * np.log(2 * np.pi), -density)
     assert_allclose(result.gradient, approx_fprime(theta, lambda t: at(t).loss, 1e-7), atol=1e-4)
     assert np.linalg.eigvalsh(result.curvature).min() > -1e-9
+
+
+@given(
+    st.sampled_from(list(KERNELS)),
+    st.tuples(st.integers(2, 40), st.integers(1, 5), st.integers(1, 3), st.integers(1, 2)),
+    st.sampled_from([None, "left out", "all", "fixed"]),
+    st.integers(0, 1000),
+)
+def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed):
+    (n, d, t, n_terms), rng = sizes, np.random.default_rng(seed)
+    z, Y, noise = rng.normal(size=(6, n, d)), rng.normal(size=(6, n, t)), rng.uniform(1, 2, (6, n))
+    blocks = Blocks(Observed(z, Y, noise), np.tile(np.arange(n) <= n // 2, (6, 1)))
+    kernel = Stationary(name, rng.uniform(0.5, 2, n_terms), rng.uniform(0.2, 2, (n_terms, d)))
+    entries, p = {"stretch": n_terms * d, "noise": 1, "weights": n_terms}, 2 * (wanted == "all")
+    moves = {name: rng.normal(size=(count, p)) for name, count in entries.items()}
+    moves = {None: None, "left out": {}}.get(wanted, moves)
+    found = score(kernel, 0.2, blocks, Engine(), rescale=True, moves=moves)
+    with patch.object(marginal, "_BLOCKS_TO_COMPILE", 7):
+        expected = score(kernel, 0.2, blocks, Engine(), rescale=True, moves=moves)
+    for ours, theirs in zip(astuple(found), astuple(expected), strict=True):
+        for pair in zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]:
+            assert_allclose(*pair, rtol=1e-7, atol=1e-9)
+
+
+def test_a_block_that_does_not_factorise_fails_the_fused_score(rng):
+    rows = Observed(*rng.normal(size=(2, 6, 20, 1)), np.ones((6, 20)))
+    rows.noise[4, 7] = -50
+    blocks = Blocks(rows, np.ones((6, 20), bool))
+    assert score(Stationary.plain("rbf", 1), 0.1, blocks, Engine(), rescale=True).loss == np.inf
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_detail_in_columns_that_the_broad_shape_ignores_gets_a_second_term(seed):
+    rng = np.random.default_rng(seed)
+    X, sites = rng.normal(size=(2500, 6)), rng.integers(150, size=2500)
+    X[:, :2] = rng.uniform(-2, 2, (150, 2))[sites] + 0.003 * rng.normal(size=(2500, 2))
+    y = 2 * np.sin(X[:, 2:].sum(axis=1) / 2) + 0.5 * rng.normal(size=150)[sites]
+    y += 0.1 * rng.normal(size=2500)
+    gp = GPRegressor(random_state=seed).fit(X[:1500], y[:1500])
+    assert rmse(gp.predict(X[1500:]), y[1500:]) < 0.15
 
 
 @pytest.mark.parametrize("name", KERNELS)

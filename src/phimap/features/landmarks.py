@@ -61,7 +61,8 @@ def choose_landmarks(
             columns[moved[kept]] = lower
             factor[:, len(chosen) : len(chosen) + len(new)] = columns
             squares, xp = columns * columns, backend.xp
-            by_row, by_landmark = backend.all_to_numpy(xp.sum(squares, 1), xp.mean(squares, 0))
+            sums = xp.sum(squares, axis=1), xp.mean(squares, axis=0)
+            by_row, by_landmark = backend.all_to_numpy(*sums)
             missed = np.r_[missed, left.mean() - np.cumsum(by_landmark)]
             left -= by_row
             chosen = np.concatenate([chosen, new])

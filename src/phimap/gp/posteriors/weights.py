@@ -69,9 +69,13 @@ def gather_evidence(
     return Evidence(precision, shift, float(total.deviance))
 
 
+def block_size(n_rows: int, n_features: int) -> int:
+    """Give the most rows of a block. Many small blocks settle a few weights as well, and sooner."""
+    return 256 if n_rows > 8192 and n_features <= 128 else min(max(n_features, 512), 1024)
+
+
 def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Array]:
-    # Larger blocks settle θ a little better; these cost about as much as their features do.
-    size = min(max(3 * basis.n_kernel, 256), max(basis.n_kernel, 512), 1024)
+    size = block_size(len(rows.z), basis.n_kernel)
     return engine.stacks(engine.backend.split_rows(rows.z, size), 64 * size * (size + basis.size))
 
 

@@ -1,13 +1,14 @@
 """Trying candidates on a sample of blocks, at a cost that does not grow with the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phimap.compute.engine import Engine
+from phimap.gp.input_map import InputMap
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
 from phimap.gp.tuning.candidates import Candidate
@@ -98,6 +99,7 @@ class Sample:
     stage: Stage
     members: np.ndarray  # (blocks, n)  row numbers
     is_near: np.ndarray  # (blocks, n)
+    _last: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def size(self) -> int:
@@ -111,10 +113,20 @@ class Sample:
             return real.prior_error(self.members[self.is_near])
         return np.mean(self.problem.rows.Y[self.members[self.is_near]] ** 2)
 
+    @cached_property
+    def _rows(self) -> Rows:
+        return self.problem.rows[self.members.ravel()]
+
+    def _mapped(self, inputs: InputMap) -> tuple[np.ndarray, np.ndarray]:
+        """Give the rows under an input map, and each column's range. Most trials share one map."""
+        if self._last.get("inputs") is not inputs:
+            self._last.update(inputs=inputs, u=(u := inputs(self._rows.X)), extent=np.ptp(u, 0))
+        return self._last["u"], self._last["extent"]
+
     def blocks(self, candidate: Candidate) -> Blocks:
         """Give the blocks as a candidate's kernel sees them."""
-        rows, shape = self.problem.rows[self.members.ravel()], self.members.shape
-        flat = candidate.inputs(rows.X), rows.Y, 1 / rows.weights
+        rows, shape = self._rows, self.members.shape
+        flat = self._mapped(candidate.inputs)[0], rows.Y, 1 / rows.weights
         move = self.problem.engine.backend.asarray
         seen = Observed(*(move(each.reshape(shape + each.shape[1:])) for each in flat))
         blocks = Blocks(seen, self.is_near)
@@ -187,7 +199,7 @@ class Sample:
 
         is_large = self.members.size > _ROWS_FOR_FLOAT32 and not is_object(candidate.kernel)
         quick = [blocks.in_float32()] if is_large else []
-        extent = is_large and np.ptp(candidate.inputs(problem.rows.X[self.members.ravel()]), axis=0)
+        _, extent = self._mapped(candidate.inputs)
 
         def at(x: np.ndarray) -> Score:
             moved = candidate.moved(x)
