@@ -29,6 +29,15 @@ class Split:
         y = (y - y[~test].mean()) / y[~test].std()
         return cls(X[~test], y[~test], X[test], y[test])
 
+    def thinned(self, n_rows: int | None) -> "Split":
+        """Keep so many random training rows, and a quarter as many test rows."""
+        if n_rows is None:
+            return self
+        rng = np.random.default_rng(0)
+        train, test = rng.permutation(len(self.y))[:n_rows], rng.permutation(len(self.y_test))
+        test = test[: n_rows // 4]
+        return Split(self.X[train], self.y[train], self.X_test[test], self.y_test[test])
+
 
 def splits(folder: Path, name: str) -> Iterator[Split]:
     """Yield a set's splits: ten for a small set, one for the others."""

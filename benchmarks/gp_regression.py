@@ -51,9 +51,8 @@ def warm_up(method: str, split: Split) -> None:
     METHODS[method](Split(split.X[:n], split.y[:n], split.X_test[:5], split.y_test[:5]), 0)
 
 
-def run_seeds(folder: Path, name: str, method: str, n_seeds: int, arguments: dict) -> list[dict]:
+def run_seeds(parts: list[Split], method: str, n_seeds: int, arguments: dict) -> list[dict]:
     """Give each seed's scores, averaged over the set's splits."""
-    parts = list(splits(folder, name))
     warm_up(method, parts[0])
     results = []
     for seed in range(n_seeds):
@@ -83,13 +82,14 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["phimap"])
     parser.add_argument("--seeds", type=int, default=5, help="for phimap; a peer runs once")
     parser.add_argument("--arguments", type=json.loads, default={}, help="for phimap, as JSON")
+    parser.add_argument("--rows", type=int, help="train on only so many, and test on a quarter")
     options = parser.parse_args(argv)
 
     for name in options.sets:
-        seconds = {}
+        seconds, parts = {}, [split.thinned(options.rows) for split in splits(options.data, name)]
         for method in options.methods:
             seeds, arguments = (options.seeds, options.arguments) if method == "phimap" else (1, {})
-            results = isolated(run_seeds, options.data, name, method, seeds, arguments)
+            results = isolated(run_seeds, parts, method, seeds, arguments)
             seconds[method] = np.median([result["seconds"] for result in results])
             line = f"{name} {method}: {summary(results)}"
             if method != "phimap" and "phimap" in seconds:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +121,11 @@ def fit_table(
     )
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
     roles = Roles(target, weight, group, time, None, *names, exposure=exposure)
+    if unknown := reading.keys() - signature(ReadOptions.of).parameters:
+        raise TypeError(
+            f"fit_table has no option {min(unknown)!r}. Its options are those of the command "
+            "phimap fit, such as seed and jobs."
+        )
     how = ReadOptions.of(**reading)
     with nullcontext() if scheduler is None else cluster(scheduler):
         chunks = training_chunks(table, how, roles.singles)

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import cli_fit, mcrbm_legacy, scale_file, scale_mcrbm, scale_neighbours
+from benchmarks import (
+    cli_fit,
+    mcrbm_legacy,
+    scale_file,
+    scale_markov,
+    scale_mcrbm,
+    scale_neighbours,
+)
 from phimap import McRBM
 
 
@@ -32,6 +39,12 @@ def test_a_parquet_file_is_fitted_to_near_its_noise(capsys):
 def test_a_small_search_is_exact(capsys):
     scale_neighbours.main(["--rows", "3200", "--columns", "3"])
     assert figures(r"recall ([\d.]+)", capsys) == [1]
+
+
+@pytest.mark.slow
+def test_markov_states_are_measured_against_the_true_ones(capsys):
+    scale_markov.main(["--rows", "20000"])
+    assert figures(r"index ([\d.]+)", capsys)[0] > 0.8
 
 
 @pytest.mark.slow

@@ -139,3 +139,8 @@ def test_a_gp_of_dates_from_python_reads_a_files_dates(run, rng):
     phimap.save(gp := phimap.GPRegressor().fit(X, np.sin(np.arange(20) / 3)), "m")
     X.to_csv("t.csv", index=False, date_format="%d/%m/%Y")
     assert_allclose(run("predict m t.csv").table.y_predicted, gp.predict(X))
+
+
+def test_an_option_that_the_command_lacks_is_named(table):
+    with pytest.raises(TypeError, match=r"no option 'random_state'.*seed"):
+        phimap.fit_table(table, "price", random_state=0)

@@ -145,7 +145,10 @@ def test_imputation_finds_both_modes_and_leaves_known_values_alone(trained):
     assert np.isnan(gappy[:300, 1]).all()
     np.testing.assert_array_equal(filled[~np.isnan(gappy)], gappy[~np.isnan(gappy)])
     drawn = (filled[:300, 1] + 3) / 0.01
-    assert 0.08 < np.mean(drawn > 0) < 0.92  # the modes' weights rest on some ten samples
+    line = np.linspace(-8, 8, 2001)
+    density = softmax(-rbm.free_energy(np.c_[np.full(2001, 6500.0), 0.01 * line - 3]))
+    assert np.mean(drawn > 0) == pytest.approx(density[line > 0].sum(), abs=0.1)
+    assert 0.25 < np.mean(drawn > 0) < 0.75
     assert np.median(abs(drawn)) == pytest.approx(1.5, abs=0.3)
 
 

@@ -78,16 +78,16 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
     n_components : int or "auto", default="auto"
-        The most features, up to 10,000. "auto" is 200 for "full" and "cells" past 3,000 rows and
-        400 up to there, and otherwise from 256 to 1,000, by the rows and the noise.
+        The most features, up to 10,000. "auto" is 64 to 200 for "full" and "cells" past 3,000
+        rows and 400 up to there, and otherwise from 256 to 1,000, by the rows and the noise.
     correction : {"full", "cells", "variance", "none"}, default="full"
         What becomes of the part of the function that φ misses. "full" predicts it from each
         query's nearest rows, and is the exact GP on up to 3,000 rows. "cells" does so for each
         cell of near rows, which slows the fit and speeds up many predictions. "variance" adds it
         to the error bars, and keeps no training rows. "none" drops it.
     n_neighbors : int or "auto", default="auto"
-        The rows that "full" consults for a query. "auto" is 128, or 64 where more would not
-        narrow the error bars. A cell consults three times as many.
+        The rows that "full" consults for a query. "auto" is 64, 128 or 160, by how much more of
+        them narrow the error bars. A cell consults three times as many.
     calibrate : bool or "auto", default="auto"
         Fit variances and intervals to the errors on held-out rows. "auto" does so for "full" when
         the noise is learned and there are at least 100 distinct rows.

@@ -64,7 +64,8 @@ class McRBM(FittedMcRBM):
         between modes; or Ranzato and Hinton's own recipe. "auto" is "natural" for up to 2,000
         weights, unless `learning_rate`, `l1_penalty` or `persistent` is set, and otherwise "adam".
     learning_rate : float or "auto", default="auto"
-        The first rate, or the 2010 recipe's ``epsilon``. "auto" is 0.1, 0.02 and 0.01 in turn.
+        The first rate, or the 2010 recipe's ``epsilon``. "auto" is 0.1, 0.02 and 0.01 in turn;
+        Adam's is lower past 128 factors.
     batch_size : int, default=128
         The most rows in an update, and the number of chains.
     l1_penalty : float, default=0

@@ -28,6 +28,7 @@ from phimap.mcrbm.model.preprocessing import Preprocessing, warn_of_strays
 from phimap.mcrbm.sampling import annealing, imputation
 from phimap.mcrbm.sampling.annealing import LogPartition
 from phimap.mcrbm.sampling.dynamics import dynamics_of
+from phimap.mcrbm.sampling.jumps import MOST_DIRECTIONS, Mixture
 from phimap.mcrbm.training.epochs import State
 
 FLOATS = [np.float64, np.float32]
@@ -157,15 +158,16 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             weights_of(self.parameters_),
         )
         samples, step = self._draw(_N_STARTS, 30, rng)
+        mixture = Mixture.covering(samples, rng) if len(w.C) <= MOST_DIRECTIONS else None
         preprocessing = self._preprocessing.decided_by(table)
         # The blocks fix the draws, so their size must not depend on n_jobs or memory.
-        size = int(np.clip(2**20 // preprocessing.forward.size, 1, 512))
+        size = int(np.clip(2**18 // preprocessing.forward.size, 1, 512))
         blocks = [gappy[block] for block in gen_batches(len(gappy), size)]
 
         def fill(task: tuple[np.ndarray, np.random.Generator]) -> None:
             rows, rng = task
             table[rows] = imputation.impute(
-                table[rows], w, preprocessing, samples, step, rng, engine.backend
+                table[rows], w, preprocessing, samples, mixture, step, rng, engine.backend
             )
 
         engine.each(fill, list(zip(blocks, rng.spawn(len(blocks)), strict=True)), "Imputing")

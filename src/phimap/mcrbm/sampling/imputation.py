@@ -4,11 +4,14 @@ import numpy as np
 
 from phimap.compute.backend import Backend
 from phimap.mcrbm.model.energy import Weights
+from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.preprocessing import Preprocessing
-from phimap.mcrbm.sampling import annealing, hmc
+from phimap.mcrbm.sampling import annealing, hmc, jumps
+from phimap.mcrbm.sampling.dynamics import PlainDynamics
 
 _N_MOVES = 40
 _N_ADAPTING = 20
+_N_CANDIDATES = 16
 
 
 def impute(
@@ -16,6 +19,7 @@ def impute(
     w: Weights,
     preprocessing: Preprocessing,
     samples: np.ndarray,
+    mixture: jumps.Mixture | None,
     step_size: float,
     rng: np.random.Generator,
     backend: Backend,
@@ -23,7 +27,8 @@ def impute(
     """Give rows whose NaNs are drawn from the model, by HMC along what the rest leaves free.
 
     The known values confine v to a flat subspace. A chain cannot be trusted to cross between modes,
-    so each starts from one of the model's `samples` that nearly agrees with the known values.
+    so each starts from one of the model's `samples` that nearly agrees with the known values,
+    and then jumps among draws from a `mixture` that covers them.
     """
     known = ~np.isnan(X)
     scale = np.linalg.norm(preprocessing.backward, axis=0)
@@ -48,6 +53,12 @@ def impute(
     starts = samples[(rng.gumbel(size=misfit.shape) - misfit / width).argmax(axis=1)]
 
     v = backend.asarray(nearest + (free @ starts[..., None])[..., 0])
+    if mixture is not None:
+        layout, terms = Layout.of(w), [backend.asarray(np.float64(each)) for each in mixture.terms]
+        model = PlainDynamics(layout, backend.asarray(np.float64(layout.pack(w))))
+        others = mixture.draw_within(nearest, free, _N_CANDIDATES - 1, rng).reshape(-1, len(edges))
+        gumbel = rng.gumbel(size=(_N_CANDIDATES, len(X)))
+        v = jumps.jump(model, v, backend.asarray(others), backend.asarray(gumbel), *terms)
     w = w.converted(backend.asarray)
     free, target = backend.asarray(free), hmc.Target(1.0, w.precision, w.b_v)
     steps = backend.asarray(np.full(len(X), step_size))

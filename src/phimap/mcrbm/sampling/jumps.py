@@ -18,9 +18,8 @@ from phimap.compute.backend import Array, backend_of
 from phimap.mcrbm.sampling.dynamics import PlainDynamics
 
 MOST_DIRECTIONS = 32  # in more, a draw from a mixture is as good as never picked
-INTERVAL = (
-    4  # HMC moves; after more, the chains' shares of the modes lag behind a model in training
-)
+# In HMC moves. After more, the chains' shares of the modes lag behind a model in training.
+INTERVAL = 4
 _N_CANDIDATES = 6
 _MOST_COMPONENTS, _MOST_ROWS = 16, 4000
 _BROAD = {1.0: 0.1, 4.0: 0.05}  # variances, as multiples of all rows', and their shares
@@ -61,6 +60,23 @@ class Mixture:
         k = rng.choice(len(self.shares), n_rows, p=self.shares)
         normal = rng.standard_normal((n_rows, self.means.shape[1]))
         return (self.means[k] + np.einsum("nij,nj->ni", self.roots[k], normal)).astype(np.float32)
+
+    def draw_within(
+        self, points: np.ndarray, free: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw `count` times on each flat ``point + free @ t``, where `free` is a projection.
+
+        The draws' density there is the mixture's, to a factor. Their shape is (count, flats, D).
+        """
+        (inverses, shifts, logs), (n, D) = self.terms, points.shape
+        slopes, gaps = inverses @ free[:, None], shifts - inverses @ points[:, None, :, None]
+        lower = np.linalg.cholesky(slopes.mT @ slopes + (np.eye(D) - free[:, None]))
+        half = np.linalg.solve(lower, slopes.mT @ gaps)
+        scores = logs[:, 0] - 0.5 * (gaps**2 - half**2).sum(axis=(2, 3))
+        scores -= np.log(np.linalg.diagonal(lower)).sum(axis=2)
+        picked = np.arange(n), (scores + rng.gumbel(size=(count, *scores.shape))).argmax(axis=2)
+        t = np.linalg.solve(lower[picked].mT, half[picked] + rng.normal(size=(count, n, D, 1)))
+        return points + (free @ t)[..., 0]
 
     @cached_property
     def terms(self) -> tuple[np.ndarray, ...]:
