@@ -18,10 +18,10 @@ from sklearn.preprocessing import FunctionTransformer
 
 from phimap import McRBM, PatchFeatures
 
-SIZE = {"n_factors": 640, "pooling": "identity", "n_mean_units": 640, "n_components": 48}
+SIZE = {"n_factors": 1100, "pooling": "identity", "n_mean_units": 600, "n_components": 44}
 RECIPES = {
     "2010": {"recipe": "2010", "learning_rate": 0.1, "l1_penalty": 0.001, "max_iter": 6},
-    "adam": {"normalize": True, "max_iter": 8},
+    "adam": {"normalize": True, "learning_rate": 0.02, "max_iter": 8},
     "untrained": {"normalize": True, "max_iter": 0},
 }
 
