@@ -95,7 +95,9 @@ class MarkovStates(States):
         labels, order = checked_labels(y, len(table)), Succession.of(len(table), groups, time)
         rng = generator(self.random_state)
         some = _stretches(order, _VALUES_FOR_EM // (table.shape[1] + self.n_states), rng)
-        model = _fitted(read(table, some.rows).astype(float), some.follows, self.n_states, rng)
+        # In pieces, since each stretch maps megabytes of the file around it.
+        pieces = [read(table, rows) for rows in np.array_split(some.rows, 32)]
+        model = _fitted(np.concatenate(pieces, dtype=float), some.follows, self.n_states, rng)
         states = _likeliest(model, table, order)
         counts = np.bincount(states, minlength=self.n_states)
         ranks = np.argsort(-counts, kind="stable")
