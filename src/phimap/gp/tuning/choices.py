@@ -319,4 +319,4 @@ def _second_term(sample: Sample, best: Trial) -> Trial:
     # So many more scales can fit a sample's few odd rows: they must gain on other blocks too.
     fresh = sample.problem.sample(candidate, CHOICES)
     gain = fresh.gain(fresh.improve(candidate, 0), fresh.improve(two.candidate, 0))
-    return two if gain > _GAIN_FOR_TERM * fresh.size else best
+    return two if gain > 0 else best
