@@ -22,6 +22,15 @@ def test_landmarks_stop_where_neighbours_do_their_work(rng, noise, fewest, most)
     assert rmse(auto.predict(X[:500]), f[:500]) < 1.02 * rmse(many.predict(X[:500]), f[:500])
 
 
+def test_a_smooth_function_of_many_columns_gets_many_landmarks(rng):
+    X = rng.normal(size=(4500, 20))
+    f = np.cos(X @ rng.normal(size=(20, 64)) / 5 + rng.uniform(0, 7, 64)).sum(axis=1) / 32**0.5
+    y = f + 0.1 * rng.normal(size=len(X))
+    auto, few = (fitted(X[500:], y[500:], "rbf", 5.0, 0.01, n_components=m) for m in ("auto", 64))
+    assert len(auto.coef_) == 400
+    assert rmse(auto.predict(X[:500]), f[:500]) < 0.9 * rmse(few.predict(X[:500]), f[:500])
+
+
 @pytest.mark.parametrize(
     ("d", "noise", "correction", "expected"),
     [(1, 1.0, "full", 64), (8, 1e-6, "full", 160), (8, 1e-6, "cells", 128)],

@@ -26,7 +26,13 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
 from phimap.gp.settings import Given, Settings
-from phimap.gp.sizes import USUAL_NEIGHBOURS, has_enough_landmarks, with_neighbours
+from phimap.gp.sizes import (
+    MANY_LANDMARKS,
+    USUAL_NEIGHBOURS,
+    has_enough_landmarks,
+    needs_many_landmarks,
+    with_neighbours,
+)
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.likelihood import choose_likelihood
 from phimap.gp.tuning.tuner import Task, tune
@@ -51,7 +57,7 @@ class Plan:
     start: Candidate | None
     carried: Carried | None
     wild: np.ndarray  # the rows with a cell so far out that tuning must not see them
-    may_shrink: bool  # whether landmarks that are not needed may be left out
+    may_resize: bool  # whether the number of landmarks is to be chosen
 
 
 class Fit(NamedTuple):
@@ -115,12 +121,15 @@ def prepare(
     task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
     task = task._replace(likelihood=_likelihood(rows, originals, task, plan, rng, engine))
     settings, outliers = _tune(rows, originals, held, task, plan.robust, rng, engine)
-    stop = {}
-    if plan.may_shrink and not exact:
+    template, stop = plan.features, {}
+    if plan.may_resize and not exact:
         # A few rows of counts or classes tell too little to stand in for landmarks.
         has_neighbours = plan.correction in KEEP_ROWS and task.likelihood.is_normal(rows.Y)
+        if has_neighbours and needs_many_landmarks(settings, rows.X, engine):
+            template = clone(template).set_params(n_components=MANY_LANDMARKS)
+            has_neighbours = False
         stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours)
-    features = _build_features(rows.X, plan.features, settings, rng, engine, **stop)
+    features = _build_features(rows.X, template, settings, rng, engine, **stop)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or USUAL_NEIGHBOURS)
     rows = settled(model, rows, engine)
     return Prepared(model, features, units if hold_out else None, held, outliers, rows)

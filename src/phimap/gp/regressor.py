@@ -78,7 +78,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
     n_components : int or "auto", default="auto"
-        The most features, up to 10,000. "auto" is 64 to 200 for "full" and "cells" past 3,000
+        The most features, up to 10,000. "auto" is 64 to 400 for "full" and "cells" past 3,000
         rows and 400 up to there, and otherwise from 256 to 1,000, by the rows and the noise.
     correction : {"full", "cells", "variance", "none"}, default="full"
         What becomes of the part of the function that φ misses. "full" predicts it from each

@@ -3,29 +3,62 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
+from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
 from phimap.gp.model import Model
+from phimap.gp.settings import Settings
 
-_FEWEST_WITH_ROWS, _FEWEST_ALONE = 64, 256  # landmarks
+_FEWEST_WITH_ROWS, _FEWEST_ALONE, MANY_LANDMARKS = 64, 256, 400
 # What the landmarks miss, as a share of the noise variance: so little that nothing can show it,
 # and so much that a query's neighbours do.
 _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
-# And as a share of what half as many miss. Above it, neighbours gain more for their time.
-_SLOW_DECAY = 0.4
+# What many must take from the error of the fewest, and as a share of what more neighbours take.
+_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS = 0.025, 0.5
 
 _FEW_NEIGHBOURS, USUAL_NEIGHBOURS, _MANY_NEIGHBOURS = 64, 128, 160
 # What the usual number must take from the error of few: to be worth its time, and to call for many.
 _GAIN_FOR_USUAL, _GAIN_FOR_MANY = 0.005, 0.08
-_N_POSING = 48
+_N_POSING, _MOST_ROWS = 48, 65_536
 
 
 def has_enough_landmarks(noise: float, has_neighbours: bool, missed: np.ndarray) -> bool:
     """Judge by the mean variance that is left after each landmark so far."""
     if len(missed) < (_FEWEST_WITH_ROWS if has_neighbours else _FEWEST_ALONE):
         return False
-    bar = max(_PLAIN_TO_NEIGHBOURS * noise, _SLOW_DECAY * missed[len(missed) // 2])
-    return missed[-1] < _LOST_IN_NOISE * noise or (has_neighbours and missed[-1] > bar)
+    share = missed[-1] / max(noise, NOISE_FLOOR)
+    return share < _LOST_IN_NOISE or (has_neighbours and share > _PLAIN_TO_NEIGHBOURS)
+
+
+def needs_many_landmarks(settings: Settings, X: np.ndarray, engine: Engine) -> bool:
+    """Judge by the error bars of rows that pose as queries, with random rows as the landmarks.
+
+    It is so for a smooth function of many columns, where even the nearest rows are far away.
+    """
+    if len(X) < 2 * MANY_LANDMARKS:
+        return False
+    # A stream of its own, so that asking changes no other draw of the fit.
+    z = settings.inputs(X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]])
+    kernel, landmarks = settings.kernel.padded(settings.inputs.n_carried), z[-MANY_LANDMARKS:]
+    noise = settings.noise + 1e-8 * kernel.diagonal(landmarks).mean()
+    # Each landmark's value is known from its share of the rows.
+    lower = NUMPY.cholesky(add_to_diagonal(kernel(landmarks), noise * len(landmarks) / len(z)))
+
+    def variances(posing: np.ndarray) -> np.ndarray:
+        distances = cdist(posing[None], z, "sqeuclidean")[0]
+        near = np.argpartition(distances, USUAL_NEIGHBOURS)[: USUAL_NEIGHBOURS + 1]
+        rows = z[near[np.argsort(-distances[near])]]  # the posing row comes last
+        prior = add_to_diagonal(kernel(rows), noise)
+        phi = NUMPY.solve_rows(lower, kernel(rows, landmarks))
+        few, many = (prior - phi[:, :m] @ phi[:, :m].T for m in (_FEWEST_WITH_ROWS, MANY_LANDMARKS))
+        nearest = few[-_FEW_NEIGHBOURS - 1 :, -_FEW_NEIGHBOURS - 1 :]
+        return np.array([NUMPY.cholesky(each)[-1, -1] ** 2 for each in (nearest, few, many)])
+
+    widths = np.sqrt(sum(engine.map(variances, list(z[:_N_POSING]))))
+    by_neighbours, by_landmarks = 1 - widths[1:] / widths[:-1]
+    return by_landmarks > max(_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS * by_neighbours)
 
 
 def with_neighbours(model: Model, engine: Engine) -> Model:
