@@ -67,7 +67,7 @@ class McRBM(FittedMcRBM):
         The first rate, or the 2010 recipe's ``epsilon``. "auto" is 0.1, 0.02 and 0.01 in turn;
         Adam's is lower past 128 factors.
     batch_size : int, default=128
-        The most rows in an update, and the number of chains.
+        The most rows in an update, and the number of chains; natural gradients take twice as many.
     l1_penalty : float, default=0
         Weighs the absolute entries of C, P and W against a batch's summed log likelihood.
     l1_start, pooling_start : int, default=0

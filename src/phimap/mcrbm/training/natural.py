@@ -29,6 +29,11 @@ class Natural(Adam):
     updates_per_root_row, most_updates = 25, 6000
     survey_interval = 16
 
+    @property
+    def n_chains(self) -> int:
+        """Twice a batch: its long steps raise modes in the tails, which fewer chains find late."""
+        return 2 * self.batch_size
+
     def start(
         self, P: np.ndarray, rows: np.ndarray, rng: np.random.Generator
     ) -> tuple[Weights, np.ndarray]:

@@ -38,6 +38,11 @@ class Recipe:
         """Give the learning rate that "auto" stands for."""
         return cls.default_rate
 
+    @property
+    def n_chains(self) -> int:
+        """The number of chains with which training starts."""
+        return self.batch_size
+
     def in_epoch(self, epoch: int) -> "Recipe":
         """Give the recipe as it stands after some epochs, with a 1 for each start yet to come."""
         l1_waits, pooling_waits = epoch < self.l1_start, epoch < self.pooling_start

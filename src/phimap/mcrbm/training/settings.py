@@ -156,11 +156,11 @@ def _with_mixture(state: State, recipe: Recipe, rows: np.ndarray, seed: int) -> 
 
 
 def begin(rbm: Any, rows: np.ndarray, n_rows: int, seed: int) -> tuple[Recipe, State]:
-    """Draw the first weights, and start one chain at a random row for each row of a batch."""
+    """Draw the first weights, and start the chains at random rows."""
     rng, D = np.random.default_rng(seed), rows.shape[1]
     recipe, P = _recipe(rbm, D, lambda kind: _sizes(rbm, kind, n_rows, D))
     w, accumulators = recipe.start(P, rows, rng)
-    chains = rows[rng.integers(len(rows), size=rbm.batch_size)]
+    chains = rows[rng.integers(len(rows), size=recipe.n_chains)]
     state = _first_state(rbm, recipe, w, accumulators, chains)
     return recipe, _with_mixture(state, recipe, rows, seed)
 
@@ -184,7 +184,7 @@ def resume(
             )
     recipe, _ = _recipe(rbm, len(w.C), lambda kind: (*w.P.shape, len(w.b_m)), nonzero=w.P != 0)
     if state is None:
-        chains = rows[np.random.default_rng(seed).integers(len(rows), size=rbm.batch_size)]
+        chains = rows[np.random.default_rng(seed).integers(len(rows), size=recipe.n_chains)]
         state = _first_state(rbm, recipe, w, recipe.accumulators_for(w), chains)
         state = replace(state, epoch=rbm.n_iter_)
     if not recipe.takes(state.accumulators):  # another recipe or pooling
