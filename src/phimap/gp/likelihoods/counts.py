@@ -6,7 +6,17 @@ The noise is the dispersion: a count of mean m has the variance ``m + noise · m
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaincinv, betaln, expit, log_expit, logit, ndtr, polygamma
+from scipy.special import (
+    betainc,
+    betaincinv,
+    betaln,
+    expit,
+    log_expit,
+    logit,
+    ndtr,
+    ndtri,
+    polygamma,
+)
 
 from phimap.gp.likelihoods.base import Latent, Sites, refuse
 from phimap.gp.likelihoods.quadrature import (
@@ -21,6 +31,7 @@ from phimap.gp.rows import Rows
 # Below this a count is Poisson's to any eye, and the formulas would lose their digits.
 _LEAST_DISPERSION = 1e-7
 _LARGEST_COUNT = 2.0**53
+_SECANT_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -85,17 +96,28 @@ class Counts:
         return covariance_of(np.exp(points(latent)), correlation)
 
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
-        """Give the least count whose cumulative probability reaches the level, by bisection."""
+        """Give the least count whose cumulative probability reaches the level.
+
+        Its logarithm is nearly a line in the normal score, so secants come before bisection.
+        """
         mean, deviation = (each.ravel() for each in self.moments(latent, True))
-        level = ndtr(np.broadcast_to(score, latent.mean.shape)).ravel()
+        level = ndtr(score := np.broadcast_to(score, latent.mean.shape).ravel())
         high = mean + deviation * np.sqrt(level / (1 - level))  # Cantelli's bound
         low, high = np.full_like(mean, -1), np.ceil(np.minimum(high, _LARGEST_COUNT / 2))
-        while (open_ := np.flatnonzero(high - low > 1)).size:
-            middle = np.floor(np.sqrt((low[open_] + 2) * (high[open_] + 2))) - 2
-            middle = np.clip(middle, low[open_] + 1, high[open_] - 1)
-            some = Latent(*(each.ravel()[open_] for each in latent))
-            reaches = 1 - _above(middle, some) >= level[open_]
-            high[open_[reaches]], low[open_[~reaches]] = middle[reaches], middle[~reaches]
+        # The first secant is that of a lognormal with these moments, through its median.
+        slope = np.sqrt(np.log1p((deviation / mean) ** 2))
+        logs, scores, n_steps = np.log1p(mean) - slope**2 / 2, np.zeros_like(mean), 0
+        while (at := np.flatnonzero(high - low > 1)).size:
+            with np.errstate(all="ignore"):
+                guess = np.ceil(np.expm1(logs[at] + slope[at] * (score[at] - scores[at])))
+                is_usable = (low[at] <= guess) & (guess <= high[at]) & (n_steps < _SECANT_STEPS)
+                middle = np.floor(np.sqrt((low[at] + 2) * (high[at] + 2))) - 2
+                count = np.clip(np.where(is_usable, guess, middle), low[at] + 1, high[at] - 1)
+                below = 1 - _above(count, Latent(*(each.ravel()[at] for each in latent)))
+                slope[at] = (np.log1p(count) - logs[at]) / (ndtri(below) - scores[at])
+            logs[at], scores[at], n_steps = np.log1p(count), ndtri(below), n_steps + 1
+            reaches = below >= level[at]
+            high[at[reaches]], low[at[~reaches]] = count[reaches], count[~reaches]
         return high.reshape(latent.mean.shape)
 
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
