@@ -22,6 +22,7 @@ def epoch(path: Path, by_autograd: bool) -> tuple[float, float]:
     """Give the seconds and the peak gigabytes of one epoch, after a short one to warm up."""
     X = np.load(path, mmap_mode="r")
     rbm = McRBM(COLUMNS, n_mean_units=10, batch_size=BATCH, max_iter=1, random_state=0)
+    rbm.set_params(recipe="adam", n_leapfrog_steps=mcrbm_peers.N_STEPS)  # the peer's update
     rbm.fit(np.array(X[:1024]))
     if by_autograd:
         weights, rows = rbm.parameters_, np.float32(rbm.preprocess(X))
