@@ -42,11 +42,19 @@ def test_each_way_of_training_beats_a_gaussian_on_new_rows(rng, arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_adam_leaves_the_gaussian_from_any_start(rng, seed):
+    X, new = two_regimes(rng), two_regimes(rng)
+    rbm = McRBM(recipe="adam", random_state=seed).fit(X)
+    assert rbm.score(new) > GaussianMixture().fit(X).score(new) + 0.4
+
+
+@pytest.mark.slow
 def test_partial_fit_learns_from_batches_of_changing_size_and_keeps_its_chains(rng):
     rbm, new = McRBM(random_state=0).partial_fit(two_regimes(rng)), two_regimes(rng)
     for size in [1, 7, 300, 129] * 120:
         rbm.partial_fit(two_regimes(rng, size))
-    assert rbm._state.chains.shape == (128, 2)
+    assert rbm._state.chains.shape == (256, 2)
     assert rbm.n_iter_ == len(rbm.history_["acceptance"]) == 481
     assert rbm.score(new) > GaussianMixture().fit(new).score(new) + 0.1
 

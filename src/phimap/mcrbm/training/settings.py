@@ -93,7 +93,8 @@ def _sizes(rbm: Any, kind: type[Recipe], n_rows: int, D: int) -> tuple[int, int,
     else:
         N = _or(N, _or(F, usual))
         F = _or(F, N)
-    many = min(32, (n_rows - 96) // 10) if kind is Natural else 0
+    # With only a few, training can stall at the rows' Gaussian.
+    many = min(32, (n_rows - 96) // 10) if issubclass(kind, Adam) else 0
     M = _or(rbm.n_mean_units, max(few_mean_units(n_rows, D), many))
     if N + M == 0 or (N and not F):
         raise ValueError(
