@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
+from phimap.compute.neighbours import Index
+from phimap.features.nystroem import LandmarkBasis
 from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
 from phimap.gp.model import Model
 from phimap.gp.settings import Settings
@@ -45,18 +46,18 @@ def needs_many_landmarks(settings: Settings, X: np.ndarray, engine: Engine) -> b
     noise = settings.noise + 1e-8 * kernel.diagonal(landmarks).mean()
     # Each landmark's value is known from its share of the rows.
     lower = NUMPY.cholesky(add_to_diagonal(kernel(landmarks), noise * len(landmarks) / len(z)))
+    basis = LandmarkBasis(kernel, landmarks, lower)
 
-    def variances(posing: np.ndarray) -> np.ndarray:
-        distances = cdist(posing[None], z, "sqeuclidean")[0]
-        near = np.argpartition(distances, USUAL_NEIGHBOURS)[: USUAL_NEIGHBOURS + 1]
-        rows = z[near[np.argsort(-distances[near])]]  # the posing row comes last
-        prior = add_to_diagonal(kernel(rows), noise)
-        phi = NUMPY.solve_rows(lower, kernel(rows, landmarks))
-        few, many = (prior - phi[:, :m] @ phi[:, :m].T for m in (_FEWEST_WITH_ROWS, MANY_LANDMARKS))
+    def variances(near: np.ndarray) -> np.ndarray:
+        rows = z[near[::-1]]  # the posing row comes last
+        prior, phi = add_to_diagonal(kernel(rows), noise), basis(rows)
+        few = NUMPY.subtract_outer(prior.copy(), phi[:, :_FEWEST_WITH_ROWS])
+        many = NUMPY.subtract_outer(prior, phi)
         nearest = few[-_FEW_NEIGHBOURS - 1 :, -_FEW_NEIGHBOURS - 1 :]
         return np.array([NUMPY.cholesky(each)[-1, -1] ** 2 for each in (nearest, few, many)])
 
-    widths = np.sqrt(sum(engine.map(variances, list(z[:_N_POSING]))))
+    neighbours = Index.of(z).nearest(z[:_N_POSING], USUAL_NEIGHBOURS + 1)
+    widths = np.sqrt(sum(engine.map(variances, list(neighbours))))
     by_neighbours, by_landmarks = 1 - widths[1:] / widths[:-1]
     return by_landmarks > max(_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS * by_neighbours)
 
