@@ -62,10 +62,12 @@ def test_a_site_moves_a_belief_to_the_moments_that_its_row_would(belief, kind, w
     assert variance * (1 - gain) == pytest.approx(spread, rel=1e-2)
 
 
+@pytest.mark.parametrize("log_unit", [0, 10])
 @quick
-@given(beliefs, st.floats(0.02, 0.98), st.sampled_from([0, 10]))
-def test_a_counts_moments_and_quantiles_are_the_mixtures(belief, level, log_unit):
-    mean, variance, noise = belief = belief[0] + log_unit, *belief[1:]
+@given(beliefs, st.floats(0.02, 0.98))
+def test_a_counts_moments_and_quantiles_are_the_mixtures(log_unit, belief, level):
+    belief = belief[0] + log_unit, *belief[1:]
+    mean, variance, noise = belief
     each = negative_binomial(mean + np.sqrt(variance) * GRID, noise)
     expected, deviation = np.ravel(Counts().moments(one(*belief), True))
     assert expected == pytest.approx(each.mean() @ SHARES, rel=1e-5)

@@ -110,12 +110,14 @@ class Counts:
         while (at := np.flatnonzero(high - low > 1)).size:
             with np.errstate(all="ignore"):
                 guess = np.ceil(np.expm1(logs[at] + slope[at] * (score[at] - scores[at])))
-                is_usable = (low[at] <= guess) & (guess <= high[at]) & (n_steps < _SECANT_STEPS)
-                middle = np.floor(np.sqrt((low[at] + 2) * (high[at] + 2))) - 2
-                count = np.clip(np.where(is_usable, guess, middle), low[at] + 1, high[at] - 1)
-                below = 1 - _above(count, Latent(*(each.ravel()[at] for each in latent)))
-                slope[at] = (np.log1p(count) - logs[at]) / (ndtri(below) - scores[at])
-            logs[at], scores[at], n_steps = np.log1p(count), ndtri(below), n_steps + 1
+            is_usable = (low[at] <= guess) & (guess <= high[at]) & (n_steps < _SECANT_STEPS)
+            middle = np.floor(np.sqrt((low[at] + 2) * (high[at] + 2))) - 2
+            count = np.clip(np.where(is_usable, guess, middle), low[at] + 1, high[at] - 1)
+            below = 1 - _above(count, Latent(*(each.ravel()[at] for each in latent)))
+            new_logs, new_scores = np.log1p(count), ndtri(below)
+            with np.errstate(all="ignore"):
+                slope[at] = (new_logs - logs[at]) / (new_scores - scores[at])
+            logs[at], scores[at], n_steps = new_logs, new_scores, n_steps + 1
             reaches = below >= level[at]
             high[at[reaches]], low[at[~reaches]] = count[reaches], count[~reaches]
         return high.reshape(latent.mean.shape)
