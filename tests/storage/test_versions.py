@@ -16,6 +16,7 @@ from phimap.cli import app
 from phimap.report import page_for
 from phimap.storage.container import VERSION
 from tests.storage.continued import CONTINUED, FIT_RBM, RECORDING
+from tests.storage.further import FURTHER, all_answers
 from tests.storage.models import MODELS, answers, assert_same
 
 HERE = Path(__file__).parent
@@ -33,6 +34,14 @@ def test_a_stored_file_opens_and_answers_as_it_did(stored):
     expected = ANSWERS[folder][name]
     found = answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1])
     assert_same(found, expected, tolerance=1e-5)  # another processor rounds in another order
+
+
+@pytest.mark.filterwarnings("ignore:Column 'town' has values")
+@pytest.mark.parametrize("name", FURTHER)
+def test_a_stored_file_answers_every_question_as_it_did(name):
+    expected = json.loads((HERE / "version-2/further.json").read_text("utf-8"))[name]
+    model = phimap.load(HERE / f"version-2/{name}.phimap")
+    assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance=1e-5)
 
 
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])

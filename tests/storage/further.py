@@ -1,0 +1,108 @@
+"""Stored models of the kinds that `models` lacks, each with all that a user can ask of it.
+
+Version 2's were written with that release, by ``python -m tests.storage.further``.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import phimap
+from phimap.storage.container import VERSION
+from phimap.tables.options import Notation
+from phimap.tables.roles import Roles
+from phimap.workflows.recordings.fitting import Recordings
+from tests.storage.continued import RICH_X, RICH_Y
+from tests.storage.models import LABELS, TABLE, X, answers, y
+
+_rng = np.random.default_rng(2)
+EXPOSURE = _rng.uniform(0.5, 3, 60).round(1)
+VISITS = 1.0 * _rng.poisson(EXPOSURE * np.exp(y))
+LINE = np.linspace(0, 9, 3100)[:, None]
+WAVE = np.sin(LINE[:, 0]) + 0.3 * _rng.normal(size=3100)
+DAYS = np.column_stack([np.arange(60.0), X[:, 0]])
+WEEKLY = 2 + DAYS[:, 0] / 40 + np.sin(DAYS[:, 0] * 2 * np.pi / 7) + X[:, 0] / 3
+PATIENTS = pd.DataFrame({"patient": [f"p{i % 12}" for i in range(60)], "dose": X[:, 0], "y": y})
+PATIENTS = PATIENTS.assign(years=EXPOSURE, visits=VISITS, town=TABLE["town"])
+HOURS = pd.date_range("2024-03-29", periods=90, freq="h", tz="Europe/Berlin")
+FEW = {"n_components": 6, "random_state": 0}
+LARGE = FEW | {"n_neighbors": 8}
+
+
+def _gp(rows, target, fit=None, **arguments):
+    """Give how to make a regressor, and its rows, targets and exposures."""
+    gp = phimap.GPRegressor(**FEW | arguments)
+    exposure = (fit or {}).get("exposure")
+    return lambda: gp.fit(rows, target, **fit or {}), rows, target, exposure
+
+
+def _classes(labels):
+    return lambda: phimap.GPClassifier(**LARGE).fit(LINE, labels), LINE, labels, None
+
+
+def _table(table, target, **options):
+    return lambda: phimap.fit_table(table, target, seed=0, **options), table, None, None
+
+
+def _markov_recording():
+    roles = Roles(labels="label", drop=("town", "day"))
+    recordings = Recordings.of({"t.csv": lambda: [TABLE]}, roles, Notation(), False)
+    rbm = phimap.McRBM(3, n_mean_units=2, max_iter=2, random_state=0)
+    return recordings.fit(rbm, phimap.MarkovStates(2, random_state=0), None, lambda _: None)
+
+
+FURTHER = {
+    "every_choice": _gp(RICH_X, RICH_Y, warm_start=True),
+    "exposure": _gp(X, VISITS, {"exposure": EXPOSURE}, likelihood="counts"),
+    "amounts": _gp(X, np.exp(y), likelihood="lognormal"),
+    "growing_counts": _gp(X, np.round(np.exp(y)), likelihood="counts", trend="linear"),
+    "two_targets": _gp(X, np.column_stack([y, 100 * X[:, 0]])),
+    "groups": _gp(X, y, {"groups": np.arange(60) % 12}, calibrate=True),
+    "robust": _gp(X, y + 50 * (np.arange(60) == 7), robust=True),
+    "large": _gp(LINE, WAVE, **LARGE),
+    "large_counts": _gp(LINE, np.round(np.exp(WAVE)), likelihood="counts", **LARGE),
+    "large_two_classes": _classes(WAVE > 0),
+    "large_classes": _classes(np.digitize(WAVE, [-0.5, 0.5])),
+    "three_classes": (lambda: phimap.GPClassifier(**FEW).fit(X, LABELS), X, LABELS, None),
+    "series_with_column": _gp(DAYS, WEEKLY, time=0),
+    "series_of_counts": _gp(DAYS[:, :1], np.round(np.exp(WEEKLY)), time=0, likelihood="counts"),
+    "long_series": _gp(LINE, WAVE, time=0, **LARGE),
+    "table_groups": _table(PATIENTS, "y", group="patient", drop=["visits"], categorical="town"),
+    "table_exposure": _table(PATIENTS[["dose", "years", "visits"]], "visits", exposure="years"),
+    "table_features": _table(PATIENTS[["dose", "years", "y"]], "y", learn_features=True),
+    "table_zone": _table(pd.DataFrame({"when": HOURS, "y": WAVE[:90] + HOURS.hour // 8}), "y"),
+    "markov_recording": (_markov_recording, TABLE, None, None),
+}
+
+
+def all_answers(model, rows, target, exposure):
+    """Ask among the rows and beyond them, and again after some more rows."""
+    if target is None:
+        unseen = rows.assign(town="nowhere") if "town" in rows else rows
+        said = {f"{name}, unseen": each for name, each in answers(model, unseen).items()}
+        return answers(model, rows) | said
+    Q, said = np.vstack([rows[:3], rows[-1] + 2, rows[-1] + 30]), {}
+    each, whole = ({} if exposure is None else {"exposure": e} for e in (1.5, exposure))
+    if isinstance(model, phimap.GPClassifier):
+        said["probabilities"] = model.predict_proba(Q)
+        return said | {"continued": model.partial_fit(Q, target[:5]).predict_proba(Q)}
+    said["moments"] = model.predict(Q, return_std=True, **each)
+    said["covariance"] = model.predict(Q, return_cov=True, **each)[1]
+    said["interval"] = model.predict_interval(Q, **each)
+    said["log density"] = model.log_density(rows[:5], target[:5], **each)
+    said["gradient"] = model.predict_gradient(Q[:3], **each)
+    said["left out"] = np.array(model.leave_one_out(rows, target, **whole))[:, :5]
+    said["components"], said["novelty"] = model.components(Q), model.novelty(Q)
+    model.partial_fit(rows[:5] + 0.1, target[:5], **each)
+    said["continued"] = model.predict(Q, return_std=True, **each)
+    return {name: np.asarray(values) for name, values in said.items()}
+
+
+if __name__ == "__main__":
+    folder, said = Path(__file__).parent / f"version-{VERSION}", {}
+    for name, (make, *data) in FURTHER.items():
+        phimap.save(model := make(), folder / f"{name}.phimap")
+        said[name] = {question: a.tolist() for question, a in all_answers(model, *data).items()}
+    (folder / "further.json").write_text(json.dumps(said) + "\n", "utf-8")
