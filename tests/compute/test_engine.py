@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from phimap.compute.engine import Engine
-from phimap.compute.threads import single_threaded_blas
+from phimap.compute.threads import blas_settings
 
 
 def engine(**arguments):
@@ -45,7 +45,7 @@ def test_map_keeps_order_passes_errors_on_and_leaves_no_thread():
 @pytest.mark.parametrize("leaves_first", [0, 1])
 def test_two_threads_at_once_leave_blas_as_it_was(leaves_first):
     threads = [ThreadPoolExecutor(1), ThreadPoolExecutor(1)]
-    holds = [single_threaded_blas(), single_threaded_blas()]
+    holds = [blas_settings(), blas_settings()]
 
     def limit(count):
         # From a thread that ends, since the one that set a limit keeps the control of it.

@@ -8,15 +8,18 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy.linalg import LinAlgWarning
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import phimap
 from phimap.compute import backend
 from phimap.compute.backend import NUMPY, backend_for
+from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 from phimap.gp import model
-from phimap.gp.factor import without_waiting
+from phimap.gp.factor import factorise, without_waiting
+from tests.reference import UNIT
 
 torch = pytest.importorskip("torch")
 
@@ -100,6 +103,75 @@ def test_a_failed_factor_is_repeated_with_jitter(device):
     np.testing.assert_allclose(tensors.to_numpy(lower @ lower.mT), stack, atol=1e-9)
 
 
+def test_jitter_goes_only_to_the_matrices_that_failed():
+    with pytest.warns(LinAlgWarning):
+        lower = factorise(np.array([np.eye(2), np.ones((2, 2))]))
+    np.testing.assert_array_equal(lower[0], np.eye(2))
+
+
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+def test_cells_that_are_solved_again_after_a_failure_are_right(device, data, monkeypatch):
+    monkeypatch.setattr(model, "EXACT_UP_TO", 0)
+    gp = phimap.GPRegressor(**UNIT, noise_variance=0.01, correction="cells", n_neighbors=8)
+    expected = clone(gp.set_params(random_state=0)).fit(*data).predict(data[0])
+
+    def fails_once(work):
+        work(lambda matrix: backend.backend_of(matrix).cholesky(-matrix))
+        return work(factorise)
+
+    monkeypatch.setattr("phimap.gp.posteriors.cells.without_waiting", fails_once)
+    found = gp.set_params(device=device).fit(*data).predict(data[0])
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("wild", [-999_999_999, 1e15])
+def test_a_mistyped_cell_does_not_blur_the_other_rows_distances(device, rng, wild):
+    rows, tensors = rng.normal(size=(2000, 3)), backend_for(device)
+    rows[0, 0] = wild
+    found = tensors.nearest([Index.of(rows)], tensors.asarray(rows[1:50]), 5, memory=10**7)
+    np.testing.assert_array_equal(tensors.to_numpy(found), cdist(rows[1:50], rows).argsort()[:, :5])
+
+
+def test_no_tensor_outgrows_the_memory_budget(device, rng):
+    X, sizes = rng.normal(size=(20_000, 2)), []
+    gp = phimap.GPRegressor(**UNIT, noise_variance=0.1, n_components=16, n_neighbors=8)
+    gp.fit(X, X[:, 0]).set_params(device=device, memory="8MB")
+
+    class Sizes(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            result = function(*arguments, **(keywords or {}))
+            sizes.append(result.nbytes if torch.is_tensor(result) else 0)
+            return result
+
+    with Sizes():
+        gp.predict(X[:2000], return_std=True)
+    assert 1e6 < max(sizes) <= 8e6
+
+
+def test_tf32_is_off_during_a_call_and_back_on_after_it(device):
+    products = torch.backends.cuda.matmul
+    products.fp32_precision = "tf32"
+    during = list(Engine(backend_for(device)).map(lambda _: products.fp32_precision, [0]))
+    after, products.fp32_precision = products.fp32_precision, "none"
+    assert (during, after) == (["ieee"], "tf32")
+
+
+def test_graphs_are_dropped_all_together(device):
+    from phimap.compute import graphs
+
+    graphs._recorded.clear()
+    tensors, kept = backend_for(device), []
+    for n in range(1, 20):
+        a = tensors.asarray(np.ones((n, n)))
+        assert float(graphs.replay(square, None, a)[0].sum()) == n**3
+        kept.append(len(graphs._recorded))
+    assert kept == [*range(1, 17), 1, 2, 3]
+
+
+def square(settings, a):
+    return [a @ a]
+
+
 def test_classes_outliers_and_kernel_objects_agree(device, data):
     X, y = data[0][:80], data[1][:80]
     found, expected = both(
@@ -111,12 +183,11 @@ def test_classes_outliers_and_kernel_objects_agree(device, data):
         np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-5)
 
 
-def test_neighbours_agree_even_in_their_ties(device, rng, monkeypatch):
-    monkeypatch.setattr("phimap.compute.tensors._DISTANCES_AT_ONCE", 3000)
+def test_neighbours_agree_even_in_their_ties(device, rng):
     rows = 1.7e9 + rng.integers(0, 9, (700, 3))
     indexes = [Index.of(rows[:600]), Index.of(rows[600:])]
     found, expected = (
-        each.to_numpy(each.nearest(indexes, each.asarray(rows[:20]), 30))
+        each.to_numpy(each.nearest(indexes, each.asarray(rows[:20]), 30, memory=50_000))
         for each in (backend_for(device), NUMPY)
     )
     np.testing.assert_array_equal(found, expected)

@@ -112,7 +112,7 @@ def test_nothing_waits_for_the_device_within_an_epoch(arguments, rng, monkeypatc
     from phimap.compute import graphs
 
     def count(n_updates):
-        graphs._recorded.cache_clear()
+        graphs._recorded.clear()
         rbm = phimap.McRBM(4, n_mean_units=2, max_iter=1, batch_size=8, n_leapfrog_steps=2)
         rbm.set_params(device=CPU_TENSORS, random_state=0, **arguments)
         with Transfers() as transfers, monkeypatch.context() as patch:

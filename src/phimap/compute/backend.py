@@ -37,6 +37,7 @@ class Backend:
 
     xp: Any = np
     batch_factor = 1  # how many times more rows than a CPU core it is best given at once
+    fewest_rows = 0  # a GP of fewer is quicker on the CPU
     usual_memory = 512 * 10**6  # bytes, for temporary arrays
 
     def asarray(self, values: Any) -> Array:
@@ -150,7 +151,9 @@ class Backend:
         each = [cdist(*pair, "sqeuclidean") for pair in _matrices(a, b)]
         return np.asarray(each if a.ndim == 3 else each[0], a.dtype)
 
-    def nearest(self, indexes: Sequence[neighbours.Index], queries: Array, k: int) -> Array:
+    def nearest(
+        self, indexes: Sequence[neighbours.Index], queries: Array, k: int, memory: int
+    ) -> Array:
         """Give each query's k nearest rows, the nearest first. The indexes' rows count in turn."""
         return neighbours.nearest(indexes, queries, k)
 

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import track
 
 from phimap.compute.backend import NUMPY, Array, Backend, backend_for
+from phimap.compute.neighbours import Index
 from phimap.compute.threads import ordered_map
 
 T = TypeVar("T")
@@ -67,6 +68,10 @@ class Engine:
             alike = self.backend.asarray(np.stack([each for each in blocks if len(each) == length]))
             stacks += [alike[part] for part in self.slices(len(alike), block_bytes, most=1)]
         return stacks
+
+    def nearest(self, indexes: Sequence[Index], queries: Array, k: int) -> Array:
+        """Run the backend's neighbour search within a thread's share of the budget."""
+        return self.backend.nearest(indexes, queries, k, self.memory // self.n_threads)
 
     def track(self, items: Iterable[T], label: str, total: int) -> Iterator[T]:
         """Show a progress bar on standard error while the items are used, if verbose."""

@@ -5,7 +5,6 @@ On CPU tensors the same steps are taken without the graph, so that the tests fol
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,9 @@ import torch
 
 from phimap.compute.backend import Array
 
+_MOST_GRAPHS = 16
 _lock = threading.Lock()
+_recorded: dict[Hashable, "_Graph"] = {}
 
 
 def upload(values: np.ndarray, device: Any) -> Array:
@@ -30,7 +31,14 @@ def replay(function: Callable[..., Sequence[Array]], settings: Hashable, *arrays
     """
     with _lock:
         shapes = tuple((array.shape, array.dtype) for array in arrays)
-        graph = _recorded(function, settings, shapes, arrays[0].device)
+        key = function, settings, shapes, arrays[0].device
+        if key not in _recorded:
+            # The graphs share cuBLAS's workspace, and dropping one frees it for all (PyTorch's
+            # issue 193402). So they are only ever dropped together.
+            if len(_recorded) == _MOST_GRAPHS:
+                _recorded.clear()
+            _recorded[key] = _Graph(*key)
+        graph = _recorded[key]
         for slot, array in zip(graph.inputs, arrays, strict=True):
             slot.copy_(array)
         return [result.clone() for result in graph.run()]
@@ -60,6 +68,3 @@ class _Graph:
             return self._call()
         self._graph.replay()
         return self._outputs
-
-
-_recorded = lru_cache(maxsize=16)(_Graph)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from phimap.compute.threads import single_threaded_blas
+from phimap.compute.threads import blas_settings
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Gives ``[function(item) for item in items]``."""
@@ -17,7 +17,7 @@ def worker_pool(n_threads: int) -> Iterator[Map]:
 
     The calling thread works too. Threads start when first needed and end with the context.
     """
-    with single_threaded_blas(), ThreadPoolExecutor(max(1, n_threads - 1)) as pool:
+    with blas_settings(), ThreadPoolExecutor(max(1, n_threads - 1)) as pool:
 
         def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
             if n_threads == 1 or len(items) == 1:

@@ -13,7 +13,7 @@ from array_api_compat import torch as xp
 from phimap.compute.backend import Array, Backend
 from phimap.compute.neighbours import AXIS_ROWS, AXIS_STEPS, Index
 
-_DISTANCES_AT_ONCE = 2**28
+_MOST_SCORES = 2**31  # in bytes. More at once would be no faster.
 _GAPS_AT_ONCE = 2**25
 
 
@@ -101,12 +101,16 @@ class TorchBackend(Backend):
             total.addcmul_(gap, gap)
         return total
 
-    def nearest(self, indexes: Sequence[Index], queries: Array, k: int) -> Array:
+    def nearest(self, indexes: Sequence[Index], queries: Array, k: int, memory: int) -> Array:
         """Shortlist by matrix products, and rank as the tree does: in float32, then by number."""
         keys, first = [], 0
         for index in indexes:
             rows = self.constant(index.rows)
-            listed = _shortlist(queries - rows[0], rows - rows[0], 2 * k + 32)
+            # Products lose digits far from the origin. The median is near most rows, whatever
+            # a few mistyped cells hold.
+            middle = rows[:: -(-len(rows) // 1024)].sort(dim=0).values
+            middle = middle[len(middle) // 2]
+            listed = _shortlist(queries - middle, rows - middle, 2 * k + 32, memory // 2)
             squared = (rows[listed] - queries[:, None]).square_().sum(dim=2)
             keys.append(squared.float().view(torch.int32).long() << 32 | (first + listed))
             first += len(rows)
@@ -127,7 +131,7 @@ class TorchBackend(Backend):
         return np.split(self.to_numpy(order), np.cumsum(sizes)[:-1])
 
 
-def _shortlist(queries: Array, rows: Array, k: int) -> Array:
+def _shortlist(queries: Array, rows: Array, k: int, memory: int) -> Array:
     """Give the k rows that seem nearest to each query, by distances that have lost some digits."""
     (n, d), k = rows.shape, min(k, len(rows))
     # The k nearest rows lie in the k groups with the nearest rows, which is far less to rank.
@@ -145,7 +149,8 @@ def _shortlist(queries: Array, rows: Array, k: int) -> Array:
         best = scores.gather(1, listed).topk(k, largest=False, sorted=False).indices
         return listed.gather(1, best)
 
-    return torch.concat(list(map(shortlist, queries.split(max(_DISTANCES_AT_ONCE // n, 1)))))
+    n_at_once = max(min(memory, _MOST_SCORES) // (8 * len(padded)), 1)
+    return torch.concat(list(map(shortlist, queries.split(n_at_once))))
 
 
 def _halved(rows: Array, order: Array, sizes: Array, counts: Array, longest: int) -> Array:

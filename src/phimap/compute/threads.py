@@ -1,5 +1,6 @@
 """Threads over independent pieces of work, with one BLAS thread each."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -30,20 +31,34 @@ def _libraries() -> ThreadpoolController:
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, unless some call already does.
+def blas_settings() -> Iterator[None]:
+    """Hold BLAS to one thread and a GPU's products to full float32, unless some call already does.
 
-    The limit is process-wide, and threadpoolctl lets only the thread that set it lift it. So its
-    holder lifts it on leaving, and a call that goes on takes it over at its next piece of work.
+    Both are process-wide, and threadpoolctl lets only the thread that set a limit lift it. So their
+    holder lifts them on leaving, and a call that goes on takes them over at its next piece of work.
     """
     if not _is_held.acquire(blocking=False):
         yield
         return
     try:
-        with _libraries().limit(limits=1):
+        with _libraries().limit(limits=1), _without_tf32():
             yield
     finally:
         _is_held.release()
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Turn off TF32, which programs that train networks turn on. It keeps only three digits."""
+    if "phimap.compute.tensors" not in sys.modules:
+        yield
+        return
+    products = sys.modules["torch"].backends.cuda.matmul
+    before, products.fp32_precision = products.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
@@ -52,7 +67,7 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) 
     The fixed order makes a sum of the results the same for any number of threads. No thread
     outlives the call, so a later fork is safe.
     """
-    with single_threaded_blas():
+    with blas_settings():
         if n_threads <= 1:
             yield from map(function, items)
             return

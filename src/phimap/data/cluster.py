@@ -117,6 +117,11 @@ def _count_threads() -> int:
     return max(sum(client.nthreads().values()), 1) if (client := _client()) else CPU_COUNT
 
 
+def threads_a_worker() -> int:
+    """Give how many tasks may run at once in one process, and so share its memory budget."""
+    return max(client.nthreads().values(), default=1) if (client := _client()) else CPU_COUNT
+
+
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 

@@ -85,7 +85,8 @@ class Source:
         if any(is_dask(a) or isinstance(a, ClusterArray) for a in self.arrays):
             from phimap.data import cluster
 
-            task = partial(_apply, function, replace(engine, n_threads=1, verbose=False))
+            share = engine.memory // cluster.threads_a_worker()
+            task = partial(_apply, function, Engine(engine.backend, 1, share))
             results = cluster.map_chunks(task, starts, self.arrays, self._part)
             return engine.track(results, label, len(starts))
 

@@ -10,7 +10,7 @@ import numpy as np
 from phimap.compute.arguments import check_count, generator
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
-from phimap.compute.threads import single_threaded_blas
+from phimap.compute.threads import blas_settings
 from phimap.features.base import Basis, KernelFeatures
 from phimap.features.landmarks import choose_landmarks
 from phimap.kernels.base import Kernel
@@ -118,7 +118,7 @@ class NystroemFeatures(KernelFeatures):
         if len(X) > n_candidates:
             X = X[rng.choice(len(X), n_candidates, replace=False)]
         z = inputs(X)
-        with single_threaded_blas():
+        with blas_settings():
             chosen, lower = choose_landmarks(kernel, z, self.n_components, rng, engine, **stop)
         if not len(chosen):
             raise ValueError(f"kernel={self.kernel} is zero on every row. Choose another kernel.")

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import check_choice, check_count, generator
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
-from phimap.compute.threads import single_threaded_blas
+from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import rowwise
 from phimap.data.sources import Source, is_dask, is_mapped
 from phimap.data.validation import check_columns, validate
@@ -86,7 +86,7 @@ class GPEstimator(BaseEstimator):
         _named_likelihood(given).check(Y)
         rows, places = merge(X, Y, weights)
         plan = self._plan(given, rows, places)
-        with single_threaded_blas():
+        with blas_settings():
             result = fitting.fit(rows, read_groups(groups, places), plan, rng, engine)
         self._store(result, given)
         return result._replace(outliers=np.flatnonzero(result.outliers[places] & (places >= 0)))
@@ -103,7 +103,7 @@ class GPEstimator(BaseEstimator):
         if self.correction in KEEP_ROWS:
             streaming.check_room(source.n_rows, source.n_columns, t, budget)
         reader = Reader(targets, int(deepcopy(rng).integers(2**63)), _named_likelihood(given))
-        with single_threaded_blas():
+        with blas_settings():
             result = streaming.fit(source, reader, partial(self._plan, given), budget, rng, engine)
         self._store(result, given)
         return result
@@ -202,7 +202,7 @@ class GPEstimator(BaseEstimator):
         if not weights.any():
             return
         rows, _ = merge(X, Y, weights)
-        with single_threaded_blas():
+        with blas_settings():
             self._store_model(self._model.updated(rows, Engine.of(self)))
 
     def _per_target(self, values: np.ndarray, axis: int = -1) -> Any:

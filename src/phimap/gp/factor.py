@@ -32,18 +32,18 @@ def add_to_diagonal(matrix: Array, values: Array) -> Array:
 
 
 def factorise(symmetric: Array) -> Array:
-    """Give the lower Cholesky factor, with jitter only after a failure."""
+    """Give the lower Cholesky factor of a matrix or a stack, with jitter only after a failure."""
     backend = backend_of(symmetric)
+    xp, has_failed = backend.xp, False
     for jitter in JITTERS:
         if jitter:
             # A residual matrix's rounding error has the size of the kernel, not its own.
-            add_to_diagonal(symmetric, jitter * backend.xp.clip(diagonal(symmetric), 1, None))
+            add_to_diagonal(symmetric, jitter * xp.clip(diagonal(symmetric), 1, None) * has_failed)
         lower = backend.cholesky(symmetric)
-        if backend.xp.isfinite(lower[..., -1:, -1:]).all():
+        has_failed = ~xp.isfinite(diagonal(lower)[..., -1:])
+        if not xp.any(has_failed):
             report_jitter(jitter)
             return lower
-        if symmetric.ndim == 3:  # one matrix's failure must not change the others
-            return backend.xp.stack(list(map(factorise, symmetric)))
     raise not_positive_definite()
 
 

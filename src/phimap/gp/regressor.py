@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from phimap.compute.arguments import check_choice, check_count, check_number, generator
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
-from phimap.compute.threads import single_threaded_blas
+from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import ScoreMixin, in_memory, rowwise
 from phimap.data.validation import validate
 from phimap.gp.arguments import (
@@ -226,7 +226,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         self._calibration, self._added_variance = predictive.calibration, predictive.added_variance
         settings, self._horizon = result.model.settings, None
         if settings.inputs.time is not None and self.calibrate:
-            with single_threaded_blas():
+            with blas_settings():
                 self._horizon = Horizon.fit(settings, result.typical)
         self.periods_ = np.array(settings.inputs.cycles)
         self.likelihood_, self.outliers_ = predictive.likelihood.name, result.outliers

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import check_choice, check_count, generator
 from phimap.compute.engine import Engine
-from phimap.compute.threads import single_threaded_blas
+from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import in_memory, rowwise
 from phimap.gp.arguments import check_some_weight, read_weights, with_exposure
 from phimap.gp.decisions.arguments import read_bounds
@@ -89,7 +89,7 @@ class Decisions(GPEstimator):
             options = rng.uniform(bounds[:, 0], bounds[:, 1], (1024, d))
         else:
             options = _open_candidates(self._rows(candidates), bounds, under_way, n)
-        with single_threaded_blas():
+        with blas_settings():
             acquisition = Acquisition.of(model, maximize, options, Engine.of(self))
             if len(under_way):
                 acquisition = acquisition.given(under_way)

@@ -65,7 +65,7 @@ class _Blend(NamedTuple):
         parts = engine.slices(len(z), 64 * k * z.shape[1], 4096)
 
         def nearest(part: slice) -> tuple[Array, Array]:
-            near = backend.nearest([index], z[part], k)
+            near = engine.nearest([index], z[part], k)
             distances = distances_to(backend.constant(index.rows)[near], z[part])
             return near[:, :_BLENDED], edge_weights(distances, 0)[:, :_BLENDED]
 
@@ -139,7 +139,9 @@ class CellPosterior:
         def store(solved: _Solved) -> None:
             at = backend.asarray(solved.numbers)
             members[at], alpha[at] = solved.members, solved.alpha
-            theta[at, :m] -= solved.rows.phi[..., :m].mT @ solved.alpha
+            # An assignment, because the work is done again if a factorisation fails.
+            taken = solved.rows.phi[..., :m].mT @ solved.alpha
+            theta[at, :m] = backend.constant(mean)[:m] - taken
 
         self._solve(centres, engine, store, "Solving cells")
         members, alpha, theta = map(backend.to_numpy, (members, alpha, theta))

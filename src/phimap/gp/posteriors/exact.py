@@ -82,8 +82,8 @@ class ExactPosterior:
                 explained, root = self._roots(across, psi)
                 left = kernel.diagonal(queries[part]) - backend.xp.vecdot(explained, explained)
                 out.set_variances(part, left, root, 0)
-                own = backend.constant(self.errors)
-                out.local_errors[part] = errors_near(self.index, own, queries[part], self.fade)
+                own, asked = backend.constant(self.errors), queries[part]
+                out.local_errors[part] = errors_near(self.index, own, asked, self.fade, engine)
 
         row_bytes = 32 * (n + self.basis.parts.size)
         engine.each(fill, engine.slices(len(z), row_bytes, 256), "Predicting")
@@ -125,5 +125,6 @@ class ExactPosterior:
             alpha = self.alpha[rest] - across @ errors
             precision = P.diagonal()[rest] - np.vecdot(across @ covariance, across)
             index, errors = Index.of(self.rows.z[rest]), alpha**2 / np.abs(precision)[:, None]
-            out.local_errors[held] = errors_near(index, errors, self.rows.z[held], self.fade)
+            asked = self.rows.z[held]
+            out.local_errors[held] = errors_near(index, errors, asked, self.fade, Engine())
         return out

@@ -6,6 +6,7 @@ They depend on the sorted distances alone, which move continuously with the quer
 import numpy as np
 
 from phimap.compute.backend import Array, backend_of
+from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 
 FADE = 0.125
@@ -30,14 +31,13 @@ def distances_to(rows: Array, queries: Array) -> Array:
 
 def edge_weights(distances: Array, inner: int) -> Array:
     """Fall from 1 at the neighbour of rank `inner` to 0 at the last. Ties fall by their rank."""
-    backend, last = backend_of(distances), distances.shape[1] - 1
-    xp = backend.xp
+    xp, last = backend_of(distances).xp, distances.shape[1] - 1
     if inner >= last:
         return xp.ones_like(distances)
     edge = distances[:, last:]
     band = edge - distances[:, inner : inner + 1]
     tied = band <= _TIED * edge
-    by_rank = backend.asarray(np.arange(last, -1, -1) / (last - inner))
+    by_rank = xp.arange(last, -1, -1, dtype=edge.dtype, device=edge.device) / (last - inner)
     return xp.clip(xp.where(tied, by_rank, (edge - distances) / (band + tied)), 0, 1)
 
 
@@ -65,9 +65,8 @@ def average_errors(errors: Array, distances: Array, fade: float) -> Array:
     return errors.mT @ windows / backend.xp.sum(windows, axis=1, keepdims=True)
 
 
-def errors_near(index: Index, errors: Array, queries: Array, fade: float) -> Array:
+def errors_near(index: Index, errors: Array, queries: Array, fade: float, engine: Engine) -> Array:
     """Do so for the indexed rows' own errors (n, t)."""
-    backend = backend_of(queries)
-    near = backend.nearest([index], queries, min(N_LOCAL_ERRORS, len(errors)))
-    distances = distances_to(backend.constant(index.rows)[near], queries)
+    near = engine.nearest([index], queries, min(N_LOCAL_ERRORS, len(errors)))
+    distances = distances_to(engine.backend.constant(index.rows)[near], queries)
     return average_errors(errors[near], distances, fade)

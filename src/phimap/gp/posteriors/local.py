@@ -101,9 +101,9 @@ class LocalPosterior(ByWeights):
 
     def _neighbours(self, z: Array, engine: Engine, without: Array = None) -> Array:
         """Give each query's neighbours, the nearest last."""
-        backend, xp, k = engine.backend, engine.backend.xp, self.n_neighbors + (without is not None)
+        xp, k = engine.backend.xp, self.n_neighbors + (without is not None)
         parts = engine.slices(len(z), 16 * k * (1 + z.shape[1]), 256)
-        found = engine.map(lambda part: backend.nearest(self.rows.indexes, z[part], k), parts)
+        found = engine.map(lambda part: engine.nearest(self.rows.indexes, z[part], k), parts)
         near = xp.concat(list(found))
         if without is not None:
             is_past = xp.cumsum(near[:, :-1] == without[:, None], 1) > 0
