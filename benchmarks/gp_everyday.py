@@ -1,4 +1,4 @@
-"""The GPs on everyday tables, beside CatBoost and statsmodels' negative binomial regression.
+"""The league: the GPs on everyday tables, beside CatBoost and a negative binomial regression.
 
 python -m benchmarks.gp_everyday --data DIR --kinds regression classes counts few
 """
@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import qr
 from scipy.stats import gmean, nbinom
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import root_mean_squared_error
 
 from benchmarks.gp_data import SMALL
 from phimap import GPClassifier, GPRegressor, TableEncoder
+
+_LEFT_OUT, _LEAST_PROBABILITY, _UNSTEADY = 0.01, 1e-6, 1.03
 
 
 class Table(NamedTuple):
@@ -32,6 +34,12 @@ class Table(NamedTuple):
         encoder = TableEncoder()
         return encoder.fit_transform(self.X, self.y), encoder.transform(self.X_test)
 
+    def repeat(self, seed: int) -> "Table":
+        """Leave out a few random training rows, so that a lucky fit does not repeat."""
+        order = np.random.default_rng(seed).permutation(len(self.y))
+        kept = np.sort(order[round(_LEFT_OUT * len(order)) :])
+        return self._replace(X=self.X.iloc[kept], y=self.y.iloc[kept])
+
 
 def tables(folder: Path, kind: str) -> Iterator[tuple[str, Table]]:
     """Yield each table of a kind, with every fourth row for the test."""
@@ -41,12 +49,18 @@ def tables(folder: Path, kind: str) -> Iterator[tuple[str, Table]]:
         yield path.name.removesuffix(".csv.gz"), Table(X[~test], y[~test], X[test], y[test])
 
 
+def log_loss(y: pd.Series, probabilities: np.ndarray, classes: np.ndarray) -> float:
+    """Give the log loss with probabilities cut, as is that of a class that training lacked."""
+    own = (probabilities * (y.to_numpy()[:, None] == classes)).sum(axis=1)
+    return -np.log(np.maximum(own, _LEAST_PROBABILITY)).mean()
+
+
 def ours(kind: str, table: Table, seed: int) -> float:
     """Give phimap's RMSE, log loss or negative log probability."""
     X, X_test = table.encoded()
     if kind == "classes":
         gp = GPClassifier(random_state=seed).fit(X, table.y)
-        return log_loss(table.y_test, gp.predict_proba(X_test), labels=gp.classes_)
+        return log_loss(table.y_test, gp.predict_proba(X_test), gp.classes_)
     if kind == "counts":
         gp = GPRegressor(likelihood="counts", random_state=seed).fit(X, table.y)
         return -gp.log_density(X_test, table.y_test).mean()
@@ -63,7 +77,7 @@ def catboost(kind: str, table: Table) -> float:
     arguments = {"cat_features": text, "verbose": False, "allow_writing_files": False}
     if kind == "classes":
         model = CatBoostClassifier(**arguments).fit(X, table.y)
-        return log_loss(table.y_test, model.predict_proba(X_test), labels=model.classes_)
+        return log_loss(table.y_test, model.predict_proba(X_test), model.classes_)
     model = CatBoostRegressor(**arguments).fit(X, table.y)
     return root_mean_squared_error(table.y_test, model.predict(X_test))
 
@@ -80,22 +94,30 @@ def negative_binomial(kind: str, table: Table) -> float:
     return -nbinom.logpmf(table.y_test, 1 / dispersion, 1 / (1 + dispersion * mean)).mean()
 
 
-def compare(folder: Path, kind: str, n_seeds: int) -> None:
-    """Print each table's figure at phimap's worst seed, and its ratio to the peer's."""
-    peer, ratios = negative_binomial if kind == "counts" else catboost, []
+def compare(folder: Path, kind: str, n_repeats: int, runs_peer: bool) -> None:
+    """Print each table's worst repeat over the peer's figure, and then the league's figures."""
+    peer, ratios = negative_binomial if kind == "counts" else catboost, {}
+    stored = folder / "everyday" / "catboost.csv"
+    known = pd.read_csv(stored, index_col="table")["loss"] if stored.exists() else {}
     for name, table in tables(folder, kind):
         start = time.perf_counter()
-        worst = max(ours(kind, table, seed) for seed in range(n_seeds))
-        middle = time.perf_counter()
-        theirs = peer(kind, table)
-        seconds = (middle - start) / n_seeds, time.perf_counter() - middle
-        ratios.append(worst / theirs)
+        losses = np.array([ours(kind, table.repeat(seed), seed) for seed in range(n_repeats)])
+        middle, runs = time.perf_counter(), runs_peer or name not in known
+        theirs = peer(kind, table) if runs else known[name]
+        took = f" in {time.perf_counter() - middle:.1f} s" * runs
+        ratios[name] = losses / theirs
         print(
-            f"{name}: {worst:.5g} in {seconds[0]:.1f} s, {peer.__name__} {theirs:.5g} in "
-            f"{seconds[1]:.1f} s, ratio {ratios[-1]:.3f}",
+            f"{name}: {losses.max():.5g} in {(middle - start) / n_repeats:.1f} s, "
+            f"{peer.__name__} {theirs:.5g}{took}, ratio {ratios[name].max():.3f}, "
+            f"best repeat {ratios[name].min():.3f}",
             flush=True,
         )
-    print(f"{kind}: geometric mean {gmean(ratios):.3f}")
+    repeats = pd.DataFrame(ratios)
+    worst, n_unsteady = repeats.max(), (repeats.max() > _UNSTEADY * repeats.min()).sum()
+    print(
+        f"{kind}: geometric mean {gmean(worst):.3f}, median {worst.median():.3f}, worst "
+        f"{worst.max():.3f} ({worst.idxmax()}), {n_unsteady} of {len(worst)} part by over 3%"
+    )
 
 
 def few_rows(folder: Path, sizes: tuple[int, ...] = (10, 20, 40, 80)) -> None:
@@ -129,12 +151,13 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--run-peer", action="store_true", help="even where its loss is stored")
     options = parser.parse_args(argv)
     for kind in options.kinds:
         if kind == "few":
             few_rows(options.data)
         else:
-            compare(options.data, kind, options.seeds)
+            compare(options.data, kind, options.seeds, options.run_peer)
 
 
 if __name__ == "__main__":

@@ -22,11 +22,11 @@ from benchmarks.gp_regression import warm_up
 from phimap import GPRegressor
 from phimap.gp import fitting, model
 from phimap.gp.posteriors import local, local_solves, weights
-from phimap.gp.tuning import search
+from phimap.gp.tuning import samples
 
 
 def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None, **others) -> float:
-    b, n = blocks.is_near.shape
+    b, n = blocks.rows.noise.shape
     return b * (n**3 / 3 if not moves else n**3 + 8 * n**2 * kernel.stretch.size)
 
 
@@ -79,12 +79,12 @@ _PHASES = [
     (fitting, "tune", "tuning"),
     (fitting, "_build_features", "landmarks"),
     (model.Model, "summarise", "sums over blocks"),
-    (fitting, "with_neighbours", "choice of neighbours"),
+    (fitting, "choose_sizes", "choice of sizes"),
     (local.LocalPosterior, "moments", "held-out rows"),
     (GPRegressor, "predict", "prediction"),
 ]
 _WORK = [
-    (search, "score", _tuning_work),
+    (samples, "score", _tuning_work),
     (model, "gather_evidence", _evidence_work),
     (local_solves, "solve_fused", _solves_work),
     (local.LocalPosterior, "region", _region_work),

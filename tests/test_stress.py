@@ -83,7 +83,7 @@ def test_a_thousand_columns_of_few_causes_are_learned(rng):
 
 
 def test_past_the_limit_for_own_scales_all_columns_share_one(rng, monkeypatch):
-    monkeypatch.setattr("phimap.gp.tuning.choices._MOST_OWN_SCALES", 1)
+    monkeypatch.setattr("phimap.gp.tuning.budget.Budget.columns_with_scales", 1)
     X, y = noisy_waves(rng, 200)
     gp = GPRegressor(random_state=0).fit(X, y)
     assert gp.choices_["shared_length_scale"] and rmse(gp.predict(X), waves(X)) < 0.1

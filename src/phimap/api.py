@@ -10,6 +10,7 @@ import numpy as np
 
 from phimap.compute.arguments import check_choice, check_number
 from phimap.data.atomic import File
+from phimap.gp.likelihoods.names import checked_name
 from phimap.storage import save
 from phimap.tables.given import is_file, training_chunks
 from phimap.tables.options import ReadOptions, as_tuple
@@ -105,13 +106,7 @@ def fit_table(
     """
     check_choice("task", task, ["auto", "regression", "classification"])
     check_choice("correction", correction, ["full", "cells", "variance"])
-    check_choice("likelihood", likelihood, ["auto", "normal", "lognormal", "counts"])
-    if exposure is not None:
-        if likelihood not in ("auto", "counts"):
-            raise ValueError(
-                f"An exposure is for counts, not {likelihood!r}. Leave one of them out."
-            )
-        likelihood = "counts"
+    likelihood = checked_name(likelihood, exposure is not None)
     periods = None if period is None else tuple(np.ravel(period).tolist())
     for length in periods or ():
         check_number("period", length, 0)

@@ -2,14 +2,16 @@ import threading
 
 import pytest
 
-from phimap.compute.pool import worker_pool
+from phimap.compute.threads import worker_pool
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_each_round_gives_its_results_in_order(n_threads):
     with worker_pool(n_threads) as parallel_map:
         for count in (0, 1, 50):
-            assert parallel_map(lambda i: i * i, range(count)) == [i * i for i in range(count)]
+            assert list(parallel_map(lambda i: i * i, range(count))) == [
+                i * i for i in range(count)
+            ]
 
 
 def test_items_run_side_by_side_and_no_thread_outlives_the_pool():
@@ -21,4 +23,4 @@ def test_items_run_side_by_side_and_no_thread_outlives_the_pool():
 
 def test_an_error_in_any_item_reaches_the_caller():
     with worker_pool(2) as parallel_map, pytest.raises(ZeroDivisionError):
-        parallel_map(lambda i: 1 / (i - 7), range(10))
+        list(parallel_map(lambda i: 1 / (i - 7), range(10)))

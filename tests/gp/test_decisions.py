@@ -16,9 +16,9 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
-from phimap.gp.decisions.functions import Waves
 from phimap.gp.decisions.suggestions import log_improvement
 from phimap.kernels.stationary import Stationary
+from phimap.kernels.waves import Waves
 from tests.reference import KERNELS, UNIT, dense_gp, noisy_waves, rmse, waves
 
 BOX = [(-2, 2), (-2, 2)]
@@ -161,7 +161,7 @@ def test_a_kernel_with_no_slopes_says_so(rng):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_waves_have_the_kernels_covariance_down_to_short_distances(rng, name):
-    kernel = Stationary(name, np.array([0.7, 0.3]), np.array([[1, 0.5, 0.1], [4, 4, 4]]))
+    kernel = Stationary((name, name), np.array([0.7, 0.3]), np.array([[1, 0.5, 0.1], [4, 4, 4]]))
     z = np.r_[0, np.geomspace(1e-4, 3, 9)][:, None] * [1.0, -1, 2]
     f = Waves.draw(kernel, 1024, 2000, rng)(z, Engine())
     terms = zip(kernel.weights, kernel.stretch, strict=True)

@@ -18,11 +18,12 @@ from phimap.gp.likelihoods.base import Latent
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
+from phimap.gp.rows import Rows
 from tests.reference import KERNELS, UNIT, coverage, dense_gp
 
 GRID = np.linspace(-9, 9, 6001)
 SHARES = stats.norm.pdf(GRID) / stats.norm.pdf(GRID).sum()
-beliefs = st.tuples(st.floats(-3, 3), st.floats(0.01, 3), st.floats(0.01, 2))
+cavities = st.tuples(st.floats(-3, 3), st.floats(0.01, 3), st.floats(0.01, 2))
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
 
@@ -41,18 +42,18 @@ def counts(rng, n, exposure=1.0):
 
 
 @quick
-@given(beliefs, st.sampled_from(["bernoulli", "counts", "zero"]), st.sampled_from([1, 3]))
-def test_a_site_moves_a_belief_to_the_moments_that_its_row_would(belief, kind, weight):
-    mean, variance, noise = belief
+@given(cavities, st.sampled_from(["bernoulli", "counts", "zero"]), st.sampled_from([1, 3]))
+def test_a_site_moves_a_cavity_to_the_moments_that_its_row_would(cavity, kind, weight):
+    mean, variance, noise = cavity
     f = mean + np.sqrt(variance) * GRID
     likelihood, Y, each = {
         "bernoulli": (Bernoulli(), [1.0], expit(f)),
-        "counts": (Counts(), [4.0, 2.0], negative_binomial(f + np.log(2), noise).pmf(4)),
+        "counts": (Counts(), [4.0], negative_binomial(f + np.log(2), noise).pmf(4)),
         "zero": (Lognormal(1.0, 0.0), [0.0], stats.norm.cdf(-f / np.sqrt(noise + 1))),
     }[kind]
     others = one(mean, variance, noise + (kind == "zero"))
     (target,), (site_noise,), (log_density,) = likelihood.sites(
-        np.array([Y]), np.full(1, weight), others
+        Rows(np.empty((1, 0)), np.array([Y]), np.full(1, weight), np.full(1, 2.0)), others
     )
     tilted = SHARES * each**weight
     assert log_density == pytest.approx(np.log(tilted.sum()), abs=1e-3)
@@ -64,24 +65,24 @@ def test_a_site_moves_a_belief_to_the_moments_that_its_row_would(belief, kind, w
 
 @pytest.mark.parametrize("log_unit", [0, 10])
 @quick
-@given(beliefs, st.floats(0.02, 0.98))
-def test_a_counts_moments_and_quantiles_are_the_mixtures(log_unit, belief, level):
-    belief = belief[0] + log_unit, *belief[1:]
-    mean, variance, noise = belief
+@given(cavities, st.floats(0.02, 0.98))
+def test_a_counts_moments_and_quantiles_are_the_mixtures(log_unit, cavity, level):
+    cavity = cavity[0] + log_unit, *cavity[1:]
+    mean, variance, noise = cavity
     each = negative_binomial(mean + np.sqrt(variance) * GRID, noise)
-    expected, deviation = np.ravel(Counts().moments(one(*belief), True))
+    expected, deviation = np.ravel(Counts().moments(one(*cavity), True))
     assert expected == pytest.approx(each.mean() @ SHARES, rel=1e-5)
     square = (each.var() + each.mean() ** 2) @ SHARES
     assert deviation**2 == pytest.approx(square - expected**2, rel=1e-4)
-    count = Counts().quantile(one(*belief), stats.norm.ppf(level)).item()
+    count = Counts().quantile(one(*cavity), stats.norm.ppf(level)).item()
     assert count == round(count)
     assert each.cdf(count - 1) @ SHARES - 1e-3 < level < each.cdf(count) @ SHARES + 1e-3
 
 
 @quick
-@given(beliefs, st.sampled_from([0.0, 0.7]))
-def test_a_lognormal_is_cut_at_zero(belief, shift):
-    mean, variance, noise = belief
+@given(cavities, st.sampled_from([0.0, 0.7]))
+def test_a_lognormal_is_cut_at_zero(cavity, shift):
+    mean, variance, noise = cavity
     likelihood, latent = Lognormal(shift, np.log(shift or 1e-9)), one(mean, variance / 3, noise)
     y = np.maximum(np.exp(mean + np.sqrt(variance / 3 + noise) * GRID) - shift, 0)
     moments = y @ SHARES, np.sqrt((y - y @ SHARES) ** 2 @ SHARES)

@@ -20,8 +20,8 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given
 from phimap.gp.tuning import sites
+from phimap.gp.tuning.budget import Stage
 from phimap.gp.tuning.parts import with_columns
-from phimap.gp.tuning.search import Stage
 from phimap.gp.tuning.tuner import Task, first_candidate, pose
 from tests.reference import KERNELS, UNIT, coverage, dense_gp, noisy_waves, rmse
 
@@ -32,8 +32,8 @@ def posed(rng, likelihood):
     Y = 1.0 * rng.poisson(np.exp(1 + X[:, :1] / 2))
     task = Task(Given("auto", None, None, None, None), likelihood)
     problem, targets = pose(Rows(X, Y, np.ones(90)), task, rng, Engine())
-    candidate = first_candidate(problem, task, targets.scale[0] ** 2).with_own_scales()
-    return problem.sample(candidate, Stage(3, 20, 30, 0, 0)), with_columns(candidate, X, 0.3)
+    candidate = first_candidate(problem, task, targets.scale[0] ** 2).released()
+    return problem.sample(candidate, Stage(3, 30, 0)), with_columns(candidate, X, 0.3)
 
 
 def test_blocks_share_the_parts_weights_and_no_rows(rng):
@@ -249,7 +249,7 @@ def test_float32_gives_the_same_step_or_hands_over_to_float64(rng, monkeypatch):
     quiet = candidate.shortened(0.01).with_noise(1e-9)
     x = np.zeros(candidate.n_free)
     expected, expected_quiet = (sample.objective(each)(x) for each in (candidate, quiet))
-    monkeypatch.setattr("phimap.gp.tuning.search._ROWS_FOR_FLOAT32", 0)
+    monkeypatch.setattr("phimap.gp.tuning.samples._ROWS_FOR_FLOAT32", 0)
     found = sample.objective(candidate)(x)
     assert 0 < abs(found.loss - expected.loss) < 1e-3
     assert_allclose(found.gradient, expected.gradient, atol=2e-3)

@@ -123,7 +123,7 @@ def test_the_error_shrinks_as_features_or_neighbours_grow(rng):
 @pytest.mark.parametrize("k", [1, 20, 70])
 def test_the_fused_solves_are_the_plain_ones(rng, name, k):
     z = rng.normal(size=(100, 5))
-    kernel = Stationary(name, np.array([0.8, 0.2]), rng.uniform(0.3, 2, (2, 5)))
+    kernel = Stationary((name, "matern32"), np.array([0.8, 0.2]), rng.uniform(0.3, 2, (2, 5)))
     phi = np.linalg.solve(np.linalg.cholesky(kernel(z[:9])), kernel(z[:9], z)).T
     phi = np.ascontiguousarray(np.hstack([phi, z[:, :3]]))  # the last three are parts
     region = Region(z, phi, rng.normal(size=(100, 2)), rng.uniform(0.01, 0.1, 100))

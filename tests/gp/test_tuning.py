@@ -25,12 +25,12 @@ from tests.reference import KERNELS, coverage, dense_gp, noisy_waves, rmse, wave
 @pytest.mark.parametrize("rescale", [False, True])
 def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale, b):
     rows = Observed(*rng.normal(size=(2, b, 25, 2)), rng.uniform(0.3, 1, (b, 25)))
-    blocks = Blocks(rows, np.ones((b, 25), bool))
+    blocks = Blocks(rows)
     moves = {"noise": np.eye(1), "weights": np.eye(1), "stretch": np.eye(2)}
 
     def at(theta):
         noise, weight, *stretch = np.exp(theta)
-        kernel = Stationary("matern32", np.array([weight]), np.array([stretch]))
+        kernel = Stationary(("matern32",), np.array([weight]), np.array([stretch]))
         return score(kernel, noise, blocks, Engine(), rescale=rescale, moves=moves)
 
     theta = np.log([0.3, 2.0, 0.5, 1.25])
@@ -53,8 +53,12 @@ def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale, b):
 def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed):
     (n, d, t, n_terms), rng = sizes, np.random.default_rng(seed)
     z, Y, noise = rng.normal(size=(6, n, d)), rng.normal(size=(6, n, t)), rng.uniform(1, 2, (6, n))
-    blocks = Blocks(Observed(z, Y, noise), np.tile(np.arange(n) <= n // 2, (6, 1)))
-    kernel = Stationary(name, rng.uniform(0.5, 2, n_terms), rng.uniform(0.2, 2, (n_terms, d)))
+    blocks = Blocks(Observed(z, Y, noise))
+    kernel = Stationary(
+        (name, "matern52")[:n_terms],
+        rng.uniform(0.5, 2, n_terms),
+        rng.uniform(0.2, 2, (n_terms, d)),
+    )
     entries, p = {"stretch": n_terms * d, "noise": 1, "weights": n_terms}, 2 * (wanted == "all")
     moves = {name: rng.normal(size=(count, p)) for name, count in entries.items()}
     moves = {None: None, "left out": {}}.get(wanted, moves)
@@ -69,7 +73,7 @@ def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed):
 def test_a_block_that_does_not_factorise_fails_the_fused_score(rng):
     rows = Observed(*rng.normal(size=(2, 6, 20, 1)), np.ones((6, 20)))
     rows.noise[4, 7] = -50
-    blocks = Blocks(rows, np.ones((6, 20), bool))
+    blocks = Blocks(rows)
     assert score(Stationary.plain("rbf", 1), 0.1, blocks, Engine(), rescale=True).loss == np.inf
 
 

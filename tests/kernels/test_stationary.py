@@ -17,7 +17,7 @@ def version(request, monkeypatch):
 
 def two_terms(name, theta):
     terms = np.exp(theta).reshape(2, -1)
-    return Stationary(name, terms[:, 0], terms[:, 1:])
+    return Stationary((name,) * len(terms), terms[:, 0], terms[:, 1:])
 
 
 @pytest.mark.parametrize("d", [1, 4, 7])
@@ -63,5 +63,5 @@ def test_input_gradients_match_finite_differences(rng, name):
 
 
 def test_a_faint_term_of_tiny_scale_does_not_decide_what_is_near(name):
-    kernel = Stationary(name, np.array([1, 1e-4]), np.array([[1.0, 3.0], [1e6, 1.0]]))
+    kernel = Stationary((name, name), np.array([1, 1e-4]), np.array([[1.0, 3.0], [1e6, 1.0]]))
     assert_allclose(kernel.matching_stretch(0.9), [1, 3], rtol=0.01)

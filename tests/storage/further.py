@@ -58,7 +58,7 @@ FURTHER = {
     "exposure": _gp(X, VISITS, {"exposure": EXPOSURE}, likelihood="counts"),
     "amounts": _gp(X, np.exp(y), likelihood="lognormal"),
     "growing_counts": _gp(X, np.round(np.exp(y)), likelihood="counts", trend="linear"),
-    "two_targets": _gp(X, np.column_stack([y, 100 * X[:, 0]])),
+    "two_targets": _gp(X, np.column_stack([y, 100 * X[:, 0] + 30 * WAVE[:60]])),
     "groups": _gp(X, y, {"groups": np.arange(60) % 12}, calibrate=True),
     "robust": _gp(X, y + 50 * (np.arange(60) == 7), robust=True),
     "large": _gp(LINE, WAVE, **LARGE),

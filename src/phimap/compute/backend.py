@@ -88,12 +88,9 @@ class Backend:
         """Give the lower Cholesky factor, or NaN where the matrix is not positive definite."""
         out = np.array(symmetric, order="C")
         for (lower,) in _matrices(out):
-            if len(lower) in _OWN_CHOLESKY:
-                is_positive = blas.eliminate(lower)
-                blas.transpose_upper(lower)
-            else:
-                is_positive = blas.potrf(lower)
-                blas.clear_upper(lower)
+            is_own = len(lower) in _OWN_CHOLESKY
+            is_positive = blas.eliminate(lower) if is_own else blas.potrf(lower)
+            blas.keep_triangle(lower, is_own)
             if not (is_positive and np.isfinite(lower.trace())):
                 lower[:] = np.nan
         return out

@@ -176,16 +176,9 @@ def mirror(a: Any) -> None:
 
 
 @fused
-def transpose_upper(a: Any) -> None:
-    """Move the upper triangle to the lower, and leave zeros above the diagonal."""
+def keep_triangle(a: Any, from_upper: bool) -> None:
+    """Leave zeros above the diagonal; with `from_upper`, first move what was there below it."""
     for i in range(len(a) - 1, -1, -1):
-        for j in range(i):
+        for j in range(i if from_upper else 0):
             a[i, j] = a[j, i]
-        a[i, i + 1 :] = 0
-
-
-@fused
-def clear_upper(a: Any) -> None:
-    """Set everything above the diagonal to zero."""
-    for i in range(len(a)):
         a[i, i + 1 :] = 0

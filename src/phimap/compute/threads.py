@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -16,6 +16,8 @@ import phimap.compute.blas  # noqa: F401  (SciPy's BLAS must be loaded before it
 
 T = TypeVar("T")
 R = TypeVar("R")
+Map: TypeAlias = Callable[..., Iterator[Any]]
+"""Works as the built-in ``map`` does, on one iterable."""
 
 # glibc hands freed megabytes back to the system, and faults them in again for the next block,
 # until it has once freed something larger (mallopt(3), M_MMAP_THRESHOLD). This untouched array is
@@ -61,33 +63,41 @@ def _without_tf32() -> Iterator[None]:
         products.fp32_precision = before
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
-    """Yield ``function(item)`` in the items' order, with only a few results alive at a time.
+@contextmanager
+def worker_pool(n_threads: int) -> Iterator[Map]:
+    """Yield a map whose threads stay ready between calls, and end with the context.
 
-    The fixed order makes a sum of the results the same for any number of threads. No thread
-    outlives the call, so a later fork is safe.
+    Results come in the items' order, so their sum is the same for any number of threads. Only a few
+    are alive at a time. No thread outlives the context, so a later fork is safe.
     """
-    with blas_settings():
-        if n_threads <= 1:
-            yield from map(function, items)
-            return
-        pool = ThreadPoolExecutor(n_threads - 1)
+    pool = ThreadPoolExecutor(max(n_threads - 1, 1))
+
+    def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pending: deque[tuple[Future[R], T]] = deque()
 
         def first_result() -> R:
-            # A caller that only waited would be one thread too many, and crowd two onto one core.
+            # The caller works too. If it only waited, there would be one thread too many.
             for i, (future, item) in enumerate(list(pending)):
                 if not pending[0][0].done() and future.cancel():
                     pending[i] = (own := Future[R]()), item
                     own.set_result(function(item))
             return pending.popleft()[0].result()
 
-        try:
-            for item in items:
-                pending.append((pool.submit(function, item), item))
-                if len(pending) > 2 * n_threads:
-                    yield first_result()
-            while pending:
+        for item in items:
+            pending.append((pool.submit(function, item), item))
+            if len(pending) > 2 * n_threads:
                 yield first_result()
+        while pending:
+            yield first_result()
+
+    with blas_settings():
+        try:
+            yield in_order if n_threads > 1 else map
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
+    """Yield ``function(item)`` in the items' order, from a pool of its own."""
+    with worker_pool(n_threads) as parallel_map:
+        yield from parallel_map(function, items)

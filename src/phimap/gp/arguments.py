@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array
 from sklearn.utils.validation import check_array
 
 from phimap.compute.arguments import check_choice, check_count, check_number
@@ -15,8 +16,9 @@ from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
 from phimap.features.taylor import TaylorFeatures, largest_degree
-from phimap.gp.likelihoods.names import QUANTITIES
+from phimap.gp.likelihoods.names import checked_name
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS
+from phimap.gp.rows import Rows
 from phimap.gp.settings import Given
 from phimap.kernels.base import per_column, spread
 from phimap.kernels.objects import check_kernel, is_object, split_noise
@@ -92,24 +94,12 @@ def _read_periods(periods: Any) -> tuple[float, ...] | None:
 
 def read_likelihood(gp: Any, given: Given, n_targets: int, has_exposure: bool) -> str:
     """Give the likelihood's name, or "auto" if the rows are to decide."""
-    check_choice("likelihood", name := gp.likelihood, [*QUANTITIES, "auto"])
-    if has_exposure and name not in ("counts", "auto"):
-        raise ValueError(
-            f"exposure is for counts, and has no meaning with likelihood={name!r}. Use "
-            "likelihood='counts', or divide y by it."
-        )
-    if name == "auto" and has_exposure:
-        name = "counts"
+    name = checked_name(gp.likelihood, has_exposure)
     # A given variance or mean would change its meaning with the likelihood.
-    elif name == "auto" and (
+    if name == "auto" and (
         n_targets > 1 or not given.own_amplitudes or given.prior_mean is not None
     ):
         name = "normal"
-    if name == "counts" and n_targets > 1:
-        raise ValueError(
-            f"y has {n_targets} targets. Counts make each target's rows differ in noise, so with "
-            "likelihood='counts' fit one at a time."
-        )
     return name
 
 
@@ -256,9 +246,15 @@ def read_exposure(exposure: Any, n_rows: int) -> np.ndarray:
     return values
 
 
-def with_exposure(Y: np.ndarray, exposure: Any = None) -> np.ndarray:
-    """Put the exposures beside the counts, if there are any, so that they travel together."""
-    return Y if exposure is None else np.column_stack([Y, read_exposure(exposure, len(Y))])
+def read_rows(
+    X: np.ndarray, Y: np.ndarray, sample_weight: Any, groups: Any = None, exposure: Any = None
+) -> Rows:
+    """Check what comes with valid tables X and Y. A group's number is a hash of its label."""
+    check_range("X", X)
+    weights = read_weights(sample_weight, n := len(X))
+    group = None if groups is None else hash_array(_read_labels(groups, n).astype(object))
+    exposure = None if exposure is None else read_exposure(exposure, n)
+    return Rows(X, Y.reshape(n, -1), weights, exposure, group)
 
 
 def check_some_weight(weights: np.ndarray) -> None:
@@ -267,7 +263,7 @@ def check_some_weight(weights: np.ndarray) -> None:
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
 
 
-def read_labels(groups: Any, n_rows: int) -> np.ndarray:
+def _read_labels(groups: Any, n_rows: int) -> np.ndarray:
     """Give each row's group as text."""
     groups = np.asarray(groups)
     if groups.shape != (n_rows,):
@@ -279,22 +275,10 @@ def read_labels(groups: Any, n_rows: int) -> np.ndarray:
     return groups.astype(str)
 
 
-def number_groups(labels: np.ndarray) -> np.ndarray:
-    """Give each label's number, if there are at least two."""
-    names, numbers = np.unique(labels, return_inverse=True)
-    if len(names) < 2:
+def check_groups(rows: Rows) -> None:
+    """Refuse rows that all lie in one group."""
+    if rows.group is not None and len(np.unique(rows.group[rows.weights > 0])) < 2:
         raise ValueError(
             "groups has one label only, so no group can be held out. Give at least two groups, or "
             "leave groups out."
         )
-    return numbers
-
-
-def read_groups(groups: Any, places: np.ndarray) -> np.ndarray | None:
-    """Give a group number for each merged row, from the places of the input rows among them."""
-    if groups is None:
-        return None
-    numbers = number_groups(read_labels(groups, len(places))[places >= 0])
-    merged = np.full(places.max() + 1, numbers.max())
-    np.minimum.at(merged, places[places >= 0], numbers)
-    return merged

@@ -14,7 +14,7 @@ from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
 from phimap.data.validation import validate
-from phimap.gp.arguments import read_given, read_weights
+from phimap.gp.arguments import read_given, read_rows
 from phimap.gp.calibration.link import Estimates, Link
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.likelihoods.bernoulli import Bernoulli
@@ -124,11 +124,11 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         n_targets = 1 if self._is_flat else len(classes)
         given = read_given(self, self.n_features_in_, n_targets)
         if self._is_flat and given.own_amplitudes:
-            given = replace(given, likelihood="bernoulli", noise_variance=0.0)
+            given = replace(given, likelihood="bernoulli")
         if source:
             result = self._fit_source(source, targets, n_targets, given)
         else:
-            result = self._fit(X, targets(y).reshape(len(y), -1), sample_weight, groups, given)
+            result = self._fit(read_rows(X, targets(y), sample_weight, groups), given)
         settings = result.model.settings
         noise = settings.noise / settings.prior_variance
         self._link = (
@@ -169,7 +169,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         if not hasattr(self, "_model"):
             return self._fit_classes(X, y, sample_weight, groups, classes)
         X, y = validate(self, X, y, dtype=np.float64, reset=False)
-        self._update(X, _indicators(self.classes_, y), read_weights(sample_weight, len(X)))
+        self._update(read_rows(X, _indicators(self.classes_, y), sample_weight))
         return self
 
     @rowwise

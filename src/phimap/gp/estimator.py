@@ -19,18 +19,15 @@ from phimap.data.sources import Source, is_dask, is_mapped
 from phimap.data.validation import check_columns, validate
 from phimap.gp import fitting, streaming
 from phimap.gp.arguments import (
-    check_range,
+    check_groups,
     check_some_weight,
     read_features,
-    read_groups,
-    read_weights,
     warn_of_columns,
 )
 from phimap.gp.components import length_scales
 from phimap.gp.fitting import Fit, Plan
 from phimap.gp.input_map import Carried
-from phimap.gp.likelihoods.base import Likelihood
-from phimap.gp.likelihoods.names import LIKELIHOODS
+from phimap.gp.likelihoods.names import named
 from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
 from phimap.gp.rows import Rows, merge
@@ -75,19 +72,16 @@ class GPEstimator(BaseEstimator):
         check_columns(self, X, reset=True)
         return Source(X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure)
 
-    def _fit(
-        self, X: np.ndarray, Y: np.ndarray, sample_weight: Any, groups: Any, given: Given
-    ) -> Fit:
-        """Fit valid tables and set the shared attributes. The outliers come back as input rows."""
+    def _fit(self, given_rows: Rows, given: Given) -> Fit:
+        """Fit rows and set the shared attributes. The outliers come back as their numbers."""
         engine, rng = Engine.of(self), generator(self.random_state)
-        check_range("X", X)
-        weights = read_weights(sample_weight, len(X))
-        check_some_weight(weights)
-        _named_likelihood(given).check(Y)
-        rows, places = merge(X, Y, weights)
+        check_some_weight(given_rows.weights)
+        named(given.likelihood).check(given_rows)
+        check_groups(given_rows)
+        rows, places = merge(given_rows)
         plan = self._plan(given, rows, places)
         with blas_settings():
-            result = fitting.fit(rows, read_groups(groups, places), plan, rng, engine)
+            result = fitting.fit(rows, plan, rng, engine)
         self._store(result, given)
         return result._replace(outliers=np.flatnonzero(result.outliers[places] & (places >= 0)))
 
@@ -102,7 +96,7 @@ class GPEstimator(BaseEstimator):
         budget = engine.memory if bounded else None
         if self.correction in KEEP_ROWS:
             streaming.check_room(source.n_rows, source.n_columns, t, budget)
-        reader = Reader(targets, int(deepcopy(rng).integers(2**63)), _named_likelihood(given))
+        reader = Reader(targets, int(deepcopy(rng).integers(2**63)), named(given.likelihood))
         with blas_settings():
             result = streaming.fit(source, reader, partial(self._plan, given), budget, rng, engine)
         self._store(result, given)
@@ -120,13 +114,10 @@ class GPEstimator(BaseEstimator):
             start = None
         if start is not None:
             given = replace(given, likelihood=self._model.settings.likelihood.name)
-            _named_likelihood(given).check(rows.Y)
+            named(given.likelihood).check(rows)
         names, carried = getattr(self, "feature_names_in_", None), None
         if hasattr(given.trend, "transform"):
-            targets = rows.Y[:, :1] if given.likelihood == "counts" else rows.Y
-            carried = (
-                start.carried if start else Carried.fitted(given.trend, names, rows.X, targets)
-            )
+            carried = start.carried if start else Carried.fitted(given.trend, names, rows.X, rows.Y)
         wild = find_wild_cells(rows.X)
         warn_of_columns(given, rows.X, wild, places, names)
         return Plan(
@@ -155,7 +146,7 @@ class GPEstimator(BaseEstimator):
     def _store_settings(self, result: Fit, given: Given) -> None:
         settings = result.model.settings
         kernel, inputs, signal = settings.kernel, settings.inputs, settings.amplitude**2
-        noise = settings.noise * signal
+        noise = settings.noise * signal * bool(settings.likelihood.first_noise)
 
         def given_or(value: float | None, learned: np.ndarray) -> Any:
             return self._per_target(learned if value is None else np.full_like(learned, value))
@@ -195,15 +186,13 @@ class GPEstimator(BaseEstimator):
         self.log_marginal_likelihood_value_ = model.log_likelihood
         self.choices_ = self.choices_ | {"exact": model.is_exact, "draws": model.n_draws}
 
-    def _update(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
-        """Condition on more valid rows."""
-        check_range("X", X)
-        self._model.settings.likelihood.check(Y := Y.reshape(len(Y), -1))
-        if not weights.any():
+    def _update(self, rows: Rows) -> None:
+        """Condition on more rows."""
+        self._model.settings.likelihood.check(rows)
+        if not rows.weights.any():
             return
-        rows, _ = merge(X, Y, weights)
         with blas_settings():
-            self._store_model(self._model.updated(rows, Engine.of(self)))
+            self._store_model(self._model.updated(merge(rows)[0], Engine.of(self)))
 
     def _per_target(self, values: np.ndarray, axis: int = -1) -> Any:
         """Drop the targets' axis if y had none."""
@@ -233,8 +222,3 @@ class GPEstimator(BaseEstimator):
         for part, z in model.batches(X, engine):
             out[part] = model.novelty(z, model.fitted.moments(z, engine), engine)
         return out
-
-
-def _named_likelihood(given: Given) -> Likelihood:
-    """Give the likelihood whose limits the targets must keep: for "auto", the normal."""
-    return LIKELIHOODS["normal" if given.likelihood == "auto" else given.likelihood]()

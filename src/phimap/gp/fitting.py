@@ -14,25 +14,21 @@ from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.gp.arguments import MAX_FEATURES
-from phimap.gp.beliefs import settled
+from phimap.gp.cavities import settled
 from phimap.gp.input_map import Carried, InputMap
 from phimap.gp.likelihoods.base import Likelihood
-from phimap.gp.likelihoods.names import LIKELIHOODS, QUANTITIES
+from phimap.gp.likelihoods.names import LIKELIHOODS, OF_REGRESSORS
 from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.likelihoods.propagation import first_cavities
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS, Model, Summary, is_exact
 from phimap.gp.outliers import find_outliers
 from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
+from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
 from phimap.gp.settings import Given, Settings
-from phimap.gp.sizes import (
-    MANY_LANDMARKS,
-    USUAL_NEIGHBOURS,
-    has_enough_landmarks,
-    needs_many_landmarks,
-    with_neighbours,
-)
+from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.likelihood import choose_likelihood
 from phimap.gp.tuning.tuner import Task, tune
@@ -78,20 +74,18 @@ class Prepared(NamedTuple):
     units: np.ndarray | None  # a number for rows that are held out together; None holds none out
     held: np.ndarray  # none on the exact path, which predicts every row from the others
     outliers: np.ndarray
-    rows: Rows  # with their beliefs
+    rows: Rows  # with their cavities
 
 
-def fit(
-    rows: Rows, groups: np.ndarray | None, plan: Plan, rng: np.random.Generator, engine: Engine
-) -> Fit:
+def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit:
     """Fit merged rows. Those of one group, and near copies, are held out together."""
     exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
-    prepared = prepare(rows, groups, plan, rng, engine, exact=exact)
+    prepared = prepare(rows, plan, rng, engine, exact=exact)
     model, features, units, held, outliers, rows = prepared
     if not exact:
         sides = (rows[side & ~outliers] for side in (~held, held))
         summaries = [model.summarise(side, engine) for side in sides if len(side)]
-        return finish(prepared, summaries, plan, rng, engine)
+        return finish(prepared, summaries, rng, engine)
     model, held_out = model.updated(rows[~outliers], engine), None
     if units is not None:
         _, first, unit = np.unique(units[~outliers], True, True)
@@ -104,7 +98,6 @@ def fit(
 
 def prepare(
     rows: Rows,
-    groups: np.ndarray | None,
     plan: Plan,
     rng: np.random.Generator,
     engine: Engine,
@@ -113,40 +106,39 @@ def prepare(
 ) -> Prepared:
     """Choose the held-out rows, tune, and build φ."""
     n, firsts = len(rows), find_near_copies(rows)
-    originals, units = firsts == np.arange(n), firsts if groups is None else groups[firsts]
+    originals, units = firsts == np.arange(n), firsts if rows.group is None else rows.group[firsts]
     hold_out = plan.hold_out and (units != units[0]).any()
     held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
     originals[plan.wild] = held[plan.wild] = False
     origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
     task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
     task = task._replace(likelihood=_likelihood(rows, originals, task, plan, rng, engine))
-    settings, outliers = _tune(rows, originals, held, task, plan.robust, rng, engine)
-    template, stop = plan.features, {}
+    settings, outliers = _tune(rows, originals, task, plan.robust, rng, engine)
+    template, stop, sizes = plan.features, {}, Sizes()
+    if not exact and plan.correction in KEEP_ROWS and (plan.may_resize or not plan.n_neighbors):
+        sizes = _sizes(rows, settings, engine)
     if plan.may_resize and not exact:
         # A few rows of counts or classes tell too little to stand in for landmarks.
-        has_neighbours = plan.correction in KEEP_ROWS and task.likelihood.is_normal(rows.Y)
-        if has_neighbours and needs_many_landmarks(settings, rows.X, engine):
+        has_neighbours = plan.correction in KEEP_ROWS and task.likelihood.is_normal(rows)
+        if has_neighbours and sizes.many_landmarks:
             template = clone(template).set_params(n_components=MANY_LANDMARKS)
             has_neighbours = False
         stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours)
     features = _build_features(rows.X, template, settings, rng, engine, **stop)
-    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or USUAL_NEIGHBOURS)
+    n_neighbors = sizes.n_neighbors
+    if plan.correction == "cells":  # a cell consults several times as many rows anyway
+        n_neighbors = min(n_neighbors, USUAL_NEIGHBOURS)
+    model = Model(settings, features._basis, plan.correction, plan.n_neighbors or n_neighbors)
     rows = settled(model, rows, engine)
     return Prepared(model, features, units if hold_out else None, held, outliers, rows)
 
 
 def finish(
-    prepared: Prepared,
-    summaries: list[Summary],
-    plan: Plan,
-    rng: np.random.Generator,
-    engine: Engine,
+    prepared: Prepared, summaries: list[Summary], rng: np.random.Generator, engine: Engine
 ) -> Fit:
     """Take the summary of the rows not held out, predict the others, then take theirs, if any."""
     model, features, _, held, outliers, rows = prepared
     model, held_out = model.plus(summaries[0], engine), None
-    if plan.n_neighbors is None:
-        model = with_neighbours(model, engine)
     if len(summaries) > 1 and (held := held & ~outliers).any():
         asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
         held_out = asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
@@ -156,8 +148,17 @@ def finish(
     return Fit(model, features, outliers, held_out, _typical(rows, outliers, model.settings))
 
 
+def _sizes(rows: Rows, settings: Settings, engine: Engine) -> Sizes:
+    # A generator of its own, so that giving the sizes changes no other draw of the fit.
+    some = rows[np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]]
+    if not settings.likelihood.is_normal(rows):
+        some = replace(some, cavities=first_cavities(len(some), settings.mean))
+    kernel = settings.kernel.padded(settings.inputs.n_carried)
+    return choose_sizes(kernel, settings.observe(some)[0], engine)
+
+
 def _typical(rows: Rows, outliers: np.ndarray, settings: Settings) -> Rows:
-    """Take rows at steps that no season can keep time with; of a series, the last one too."""
+    """Subsample by the golden ratio, which cannot alias with a season. Keep a series' last row."""
     usable = np.flatnonzero(~outliers)
     numbers = usable[np.arange(len(usable)) * golden % 1 < _TYPICAL_ROWS / len(usable)]
     return rows[np.union1d(numbers, usable[rows.X[usable, settings.inputs.time or 0].argmax()])]
@@ -173,18 +174,18 @@ def _likelihood(
 ) -> Likelihood:
     """Give the likelihood that is named, or choose among those that can explain the targets."""
     if plan.given.likelihood != "auto":
-        likelihood = LIKELIHOODS[plan.given.likelihood]().suited(rows)
-        if plan.robust and not likelihood.is_normal(rows.Y):
+        likelihood = LIKELIHOODS[plan.given.likelihood].suited(rows)
+        if plan.robust and not likelihood.is_normal(rows):
             raise ValueError(
                 f"robust=True measures errors in normal deviations, which counts and a lognormal's "
                 f"zeros do not have. With likelihood={likelihood.name!r}, leave robust out."
             )
         return likelihood
     options = []
-    for kind in QUANTITIES.values():
+    for kind in OF_REGRESSORS.values():
         with suppress(ValueError):
-            kind().check(rows.Y)
-            if (likelihood := kind().suited(rows)).is_normal(rows.Y) or not plan.robust:
+            kind.check(rows)
+            if (likelihood := kind.suited(rows)).is_normal(rows) or not plan.robust:
                 options.append(likelihood)
     return choose_likelihood(rows[originals], task, options, rng, engine)
 
@@ -192,7 +193,6 @@ def _likelihood(
 def _tune(
     rows: Rows,
     originals: np.ndarray,
-    held: np.ndarray,
     task: Task,
     robust: bool,
     rng: np.random.Generator,
@@ -200,16 +200,16 @@ def _tune(
 ) -> tuple[Settings, np.ndarray]:
     """Tune without near copies; if robust, set outliers aside until they stay about the same."""
     outliers = np.zeros(len(rows), bool)
-    settings = tune(rows[originals], held[originals], task, rng, engine)
+    settings = tune(rows[originals], task, rng, engine)
     for _ in range(_ROBUST_ROUNDS if robust else 0):
         found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)
         usable = originals & ~found
-        if held[usable].all():
+        if not usable.any():
             break
         n_changed, outliers = (found != outliers).sum(), found
         if n_changed <= 0.02 * found.sum():
             break
-        settings = tune(rows[usable], held[usable], task, rng, engine)
+        settings = tune(rows[usable], task, rng, engine)
     return settings, outliers
 
 

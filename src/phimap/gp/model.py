@@ -11,7 +11,7 @@ from phimap.compute.engine import Engine
 from phimap.features.base import Basis, FeatureMap
 from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.likelihoods.propagation import as_beliefs
+from phimap.gp.likelihoods.propagation import as_cavities
 from phimap.gp.posteriors.average import AveragePosterior, count_draws
 from phimap.gp.posteriors.base import Moments, Observed, Posterior
 from phimap.gp.posteriors.cells import REACH, CellPosterior, Cells
@@ -20,7 +20,7 @@ from phimap.gp.posteriors.fading import FADE
 from phimap.gp.posteriors.linear import LinearPosterior
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.posteriors.store import RowStore
-from phimap.gp.posteriors.weights import Evidence, Weights, gather_evidence
+from phimap.gp.posteriors.weights import Evidence, WeightPosterior, gather_evidence
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Settings
 
@@ -94,21 +94,21 @@ class Model:
             if draws := self.settings.draws[: self.n_draws]:
                 posterior = AveragePosterior.around(best, draws, engine)
         elif self.correction == "full":
-            posterior = self.by_neighbours()
+            posterior = self._by_neighbours()
         elif self.correction == "cells":
             size = min(REACH * self.n_neighbors, len(self.rows))
-            posterior = CellPosterior(self.by_neighbours(), size, [] if cells is None else [cells])
+            posterior = CellPosterior(self._by_neighbours(), size, [] if cells is None else [cells])
         else:
-            weights = Weights.of(self.evidence)
+            weights = WeightPosterior.of(self.evidence)
             posterior = LinearPosterior(self.phi, weights, self.correction == "variance")
         return replace(self, posterior=posterior)
 
-    def by_neighbours(self) -> LocalPosterior:
+    def _by_neighbours(self) -> LocalPosterior:
         """Give the posterior that solves for each query, of a model past the exact path."""
         assert self.evidence is not None
-        # Half of those that fade are added, so that the neighbours count for as many as without.
+        # The farthest neighbours count for half on average, so a few more make up for that.
         k = min(int(self.n_neighbors * (1 + self.fade / 2)), len(self.rows))
-        return LocalPosterior(self.phi, Weights.of(self.evidence), self.rows, k, self.fade)
+        return LocalPosterior(self.phi, WeightPosterior.of(self.evidence), self.rows, k, self.fade)
 
     def cells(self, engine: Engine) -> Cells | None:
         """Give the cells' solutions if it predicts by them, solving them now if need be."""
@@ -116,7 +116,7 @@ class Model:
 
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""
-        new, offset = self.settings.observe(self.with_beliefs(rows, engine))
+        new, offset = self.settings.observe(self.with_cavities(rows, engine))
         if not self.is_exact:
             return self.plus(self._summary(new, offset, engine), engine)
         new = self.rows.whole().join(new) if len(self.rows) else new
@@ -129,12 +129,12 @@ class Model:
         """Give what `plus` needs of some rows. Threads and machines can each do their own."""
         return self._summary(*self.settings.observe(rows), engine)
 
-    def with_beliefs(self, rows: Rows, engine: Engine) -> Rows:
-        """Give new rows this model's predictions, at which they are linearised if they must be."""
-        if rows.beliefs is not None or self.settings.likelihood.is_normal(rows.Y):
+    def with_cavities(self, rows: Rows, engine: Engine) -> Rows:
+        """Give new rows that are not normal this model's predictions as their cavities."""
+        if rows.cavities is not None or self.settings.likelihood.is_normal(rows):
             return rows
         moments = self.fitted.moments(self.settings.inputs(rows.X), replace(engine, verbose=False))
-        return replace(rows, beliefs=as_beliefs(self.settings.targets, *moments[:2]))
+        return replace(rows, cavities=as_cavities(self.settings.targets, *moments[:2]))
 
     def plus(self, summary: Summary, engine: Engine) -> "Model":
         """Give the model that has seen the summarised rows as well."""

@@ -13,8 +13,7 @@ from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.calibration.widening import added_variance
 from phimap.gp.factor import add_to_diagonal
-from phimap.gp.likelihoods.base import Latent, Quantity
-from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.model import Model
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.rows import Rows
@@ -52,7 +51,7 @@ class Predictive:
     def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
         """Calibrate on rows that were predicted without themselves."""
         settings = model.settings
-        if held.beliefs is not None:
+        if held.cavities is not None:
             added = added_variance(settings.likelihood, held, settings.latent(moments))
             return cls(model, None, added)
         (_, Y, noise), unit = settings.observe(held)[0], settings.prior_variance
@@ -60,12 +59,12 @@ class Predictive:
         return cls(model, Calibration.fit(*scaled))
 
     @property
-    def likelihood(self) -> Quantity:
+    def likelihood(self) -> RegressorLikelihood:
         """How the targets depend on the latent function."""
-        return cast(Quantity, self.model.settings.likelihood)
+        return cast(RegressorLikelihood, self.model.settings.likelihood)
 
     def latent(self, z: np.ndarray, moments: Moments, offset: np.ndarray | float = 0.0) -> Latent:
-        """Give the calibrated belief about the latent function."""
+        """Give the latent function's calibrated distribution."""
         settings, calibration = self.model.settings, self.calibration
         factor = 1.0 if calibration is None else calibration.factor(settings.relative(moments))
         mean, variance, noise = settings.latent(moments, factor)
@@ -82,7 +81,7 @@ class Predictive:
 
     def mean(self, queries: Queries) -> np.ndarray:
         """Give the targets' means. Only normal ones can do without the variances."""
-        if self.likelihood != NORMAL:
+        if self.likelihood.is_logarithmic:
             return self.moments(queries, include_noise=True)[0]
         model, engine = self.model, queries.engine
         mean = np.empty((len(queries.X), len(model.settings.mean)))
@@ -145,7 +144,7 @@ class Predictive:
         return self.likelihood.expected(f, noise)
 
     def _joint(self, queries: Queries) -> tuple[Latent, np.ndarray]:
-        """Give the belief about the latent function at each query, and its correlation."""
+        """Give the latent function's distribution at each query, and its correlation."""
         X, offset, engine = queries
         if len(X) > MAX_JOINT_QUERIES:
             raise ValueError(

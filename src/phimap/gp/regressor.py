@@ -20,8 +20,7 @@ from phimap.gp.arguments import (
     read_exposure,
     read_given,
     read_likelihood,
-    read_weights,
-    with_exposure,
+    read_rows,
     with_time,
 )
 from phimap.gp.calibration.horizon import Horizon
@@ -32,6 +31,7 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import KEEP_ROWS
 from phimap.gp.outliers import DEVIATIONS
 from phimap.gp.predictive import MAX_JOINT_QUERIES, Predictive, Queries
+from phimap.gp.rows import Rows
 from phimap.gp.settings import Given
 
 _ENOUGH_TO_CALIBRATE, _FEWEST_TO_CALIBRATE = 100, 20
@@ -218,8 +218,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if source:
             result = self._fit_source(source, _checked_targets, t, given)
         else:
-            Y = with_exposure(y.reshape(len(y), -1), exposure)
-            result = self._fit(X, Y, sample_weight, groups, given)
+            result = self._fit(read_rows(X, y, sample_weight, groups, exposure), given)
         predictive = Predictive(result.model)
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
@@ -253,15 +252,15 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         """
         if not hasattr(self, "_model"):
             return self.fit(X, y, sample_weight, groups, exposure=exposure)
-        queries, Y = self._new_rows(X, y, exposure)
-        weights, outliers = read_weights(sample_weight, len(Y)), np.zeros(len(Y), bool)
+        queries, rows = self._new_rows(X, y, sample_weight, exposure)
+        weights, outliers = rows.weights, np.zeros(len(rows), bool)
         if self.robust:
-            working = self._predictive.likelihood.working(Y, weights)
+            working = self._predictive.likelihood.working(rows)
             for which, _, _, latent in self._predictive.batches(queries):
                 mean, std = NORMAL.moments(latent, True)
                 outliers[which] = (np.abs(working[which] - mean) > DEVIATIONS * std).any(axis=1)
             outliers &= weights > 0
-        self._update(queries.X, with_exposure(Y, exposure), weights * ~outliers)
+        self._update(replace(rows, weights=weights * ~outliers))
         if self._horizon is not None:
             inputs = self._model.settings.inputs
             self._horizon = self._horizon.after(inputs(queries.X)[weights > 0, inputs.time])
@@ -360,8 +359,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         -------
         ndarray of the shape of y
         """
-        queries, Y = self._new_rows(*in_memory(X, y, exposure))
-        return self._per_target(self._predictive.log_density(queries, Y))
+        queries, rows = self._new_rows(*in_memory(X, y, None, exposure))
+        return self._per_target(self._predictive.log_density(queries, rows.Y))
 
     def components(self, X: Any) -> pd.DataFrame:
         """Take the latent mean apart. For a normal likelihood, that is the prediction.
@@ -441,7 +440,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         offset = 0.0 if exposure is None else np.log(read_exposure(exposure, len(X)))[:, None]
         return Queries(X, np.broadcast_to(offset, (len(X), 1)), engine)
 
-    def _new_rows(self, X: Any, y: Any, exposure: Any) -> tuple[Queries, np.ndarray]:
+    def _new_rows(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> tuple[Queries, Rows]:
         check_is_fitted(self, "_model")
         X, y = self._validate(X, y, reset=False)
         Y, n_targets = y.reshape(len(y), -1), len(self._model.settings.mean)
@@ -450,8 +449,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 f"y has {Y.shape[1]} targets, but the model has {n_targets}. Pass the same "
                 "targets in every call, or start again with fit."
             )
-        self._model.settings.likelihood.check(Y)
-        return self._exposed(X, Engine.of(self), exposure), Y
+        rows = read_rows(X, Y, sample_weight, exposure=exposure)
+        self._model.settings.likelihood.check(rows)
+        return self._exposed(X, Engine.of(self), exposure), rows
 
     def _validate(self, X: Any, y: Any, *, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         checks = {"dtype": np.float64}, {"dtype": np.float64, "ensure_2d": False}

@@ -7,16 +7,22 @@ import numpy as np
 
 from phimap.compute.engine import Engine
 from phimap.gp.estimator import GPEstimator
+from phimap.gp.likelihoods.base import RegressorLikelihood
 from phimap.gp.model import Snapshot
 
 GP = TypeVar("GP", bound=GPEstimator)
 
-__all__ = ["Snapshot", "answers", "restored", "snapshot"]
+__all__ = ["Snapshot", "answers", "likelihood_of", "restored", "snapshot"]
 
 
 def answers(gp: GPEstimator, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
     """Give all that is said of each query, by name, for the price of one prediction."""
     return gp._answers(X, level, exposure)
+
+
+def likelihood_of(gp: Any) -> RegressorLikelihood:
+    """Give a regressor's likelihood, which knows its targets' domain and its link."""
+    return gp._predictive.likelihood
 
 
 def snapshot(gp: GPEstimator) -> Snapshot:

@@ -1,8 +1,9 @@
 """Training rows in a canonical form, and the choice of those to hold out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from pandas.util import hash_array
 
 from phimap.kernels.base import spread
 
@@ -11,37 +12,50 @@ HELD_OUT = 2000
 
 @dataclass(frozen=True)
 class Rows:
-    """Distinct rows of positive weight. A weight counts how often the row was seen."""
+    """Rows, with all that is known of each. A field is None where no row has it."""
 
     X: np.ndarray  # (n, d)
     Y: np.ndarray  # (n, t)
-    weights: np.ndarray  # (n,)
+    weights: np.ndarray  # (n,)  how often each was seen
+    exposure: np.ndarray | None = None  # (n,)  the time or size to which a count is proportional
+    group: np.ndarray | None = None  # (n,)  integers; a group is held out whole
     # For rows that are not normal, the latent's mean and variance at each, given the others.
-    beliefs: np.ndarray | None = None  # (n, 2)
+    cavities: np.ndarray | None = None  # (n, 2)
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Rows":
-        beliefs = None if self.beliefs is None else self.beliefs[which]
-        return Rows(self.X[which], self.Y[which], self.weights[which], beliefs)
+        return Rows(**{name: each[which] for name, each in self.fields.items()})
+
+    @property
+    def fields(self) -> dict[str, np.ndarray]:
+        """The fields that these rows have."""
+        return {name: each for name, each in vars(self).items() if each is not None}
+
+    @property
+    def measured(self) -> list[np.ndarray]:
+        """The fields in which two rows must agree to be copies of each other."""
+        return [each for each in (self.X, self.Y, self.exposure) if each is not None]
 
 
-def merge(X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
-    """Drop rows of weight zero, add up the weights of equal rows, and sort.
+def merge(rows: Rows) -> tuple[Rows, np.ndarray]:
+    """Drop rows of weight zero, add up the weights of copies, and sort.
 
     After this a weight equals a repeated row, and the order of the rows is forgotten. Also gives
     the place of each input row among the merged ones, or -1.
     """
-    used = np.flatnonzero(weights > 0)
-    table = np.hstack([X[used], Y[used]])
+    used = np.flatnonzero(rows.weights > 0)
+    table = np.column_stack([each[used] for each in rows.measured])
     order = _lexical_order(table)
     table, used = table[order], used[order]
-    first = np.concatenate([[True], (table[1:] != table[:-1]).any(axis=1)])
-    places = np.full(len(X), -1)
-    places[used] = np.cumsum(first) - 1
-    merged = used[first]
-    return Rows(X[merged], Y[merged], np.bincount(places[used], weights[used])), places
+    is_first = np.concatenate([[True], (table[1:] != table[:-1]).any(axis=1)])
+    places = np.full(len(rows), -1)
+    places[used] = np.cumsum(is_first) - 1
+    weights, group = np.bincount(places[used], rows.weights[used]), rows.group
+    if group is not None:  # copies in several groups go to the lowest
+        group = np.minimum.reduceat(group[used], np.flatnonzero(is_first))
+    return replace(rows[used[is_first]], weights=weights, group=group), places
 
 
 def _lexical_order(table: np.ndarray) -> np.ndarray:
@@ -53,6 +67,15 @@ def _lexical_order(table: np.ndarray) -> np.ndarray:
     return order
 
 
+def hash_rows(tables: list[np.ndarray], salt: int = 0) -> np.ndarray:
+    """Give numbers that are equal for rows that are equal in all the tables."""
+    keys = np.full(len(tables[0]), salt, np.uint64)
+    for table in tables:
+        for column in np.atleast_2d(table.T):
+            keys = hash_array(keys ^ (column + 0.0).view(np.uint64))  # adding 0 turns -0 into 0
+    return keys
+
+
 def find_near_copies(rows: Rows) -> np.ndarray:
     """Give each row the number of the first row of which it is a near copy, or its own.
 
@@ -61,8 +84,9 @@ def find_near_copies(rows: Rows) -> np.ndarray:
     """
     n, d = rows.X.shape
     u = (rows.X - rows.X[0]) / spread(rows.X)
-    order = np.lexsort([u @ np.sqrt(np.arange(1.0, d + 1)), *rows.Y.T])
-    new_target = np.concatenate([[True], (np.diff(rows.Y[order], axis=0) != 0).any(axis=1)])
+    Y = np.column_stack(rows.measured[1:])
+    order = np.lexsort([u @ np.sqrt(np.arange(1.0, d + 1)), *Y.T])
+    new_target = np.concatenate([[True], (np.diff(Y[order], axis=0) != 0).any(axis=1)])
     target = np.cumsum(new_target)
     radius = np.minimum(1e-3, 0.05 * np.bincount(target)[target] ** (-1 / d))
     starts = new_target

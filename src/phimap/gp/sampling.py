@@ -9,40 +9,48 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from pandas.util import hash_array
 
 from phimap.compute.engine import Engine
 from phimap.data.sampling import bottom_k, lowest
 from phimap.data.sources import Chunk, Source
-from phimap.gp.arguments import check_range, read_labels, read_weights, with_exposure
+from phimap.gp.arguments import read_rows
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.rows import Rows
+from phimap.gp.rows import Rows, hash_rows
 
 
 class Keyed(NamedTuple):
-    """Rows with their keys, and the keys of the units that are held out together."""
+    """Rows with their keys."""
 
     rows: Rows
     keys: np.ndarray  # (n,)
-    units: np.ndarray  # (n,)
+
+    @property
+    def units(self) -> np.ndarray:
+        """For each row, a number that it shares with those that are held out with it."""
+        return self.keys if self.rows.group is None else self.rows.group
 
     def take(self, which: np.ndarray) -> "Keyed":
         """Give some of the rows."""
-        return Keyed(self.rows[which], self.keys[which], self.units[which])
+        return Keyed(self.rows[which], self.keys[which])
 
     @classmethod
     def joined(cls, parts: list["Keyed"]) -> "Keyed":
         """Give each distinct row once, in the order of the keys, with its copies' weights."""
-        keys, first = np.unique(np.concatenate([part.keys for part in parts])), parts[0].rows
-        X, Y = (np.empty((len(keys), table.shape[1])) for table in (first.X, first.Y))
-        weights, units = np.zeros(len(keys)), np.full(len(keys), np.iinfo(np.uint64).max, np.uint64)
+        keys, own = np.unique(np.concatenate([part.keys for part in parts])), parts[0].rows.fields
+        fields = {
+            name: np.zeros((len(keys), *each.shape[1:]), each.dtype) for name, each in own.items()
+        }
+        if "group" in fields:
+            fields["group"][:] = np.iinfo(np.uint64).max
         for part in parts:
             places = np.searchsorted(keys, part.keys)
-            X[places], Y[places] = part.rows.X, part.rows.Y
-            np.add.at(weights, places, part.rows.weights)
-            np.minimum.at(units, places, part.units)
-        return cls(Rows(X, Y, weights), keys, units)
+            for name, each in part.rows.fields.items():
+                if combine := {"weights": np.add, "group": np.minimum}.get(name):
+                    combine.at(fields[name], places, each)
+                else:
+                    fields[name][places] = each
+        return cls(Rows(**fields), keys)
 
 
 @dataclass(frozen=True)
@@ -55,15 +63,9 @@ class Reader:
 
     def __call__(self, chunk: Chunk) -> Keyed:
         """Give all rows of the chunk, even those of weight zero."""
-        X, (y, sample_weight, groups, *exposure) = chunk.X, chunk.others
-        check_range("X", X)
-        Y = with_exposure(self.targets(y).reshape(len(X), -1), *exposure)
-        self.likelihood.check(Y, chunk.start)
-        keys = np.full(len(X), self.salt, np.uint64)
-        for column in (*X.T, *Y.T):
-            keys = hash_array(keys ^ (column + 0.0).view(np.uint64))  # adding 0 turns -0 into 0
-        units = keys if groups is None else hash_array(read_labels(groups, len(X)).astype(object))
-        return Keyed(Rows(X, Y, read_weights(sample_weight, len(X))), keys, units)
+        rows = read_rows(chunk.X, self.targets(chunk.others[0]), *chunk.others[1:])
+        self.likelihood.check(rows, chunk.start)
+        return Keyed(rows, hash_rows(rows.measured, self.salt))
 
 
 def sample_size(n_columns: int) -> int:

@@ -93,15 +93,15 @@ class Settings:
     def observe(self, rows: Rows) -> tuple[Observed, float]:
         """Give rows as a posterior sees them, and what their log density has beyond its own."""
         noise = max(self.noise, NOISE_FLOOR) * self.amplitude**2
-        offset = self.likelihood.log_offset(rows.Y, rows.weights, noise)
-        if rows.beliefs is None:
-            Y = self.targets(self.likelihood.working(rows.Y, rows.weights))
+        offset = self.likelihood.log_offset(rows, noise)
+        if rows.cavities is None:
+            Y = self.targets(self.likelihood.working(rows))
             own_noise = row_noise(self.noise, rows.weights)
             offset -= len(rows) * np.log(self.amplitude).sum()
         else:
             sites = scaled_sites(self.likelihood, self.targets, rows, max(self.noise, NOISE_FLOOR))
             Y, own_noise = sites.targets, np.maximum(sites.noise, NOISE_FLOOR)
-            offset += sites.log_density.sum() - site_density(sites, self.targets, rows.beliefs)
+            offset += sites.log_density.sum() - site_density(sites, self.targets, rows.cavities)
         return Observed(self.inputs(rows.X), Y, own_noise), offset
 
     def latent(self, moments: Moments, factor: np.ndarray | float = 1.0) -> Latent:

@@ -1,6 +1,6 @@
 """How many landmarks and neighbours "auto" stands for. Time goes with the square of each."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,20 +9,30 @@ from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 from phimap.features.nystroem import LandmarkBasis
 from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
-from phimap.gp.model import Model
-from phimap.gp.settings import Settings
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
+from phimap.kernels.base import Kernel
 
 _FEWEST_WITH_ROWS, _FEWEST_ALONE, MANY_LANDMARKS = 64, 256, 400
-# What the landmarks miss, as a share of the noise variance: so little that nothing can show it,
-# and so much that a query's neighbours do.
+# Stop adding landmarks once what they miss is under the first share of the noise variance, since
+# nothing can show it; or while it is over the second, since a query's neighbours then show it well.
 _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
-# What many must take from the error of the fewest, and as a share of what more neighbours take.
+# Use many landmarks only if they narrow the error bars by the first share, and by at least the
+# second share of what more neighbours would.
 _GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS = 0.025, 0.5
 
-_FEW_NEIGHBOURS, USUAL_NEIGHBOURS, _MANY_NEIGHBOURS = 64, 128, 160
-# What the usual number must take from the error of few: to be worth its time, and to call for many.
+_FEW_NEIGHBOURS, _MANY_NEIGHBOURS = 64, 160
+# If going from few neighbours to the usual number narrows the error bars by less than the first
+# share, keep few. If by more than the second, take many.
 _GAIN_FOR_USUAL, _GAIN_FOR_MANY = 0.005, 0.08
-_N_POSING, _MOST_ROWS = 48, 65_536
+_N_QUERIES, MOST_ROWS = 48, 65_536
+
+
+class Sizes(NamedTuple):
+    """What a table's error bars call for."""
+
+    many_landmarks: bool = False  # as for a smooth function of many columns
+    n_neighbors: int = USUAL_NEIGHBOURS
 
 
 def has_enough_landmarks(noise: float, has_neighbours: bool, missed: np.ndarray) -> bool:
@@ -33,51 +43,33 @@ def has_enough_landmarks(noise: float, has_neighbours: bool, missed: np.ndarray)
     return share < _LOST_IN_NOISE or (has_neighbours and share > _PLAIN_TO_NEIGHBOURS)
 
 
-def needs_many_landmarks(settings: Settings, X: np.ndarray, engine: Engine) -> bool:
-    """Judge by the error bars of rows that pose as queries, with random rows as the landmarks.
+def choose_sizes(kernel: Kernel, rows: Observed, engine: Engine) -> Sizes:
+    """Compare the error bars at a few of some shuffled rows, with others as the landmarks.
 
-    It is so for a smooth function of many columns, where even the nearest rows are far away.
+    The model's own variance tells this from a few rows, where real errors would need thousands.
     """
-    if len(X) < 2 * MANY_LANDMARKS:
-        return False
-    # A stream of its own, so that asking changes no other draw of the fit.
-    z = settings.inputs(X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]])
-    kernel, landmarks = settings.kernel.padded(settings.inputs.n_carried), z[-MANY_LANDMARKS:]
-    noise = settings.noise + 1e-8 * kernel.diagonal(landmarks).mean()
-    # Each landmark's value is known from its share of the rows.
-    lower = NUMPY.cholesky(add_to_diagonal(kernel(landmarks), noise * len(landmarks) / len(z)))
+    if len(z := rows.z) < 2 * MANY_LANDMARKS:
+        return Sizes()
+    landmarks = z[-MANY_LANDMARKS:]
+    noise = rows.noise + 1e-8 * kernel.diagonal(landmarks).mean()
+    # Each landmark's value is known as well as its share of the rows would tell it.
+    lower = NUMPY.cholesky(add_to_diagonal(kernel(landmarks), len(landmarks) / np.sum(1 / noise)))
     basis = LandmarkBasis(kernel, landmarks, lower)
 
     def variances(near: np.ndarray) -> np.ndarray:
-        rows = z[near[::-1]]  # the posing row comes last
-        prior, phi = add_to_diagonal(kernel(rows), noise), basis(rows)
+        near = near[::-1]  # the last pivot of a Cholesky factor is the last row's deviation
+        prior, phi = add_to_diagonal(kernel(z[near]), noise[near]), basis(z[near])
+        prior[-1, -1] += np.median(noise[near]) - noise[near[-1]]
         few = NUMPY.subtract_outer(prior.copy(), phi[:, :_FEWEST_WITH_ROWS])
         many = NUMPY.subtract_outer(prior, phi)
         nearest = few[-_FEW_NEIGHBOURS - 1 :, -_FEW_NEIGHBOURS - 1 :]
         return np.array([NUMPY.cholesky(each)[-1, -1] ** 2 for each in (nearest, few, many)])
 
-    neighbours = Index.of(z).nearest(z[:_N_POSING], USUAL_NEIGHBOURS + 1)
+    neighbours = Index.of(z).nearest(z[:_N_QUERIES], USUAL_NEIGHBOURS + 1)
     widths = np.sqrt(sum(engine.map(variances, list(neighbours))))
     by_neighbours, by_landmarks = 1 - widths[1:] / widths[:-1]
-    return by_landmarks > max(_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS * by_neighbours)
-
-
-def with_neighbours(model: Model, engine: Engine) -> Model:
-    """Choose their number by the error bars of rows that pose as queries.
-
-    The model's own variance tells this from a few rows, where real errors would need thousands.
-    """
-    if (n := len(model.rows)) <= 2 * _MANY_NEIGHBOURS:
-        return model
-    usual, few = model.by_neighbours(), replace(model, n_neighbors=_FEW_NEIGHBOURS)
-    z = usual.rows.take(posing := np.arange(0, n, -(-n // _N_POSING))).z
-    quiet = replace(engine, verbose=False)
-    wide, narrow = (
-        np.sqrt(each.moments(z, quiet, without=posing).variance.mean() + model.settings.noise)
-        for each in (few.by_neighbours(), usual)
+    step = np.searchsorted([_GAIN_FOR_USUAL, _GAIN_FOR_MANY], np.nan_to_num(by_neighbours))
+    return Sizes(
+        by_landmarks > max(_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS * by_neighbours),
+        (_FEW_NEIGHBOURS, USUAL_NEIGHBOURS, _MANY_NEIGHBOURS)[step],
     )
-    if (gain := 1 - narrow / wide) <= _GAIN_FOR_USUAL:
-        return few.conditioned(engine)
-    if gain > _GAIN_FOR_MANY and model.correction == "full":  # a cell has several times as many
-        return replace(model, n_neighbors=_MANY_NEIGHBOURS).conditioned(engine)
-    return model

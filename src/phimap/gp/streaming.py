@@ -10,8 +10,8 @@ from phimap.compute.engine import Engine
 from phimap.compute.memory import free_memory
 from phimap.data.sources import Chunk, Source
 from phimap.gp import fitting, sampling
-from phimap.gp.arguments import check_some_weight, number_groups
-from phimap.gp.beliefs import pilot
+from phimap.gp.arguments import check_groups, check_some_weight
+from phimap.gp.cavities import pilot
 from phimap.gp.fitting import Fit, Plan
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import KEEP_ROWS, Model, Summary
@@ -76,16 +76,16 @@ def fit(
     """Fit all rows of a source. The outliers come back as its row numbers."""
     sample, is_all = sampling.draw(source, reader, engine)
     check_some_weight(sample.rows.weights)
-    rows, places = merge(sample.rows.X, sample.rows.Y, sample.rows.weights)
+    rows, places = merge(sample.rows)
     sample, plan = sample.take(np.argsort(places)), plan_for(rows)
-    groups = None if source.arrays[3] is None else number_groups(sample.units)
+    check_groups(rows)
     if is_all:
-        result = fitting.fit(rows, groups, plan, rng, engine)
+        result = fitting.fit(rows, plan, rng, engine)
         odd = partial(_numbers_of, reader, sample.keys[result.outliers])
         found = list(source.map(odd, engine, "Outliers")) if result.outliers.any() else []
         return result._replace(outliers=np.concatenate([np.empty(0, int), *found]))
 
-    prepared = fitting.prepare(rows, groups, plan, rng, engine)
+    prepared = fitting.prepare(rows, plan, rng, engine)
     model = prepared.model
     reader = replace(reader, likelihood=model.settings.likelihood)
     if plan.correction in KEEP_ROWS:
@@ -99,7 +99,7 @@ def fit(
             if summary is not None:
                 total.add(summary)
     sides = totals[0].summaries() + totals[1].summaries()
-    result = fitting.finish(prepared, sides, plan, rng, engine)
+    result = fitting.finish(prepared, sides, rng, engine)
     return result._replace(outliers=np.concatenate(outliers))
 
 
@@ -113,7 +113,9 @@ class _Summariser:
     """Summarises a chunk's rows that are not held out and those that are, and finds outliers."""
 
     model: Model
-    guide: Model | None  # of the sample: rows that are not normal are linearised at its prediction
+    guide: (
+        Model | None
+    )  # fitted to the sample; its predictions are the cavities, where rows need them
     reader: Reader
     held_units: np.ndarray
     robust: bool
@@ -126,8 +128,8 @@ class _Summariser:
         def summary(weights: np.ndarray) -> Summary | None:
             if not weights.any():
                 return None
-            merged, _ = merge(rows.X, rows.Y, weights)
-            merged = self.guide.with_beliefs(merged, engine) if self.guide else merged
+            merged, _ = merge(replace(rows, weights=weights))
+            merged = self.guide.with_cavities(merged, engine) if self.guide else merged
             return self.model.summarise(merged, engine)
 
         summaries = [summary(rows.weights * (side & ~odd)) for side in (~held, held)]
@@ -137,7 +139,7 @@ class _Summariser:
 def _outliers(model: Model, keyed: Keyed, engine: Engine) -> np.ndarray:
     if not keyed.rows.weights.any():
         return np.zeros(len(keyed.rows), bool)
-    merged, places = merge(keyed.rows.X, keyed.rows.Y, keyed.rows.weights)
+    merged, places = merge(keyed.rows)
     seen, odd = model.settings.observe(merged)[0], np.zeros(len(merged), bool)
     for _ in range(2):  # the second round clears the rows that only lay next to an outlier
         odd = find_outliers(model.settings, seen, odd, engine)

@@ -1,4 +1,4 @@
-"""The RBF and Matérn kernels, and sums of one of them at several scales."""
+"""The RBF and Matérn kernels, and sums of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,21 +44,26 @@ def slope(name: str, squared: Array) -> Array:
 
 @dataclass(frozen=True)
 class Stationary:
-    """``k(z, z') = Σₜ weightsₜ · profile(|stretchₜ ∘ (z - z')|)``."""
+    """``k(z, z') = Σₜ weightsₜ · profileₜ(|stretchₜ ∘ (z - z')|)``."""
 
-    name: str
+    names: tuple[str, ...]  # each term's kind
     weights: np.ndarray  # (terms,)
     stretch: np.ndarray  # (terms, d)  inverse length scales
 
     @classmethod
     def plain(cls, name: str, n_columns: int) -> "Stationary":
         """Give the kernel of unit variance and unit length scales."""
-        return cls(name, np.ones(1), np.ones((1, n_columns)))
+        return cls((name,), np.ones(1), np.ones((1, n_columns)))
 
     @property
     def argument(self) -> str:
-        """The ``kernel`` argument that asks for this kind."""
-        return self.name
+        """The ``kernel`` argument that asks for the kind of the term with the most variance."""
+        return self.names[self.weights.argmax()]
+
+    @property
+    def orders(self) -> np.ndarray:
+        """Each term's entry in `ORDERS`."""
+        return np.array([ORDERS[name] for name in self.names])
 
     @property
     def n_terms(self) -> int:
@@ -76,7 +81,7 @@ class Stationary:
     def padded(self, n_columns: int) -> "Stationary":
         """Give this kernel for rows with so many more columns, which are too small to matter."""
         wider = np.pad(self.stretch, ((0, 0), (0, n_columns)), constant_values=1)
-        return Stationary(self.name, self.weights, wider)
+        return Stationary(self.names, self.weights, wider)
 
     def metric(self, X: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""
@@ -97,7 +102,8 @@ class Stationary:
         stretch = np.column_stack([self.stretch, np.ones(self.n_terms)])
 
         def excess(log_gap: np.ndarray, *terms: np.ndarray) -> np.ndarray:
-            return shares @ profile(self.name, (np.array(terms) * np.exp(log_gap)) ** 2) - wanted
+            squared = (np.array(terms) * np.exp(log_gap)) ** 2
+            return shares @ list(map(profile, self.names, squared)) - wanted
 
         log_gaps = find_root(excess, (-50, 50), args=tuple(stretch)).x
         return np.exp(log_gaps[-1] - log_gaps[:-1])
@@ -105,7 +111,7 @@ class Stationary:
     def normalised(self, X: np.ndarray, metric: np.ndarray) -> tuple["Stationary", float]:
         """Give this kernel on rows stretched by `metric` and with variance 1, and its variance."""
         variance = self.weights.sum()
-        return Stationary(self.name, self.weights / variance, self.stretch / metric), variance
+        return Stationary(self.names, self.weights / variance, self.stretch / metric), variance
 
     def linearise(self, rows: Array) -> tuple[Array, Derivatives]:
         """Give a stack's matrices, and their derivatives by log "weights" and log "stretch"."""
@@ -134,8 +140,8 @@ class Stationary:
         backend = backend_of(rows)
         stretch = backend.xp.astype(backend.constant(self.stretch), rows.dtype, copy=False)
         scaled = (rows - rows[:, :1]) * stretch[:, None, None]
-        pairs = zip(scaled, self.weights, strict=True)
-        terms = [(z, *values_and_slopes(z, self.name, weight)) for z, weight in pairs]
+        each = zip(scaled, self.names, self.weights, strict=True)
+        terms = [(z, *values_and_slopes(z, name, weight)) for z, name, weight in each]
         for _, _, slopes in terms:
             diagonal(slopes)[...] = 0  # they multiply gaps of 0, and would add only rounding
         return terms
@@ -179,19 +185,19 @@ def values(a: Array, b: Array | None, kernel: Stationary) -> Array:
     backend, b = backend_of(a), a if b is None else b
     stretches = backend.xp.astype(backend.constant(kernel.stretch), a.dtype, copy=False)
     first, *rest = (
-        float(weight) * profile(kernel.name, backend.squared_distances(a * stretch, b * stretch))
-        for weight, stretch in zip(kernel.weights, stretches, strict=True)
+        float(weight) * profile(name, backend.squared_distances(a * stretch, b * stretch))
+        for name, weight, stretch in zip(kernel.names, kernel.weights, stretches, strict=True)
     )
     return sum(rest, first)
 
 
 @values.register(np.ndarray)
 def _fused_values(a: np.ndarray, b: np.ndarray | None, kernel: Stationary) -> np.ndarray:
-    other, order = a if b is None else b, ORDERS[kernel.name]
+    other, stretches = a if b is None else b, kernel.stretch.astype(a.dtype, copy=False)
     out = np.zeros((*a.shape[:-1], other.shape[-2]), a.dtype)
-    terms = list(zip(kernel.weights, kernel.stretch.astype(a.dtype, copy=False), strict=True))
+    terms = list(zip(map(ORDERS.get, kernel.names), kernel.weights, stretches, strict=True))
     for i in range(len(a)) if a.ndim == 3 else [...]:
-        for weight, stretch in terms:
+        for order, weight, stretch in terms:
             rows = np.multiply(a[i], stretch, order="C")
             columns = np.multiply(other[i].T, stretch[:, None], order="C")
             fused.add_term(order, weight, rows, columns, b is None, out[i], out[i][:0])

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from phimap.compute.arguments import generator
 from phimap.compute.backend import backend_of
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
-from phimap.compute.pool import Map, worker_pool
+from phimap.compute.threads import Map, worker_pool
 from phimap.data.atomic import File
 from phimap.data.sources import is_dask, is_mapped
 from phimap.data.validation import check_columns, validate
@@ -29,7 +29,7 @@ from phimap.mcrbm.model.parameters import (
 from phimap.mcrbm.model.preprocessing import Preprocessing
 from phimap.mcrbm.training import batches, settings
 from phimap.mcrbm.training.batches import Batches
-from phimap.mcrbm.training.epochs import Record, Schedule, State, Trainer
+from phimap.mcrbm.training.epochs import EpochLog, Schedule, State, Trainer
 from phimap.mcrbm.training.smoothing import Smoothing
 from phimap.mcrbm.training.update import Update
 
@@ -338,7 +338,7 @@ class McRBM(FittedMcRBM):
         return checked_result(codes.astype(v.dtype))
 
 
-_NO_HISTORY = {name: np.empty(0) for name in Record._fields}
+_NO_HISTORY = {name: np.empty(0) for name in EpochLog._fields}
 
 
 class Run:
@@ -354,7 +354,7 @@ class Run:
     ) -> None:
         self._rbm, self._trainer, self._preprocessing = rbm, trainer, preprocessing
         self._start, self._state, self._map = start, start, parallel_map
-        self._records: list[Record] = []
+        self._records: list[EpochLog] = []
         goes_on = rbm.__sklearn_is_fitted__()
         self._history = rbm.history_ if goes_on else _NO_HISTORY
         self._whitened = rbm._whitened if goes_on else bool(rbm.whiten)

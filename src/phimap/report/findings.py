@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.base import is_classifier
 
+from phimap.gp.reporting import likelihood_of
 from phimap.report.drawing import label
 from phimap.report.page import Section, Table
 from phimap.tables.columns import Quantity
@@ -25,7 +26,7 @@ def interactions(inspection: Inspection, main: list[int]) -> list[Section]:
     if is_classifier(inspection.gp):
         scale = "log odds"
     else:
-        scale = "predictions" if inspection.gp.likelihood_ == "normal" else "logarithms"
+        scale = "logarithms" if likelihood_of(inspection.gp).is_logarithmic else "predictions"
     reading = (
         "Two columns interact if what one does depends on the other. The share is the part of a "
         f"pair's effect that is not the sum of its two, over the spread of the {scale}. "
@@ -92,11 +93,5 @@ def settings(model: TableModel, order: list[int] | None = None) -> Section:
 def _noise(model: TableModel) -> str:
     if is_classifier(model.gp):
         return ""
-    variance = float(model.gp.noise_variance_)
-    if model.gp.likelihood_ == "counts":
-        size = f"Beyond Poisson's own scatter, a count's rate varies by {variance**0.5:.0%}"
-    elif model.gp.likelihood_ == "lognormal":
-        size = f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target"
-    else:
-        size = f"The noise has a standard deviation of {number(variance**0.5)}"
+    size = likelihood_of(model.gp).describe_noise(float(model.gp.noise_variance_))
     return f"{size}: that is what the columns do not explain. "

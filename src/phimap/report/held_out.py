@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from phimap.gp.reporting import likelihood_of
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
@@ -57,7 +58,7 @@ def of_numbers(inspection: Inspection) -> list[Section]:
             "Dots on the line mean that each interval holds as many rows as it promises; below it "
             "the intervals are too narrow. The grey band is what chance allows with so many rows."
             + " Counts are whole, so their intervals hold more than they promise, the short ones "
-            "most of all." * (inspection.gp.likelihood_ == "counts"),
+            "most of all." * likelihood_of(inspection.gp).domain.is_whole,
             [picture(promised, "Coverage against the intervals' level")],
         ),
         Section(

@@ -5,10 +5,17 @@ from typing import Any
 import numpy as np
 from matplotlib.dates import AutoDateLocator
 
+from phimap.gp.reporting import likelihood_of
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Picture, Section
-from phimap.workflows.supervised.model import Queries, TableModel, features_of, said_of, summary_of
+from phimap.workflows.supervised.model import (
+    ParsedQueries,
+    TableModel,
+    features_of,
+    said_of,
+    summary_of,
+)
 from phimap.workflows.supervised.scores import LEVEL
 from phimap.workflows.supervised.series import Series
 
@@ -42,7 +49,7 @@ def _forecast(model: TableModel, series: Series) -> Section:
     if len(encoding.columns) == 1 and model.exposure is None:
         n = int(np.clip(np.ptp(times) / series.spacing / 8, 2, _MOST_AHEAD))
         later = series.next_times(column, n)
-        said = said_of(model, Queries(later[:, None], None), LEVEL)
+        said = said_of(model, ParsedQueries(later[:, None], None), LEVEL)
         ends = said["predicted"], said["low"], said["high"]
         _band(ax, column.spell(later), *ends, BLUE, "forecast")
         reading += " The blue forecast is that of the model of all the rows."
@@ -61,7 +68,11 @@ def _band(ax: Any, x: np.ndarray, *rest: Any) -> None:
 def _parts(model: TableModel, series: Series) -> Section:
     features = features_of(model)
     column: Any = features.encoding.column(series.column)
-    first, last, is_log = series.record[0, 0], series.latest[-1], model.gp.likelihood_ != "normal"
+    first, last, is_log = (
+        series.record[0, 0],
+        series.latest[-1],
+        likelihood_of(model.gp).is_logarithmic,
+    )
 
     def components(times: np.ndarray) -> Any:
         values = np.tile(features.encoding.typical, (len(times), 1))

@@ -13,7 +13,7 @@ def added_variance(likelihood: Likelihood, held: Rows, latent: Latent) -> float:
 
     def loss(deviation: float) -> float:
         wider = latent._replace(variance=latent.variance + deviation**2)
-        return -likelihood.sites(held.Y, held.weights, wider).log_density.sum()
+        return -likelihood.sites(held, wider).log_density.sum()
 
     best = minimize_scalar(loss, bounds=(0, _MOST), method="bounded", options={"xatol": 1e-6})
     return float(best.x**2) if best.fun < loss(0) - 1 else 0.0

@@ -12,23 +12,22 @@ from phimap.compute.arguments import check_choice, check_count, generator
 from phimap.compute.engine import Engine
 from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import in_memory, rowwise
-from phimap.gp.arguments import check_some_weight, read_weights, with_exposure
+from phimap.gp.arguments import check_some_weight
 from phimap.gp.decisions.arguments import read_bounds
 from phimap.gp.decisions.functions import Functions
 from phimap.gp.decisions.left_out import left_out
 from phimap.gp.decisions.slopes import slope_deviations, slopes
 from phimap.gp.decisions.suggestions import Acquisition, among, within
 from phimap.gp.estimator import GPEstimator
-from phimap.gp.posteriors.base import Moments
 from phimap.gp.predictive import Predictive, Queries
-from phimap.gp.rows import merge
+from phimap.gp.rows import Rows, merge
 
 
 class Decisions(GPEstimator):
     """A base of the regressor, which supplies the private members below."""
 
     _asked: Callable[..., Queries]
-    _new_rows: Callable[..., tuple[Queries, np.ndarray]]
+    _new_rows: Callable[..., tuple[Queries, Rows]]
 
     @property
     def _predictive(self) -> Predictive:
@@ -164,15 +163,13 @@ class Decisions(GPEstimator):
             Of a new measurement at each row.
         """
         X, y, sample_weight, exposure = in_memory(X, y, sample_weight, exposure)
-        (X, offset, engine), Y = self._new_rows(X, y, exposure)
-        weights = read_weights(sample_weight, len(X))
-        check_some_weight(weights)
-        rows, places = merge(X, with_exposure(Y, exposure), weights)
-        moments = Moments(*(each[places] for each in left_out(self._model, rows, engine)))
+        (X, offset, engine), rows = self._new_rows(X, y, sample_weight, exposure)
+        check_some_weight(rows.weights)
+        rows, places = merge(rows)
+        moments = left_out(self._model, rows, engine).take(places)
         if (unseen := places < 0).any():
             plain = self._model.fitted.moments(self._model.settings.inputs(X[unseen]), engine)
-            for whole, part in zip(moments, plain, strict=True):
-                whole[unseen] = part
+            moments.put(unseen, plain)
         latent = self._predictive.latent(self._model.settings.inputs(X), moments, offset)
         mean, std = self._predictive.likelihood.moments(latent, True)
         return self._per_target(mean), self._per_target(std)

@@ -14,6 +14,8 @@ from phimap.gp.predictive import Predictive, Queries
 
 # As shares of a column's scale. A variance is a second difference, and loses twice the digits.
 _STEP_OF_MEANS, _STEP_OF_DEVIATIONS = 1e-4, 1e-3
+# A Matérn-1/2 term has no slope at a point, so beside a smooth term it counts over a longer step.
+_STEP_OVER_ROUGHNESS = 0.1
 _POINTS_OF_MEANS, _POINTS_OF_DEVIATIONS = 2**16, 256  # at once
 
 
@@ -28,14 +30,16 @@ def slopes(predictive: Predictive, queries: Queries) -> np.ndarray:
 
 def slope_deviations(predictive: Predictive, queries: Queries) -> np.ndarray:
     """Give the deviation of the expected target's slope along each column: (q, d, t)."""
-    if predictive.model.settings.kernel.argument == "matern12":
+    names = set(getattr(predictive.model.settings.kernel, "names", ()))
+    if names == {"matern12"}:
         warnings.warn(
             "Under the Matérn-1/2 kernel the function has no slope at a point, so these deviations "
             "are those over a very short step, and large. Fit with kernel='matern32' or smoother.",
             stacklevel=2,
         )
     predictive, found = _continuous(predictive, queries), []
-    for points, gaps in _stencils(predictive, queries, _STEP_OF_DEVIATIONS, _POINTS_OF_DEVIATIONS):
+    step = _STEP_OVER_ROUGHNESS if names > {"matern12"} else _STEP_OF_DEVIATIONS
+    for points, gaps in _stencils(predictive, queries, step, _POINTS_OF_DEVIATIONS):
         _, joint = predictive.covariance(points, include_noise=False)
         below, above = np.arange(len(joint)).reshape(-1, 2).T
         variance = joint[below, below] + joint[above, above] - 2 * joint[below, above]

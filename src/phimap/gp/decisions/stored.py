@@ -1,24 +1,30 @@
-"""Reading a model's own rows and posteriors."""
+"""Reading a model's own rows."""
 
 import numpy as np
-from pandas.util import hash_array
+from scipy.spatial import KDTree
 
 from phimap.gp.model import Model
-from phimap.gp.posteriors.average import AveragePosterior
-from phimap.gp.posteriors.base import Posterior
-
-
-def members(posterior: Posterior) -> tuple[Posterior, ...]:
-    """Give the posteriors of which this is the average: itself, unless the settings were drawn."""
-    return posterior.members if isinstance(posterior, AveragePosterior) else (posterior,)
+from phimap.gp.rows import hash_rows
 
 
 def row_keys(model: Model, z: np.ndarray) -> np.ndarray:
     """Give numbers that are equal where the rows' own columns are."""
-    keys = np.zeros(len(z), np.uint64)
-    for column in z.T[: len(model.settings.inputs.scaling.scale)]:
-        keys = hash_array(keys ^ (column + 0.0).view(np.uint64))  # adding 0 turns -0 into 0
-    return keys
+    return hash_rows([z[:, : len(model.settings.inputs.scaling.scale)]])
+
+
+def query_keys(model: Model, z: np.ndarray) -> np.ndarray:
+    """Give the keys of rows that the model may hold.
+
+    Another processor rounds a warp's logarithm differently, so stored rows are matched to rounding.
+    """
+    if model.settings.inputs.warp is None or not len(model.rows):
+        return row_keys(model, z)
+    stored, d = model.rows.whole().z, len(model.settings.inputs.scaling.scale)
+    reach = 1e-13 * np.abs(stored[:, :d]).max()
+    nearest = KDTree(stored[:, :d]).query(z[:, :d], p=np.inf, distance_upper_bound=reach)[1]
+    found = stored.take(nearest, axis=0, mode="clip")
+    is_same = np.isclose(found[:, :d], z[:, :d], rtol=1e-13, atol=0).all(axis=1)
+    return row_keys(model, np.where(is_same[:, None], found, z))
 
 
 def original_rows(model: Model, z: np.ndarray) -> np.ndarray:

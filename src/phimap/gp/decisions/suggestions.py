@@ -12,11 +12,10 @@ from scipy.optimize import minimize
 from scipy.special import erfcx, ndtr
 
 from phimap.compute.engine import Engine
-from phimap.gp.decisions.outlook import Outlook, outlook_of
-from phimap.gp.decisions.stored import original_rows, row_keys
+from phimap.gp.decisions.stored import original_rows, query_keys, row_keys
 from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.model import Model
-from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.base import Observed, Outlook
 
 _BEST_ROWS = 256  # those with the best targets, among which the best prediction is sought
 _SPREAD, _NEARBY = 512, 256  # candidates all over the bounds, and about the best rows
@@ -47,7 +46,8 @@ class Acquisition:
     @classmethod
     def of(cls, model: Model, maximize: bool, options: np.ndarray, engine: Engine) -> "Acquisition":
         """Start from the model's rows; if it keeps none, from the best of some `options`."""
-        sign, outlook = 1.0 if maximize else -1.0, outlook_of(model, engine)
+        sign = 1.0 if maximize else -1.0
+        outlook = model.fitted.outlook(replace(engine, verbose=False))
         if len(model.rows):
             z, Y, _ = model.rows.whole()
             known, z = row_keys(model, z), z[np.argsort(-sign * Y[:, 0])[:_BEST_ROWS]]
@@ -67,7 +67,7 @@ class Acquisition:
 
     def is_known(self, X: np.ndarray) -> np.ndarray:
         """Mark the rows that are measured or under way."""
-        return np.isin(row_keys(self.model, self.model.settings.inputs(X)), self.known)
+        return np.isin(query_keys(self.model, self.model.settings.inputs(X)), self.known)
 
     def given(self, X: np.ndarray) -> "Acquisition":
         """Take the function at some rows to be what is predicted there."""

@@ -1,9 +1,6 @@
-"""What the fit and the predictions need of a likelihood. Everything is in the latent's own units.
+"""What the fit and the predictions need of a likelihood. All is in the latent's own units."""
 
-Y holds a row's targets, or a count and its exposure if it has one.
-"""
-
-from typing import NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -11,7 +8,7 @@ from phimap.gp.rows import Rows
 
 
 class Latent(NamedTuple):
-    """A normal belief about the latent function at q rows, and the noise beside it. All (q, t)."""
+    """The latent function's normal distribution at q rows, and the noise beside it. All (q, t)."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -19,47 +16,89 @@ class Latent(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """Normal rows that say of the latent function what the real ones do, near a belief about it."""
+    """Normal rows that say of the latent function what the real ones do, near their cavities."""
 
     targets: np.ndarray  # (n, 1)
     noise: np.ndarray  # (n,)
-    log_density: np.ndarray  # (n,)  of the real rows, under that belief
+    log_density: np.ndarray  # (n,)  of the real rows, each under its cavity
+
+
+class Domain(NamedTuple):
+    """The targets that a likelihood can explain."""
+
+    rule: str = "a target is any number"
+    lowest: float = -np.inf
+    highest: float = np.inf
+    is_whole: bool = False
+
+    def nearest(self, y: np.ndarray) -> np.ndarray:
+        """Give the nearest possible targets."""
+        return np.clip(np.round(y) if self.is_whole else y, self.lowest, self.highest)
+
+    def excludes(self, y: np.ndarray) -> np.ndarray:
+        """Mark the targets that are impossible."""
+        return self.nearest(y) != y
 
 
 class Likelihood(Protocol):
-    """What a fit needs."""
+    """What a fit needs. The defaults are those of normal rows."""
 
-    @property
-    def name(self) -> str:
-        """The ``likelihood`` argument that asks for it."""
+    name: ClassVar[str]  # the ``likelihood`` argument that asks for it
+    domain: ClassVar[Domain] = Domain()
+    takes_exposure: ClassVar[bool] = False
+    # Where tuning starts its own parameter, as a share of the latent's variance. At 0 it has none.
+    first_noise: ClassVar[float] = 0.1
 
-    def check(self, Y: np.ndarray, first: int = 0) -> None:
+    def check(self, rows: Rows, first: int = 0) -> None:
         """Refuse targets that it cannot explain, naming the row. They start at row `first`."""
+        if (is_bad := self.domain.excludes(rows.Y)).any():
+            row, target = np.argwhere(is_bad)[0]
+            value = rows.Y[row, target]
+            raise ValueError(
+                f"y is {'negative: ' * bool(value < 0)}{value:g} in row {first + row}, but "
+                f"{self.domain.rule}. Correct it, or use another likelihood than {self.name!r}."
+            )
+        if rows.Y.shape[1] > 1 and not self.is_normal(rows):
+            raise ValueError(
+                f"y has {rows.Y.shape[1]} targets. Counts and a lognormal's zeros give each "
+                f"target's rows their own noise, so fit one at a time under {self.name!r}."
+            )
 
     def suited(self, rows: Rows) -> Self:
         """Give this likelihood with whatever it takes from the first rows before tuning."""
+        return self
 
-    def is_normal(self, Y: np.ndarray) -> bool:
+    def is_normal(self, rows: Rows) -> bool:
         """Say whether `working` is all there is to these rows, so that they need no `sites`."""
+        return True
 
-    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def working(self, rows: Rows) -> np.ndarray:
         """Give targets on the latent's scale: exact ones, or else a first guess."""
+        return rows.Y
 
     def scale(self, own: np.ndarray) -> np.ndarray:
         """Give a typical size of the latent function, from that of the `working` targets."""
+        return own
 
     def prior_mean(self, mean: np.ndarray, variance: float) -> np.ndarray:
         """Give the prior mean of a latent of some variance, from that of the `working` targets."""
+        return mean
 
-    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
-        """Give the rows' sites, where `others` is what the other rows say of each."""
+    def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        """Give the rows' sites. A row's cavity is what all the other rows predict there."""
 
-    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
+    def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
         """Give what the rows' log density has beyond that of their working targets or sites."""
+        return 0.0
 
 
-class Quantity(Likelihood, Protocol):
+class RegressorLikelihood(Likelihood, Protocol):
     """What a regressor's predictions need as well. An exposure is already in the latent mean."""
+
+    is_logarithmic: ClassVar[bool]  # whether the latent function is the target's logarithm
+
+    def describe_noise(self, variance: float) -> str:
+        """Say in a sentence, without its full stop, what the noise amounts to."""
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Give the mean and the deviation of the target, or without noise of its expectation."""
@@ -81,10 +120,3 @@ class Quantity(Likelihood, Protocol):
 
     def draw(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw targets where the latent function is f."""
-
-
-def refuse(is_bad: np.ndarray, values: np.ndarray, first: int, message: str) -> None:
-    """Raise a message about the first bad row, which it calls ``{row}`` and its ``{value}``."""
-    if is_bad.any():
-        place = np.unravel_index(is_bad.argmax(), is_bad.shape)
-        raise ValueError(message.format(row=first + place[0], value=f"{values[place]:g}"))

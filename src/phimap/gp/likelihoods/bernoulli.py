@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, log_ndtr, logit
 
-from phimap.gp.likelihoods.base import Latent, Sites
+from phimap.gp.likelihoods.base import Latent, Likelihood, Sites
 from phimap.gp.likelihoods.quadrature import NODES, matched_sites, probability_above
 from phimap.gp.rows import Rows
 
@@ -14,12 +14,12 @@ _LOGISTIC_QUANTILES, _LOGISTIC_VARIANCE = log_ndtr(NODES) - log_ndtr(-NODES), np
 
 
 @dataclass(frozen=True)
-class Bernoulli:
+class Bernoulli(Likelihood):
     """Y is the second class's indicator. `phimap.gp.likelihoods.base` describes each method."""
 
     unit: float = 1.0  # the weight that counts as one label
 
-    name = "bernoulli"
+    name, first_noise = "bernoulli", 0.0
 
     def suited(self, rows: Rows) -> "Bernoulli":
         """Take the unit of weight from merged rows, since no noise is learned that would absorb it.
@@ -30,14 +30,12 @@ class Bernoulli:
         light = float(np.quantile(rows.weights, 0.1, method="lower"))
         return Bernoulli(min(light, 1.0) if n_twins > len(rows) / 2 else light)
 
-    def check(self, Y: np.ndarray, first: int = 0) -> None:
-        pass
-
-    def is_normal(self, Y: np.ndarray) -> bool:
+    def is_normal(self, rows: Rows) -> bool:
         return False
 
-    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def working(self, rows: Rows) -> np.ndarray:
         """Give the targets of a Newton step from the classes' frequencies."""
+        Y, weights = rows.Y, rows.weights
         mean, least = np.average(Y, weights=weights[:, None]), weights.min() / weights.sum() / 2
         p = np.clip(mean, least, 1 - least)
         return logit(p) + (Y - mean) / (p * (1 - p))
@@ -54,17 +52,14 @@ class Bernoulli:
         reach = (1 + abs(mean[0])) * (2 + np.sqrt(variance))
         return np.array([brentq(excess, -reach, reach)])
 
-    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
-        sign, w = 2 * Y - 1, weights[:, None] / self.unit
+    def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        sign, w = 2 * rows.Y - 1, rows.weights[:, None] / self.unit
 
         def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             wrong = expit(-sign * f)
             return w * sign * wrong, w * wrong * (1 - wrong)
 
-        return matched_sites(lambda f: w * log_expit(sign * f), derivatives, others)
-
-    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
-        return 0.0
+        return matched_sites(lambda f: w * log_expit(sign * f), derivatives, cavity)
 
     def probability(self, latent: Latent) -> np.ndarray:
         """Give the second class's probability."""

@@ -18,7 +18,7 @@ from scipy.special import (
     polygamma,
 )
 
-from phimap.gp.likelihoods.base import Latent, Sites, refuse
+from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
 from phimap.gp.likelihoods.quadrature import (
     NODES,
     covariance_of,
@@ -35,30 +35,18 @@ _SECANT_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Counts:
+class Counts(RegressorLikelihood):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
-    name = "counts"
+    name, is_logarithmic, takes_exposure = "counts", True, True
+    domain = Domain("a count is whole and from 0 up", 0.0, _LARGEST_COUNT, is_whole=True)
 
-    def check(self, Y: np.ndarray, first: int = 0) -> None:
-        y = Y[:, 0]
-        refuse(
-            (y < 0) | (y != np.round(y)) | (y > _LARGEST_COUNT),
-            y,
-            first,
-            "y is {value} in row {row}, and likelihood='counts' needs whole numbers from 0 up. "
-            "Correct it, or for amounts use likelihood='lognormal' or 'normal'.",
-        )
-
-    def suited(self, rows: Rows) -> "Counts":
-        return self
-
-    def is_normal(self, Y: np.ndarray) -> bool:
+    def is_normal(self, rows: Rows) -> bool:
         return False
 
-    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def working(self, rows: Rows) -> np.ndarray:
         """Give logarithms of rates, moved so that their mean is that of the overall rate."""
-        y, exposure = _with_exposure(Y)
+        y, exposure, weights = rows.Y, _exposure(rows), rows.weights
         logs = np.log((y + 0.5) / exposure)
         rate = np.maximum(weights @ y, weights.min() / 2) / (weights @ exposure)
         return logs - np.average(logs, axis=0, weights=weights) + np.log(rate)
@@ -70,9 +58,9 @@ class Counts:
         """Far from all rows the expected count is the overall rate's."""
         return mean - variance / 2
 
-    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
-        (y, exposure), w, r = _with_exposure(Y), weights[:, None], _size(others.noise)
-        offset = np.log(exposure / r)
+    def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        y, w, r = rows.Y, rows.weights[:, None], _size(cavity.noise)
+        offset = np.log(_exposure(rows) / r)
         constant = -betaln(r, y + 1) - np.log(r + y)
 
         def log_density(f: np.ndarray) -> np.ndarray:
@@ -82,10 +70,10 @@ class Counts:
             p = expit(f + offset)
             return w * (y - (y + r) * p), w * (y + r) * p * (1 - p)
 
-        return matched_sites(log_density, derivatives, others)
+        return matched_sites(log_density, derivatives, cavity)
 
-    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
-        return 0.0
+    def describe_noise(self, variance: float) -> str:
+        return f"Beyond Poisson's own scatter, a count's rate varies by {variance**0.5:.0%}"
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         mean = np.exp(latent.mean + latent.variance / 2)
@@ -123,7 +111,7 @@ class Counts:
         return high.reshape(latent.mean.shape)
 
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
-        return self.sites(y, np.ones(len(y)), latent).log_density[:, None]
+        return self.sites(Rows(y[:, :0], y, np.ones(len(y))), latent).log_density[:, None]
 
     def log_mass(self, y: np.ndarray, step: float, latent: Latent) -> np.ndarray:
         return self.log_density(y, latent)
@@ -136,8 +124,8 @@ class Counts:
         return 1.0 * rng.poisson(np.minimum(np.exp(f) * rng.gamma(r, 1 / r), _LARGEST_COUNT))
 
 
-def _with_exposure(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return Y[:, :1], Y[:, 1:] if Y.shape[1] > 1 else np.ones_like(Y)
+def _exposure(rows: Rows) -> np.ndarray:
+    return np.ones_like(rows.Y) if rows.exposure is None else rows.exposure[:, None]
 
 
 def _size(noise: np.ndarray) -> np.ndarray:

@@ -1,26 +1,27 @@
 """The logarithm of the target, plus a shift, is normal. A zero stands for all below a floor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtr
 from scipy.stats import norm
 
-from phimap.gp.likelihoods.base import Latent, Sites, refuse
+from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
 from phimap.gp.likelihoods.normal import NORMAL, log_between
 from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, matched_sites, points
 from phimap.gp.rows import Rows
 
 
 @dataclass(frozen=True)
-class Lognormal:
+class Lognormal(RegressorLikelihood):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
     shift: float = 0.0  # 0 unless the first rows had zeros
     floor: float = 0.0  # log(shift), or without a shift below all those rows
 
-    name = "lognormal"
+    name, is_logarithmic = "lognormal", True
+    domain = Domain("a lognormal amount is from 0 up", lowest=0.0)
 
     def suited(self, rows: Rows) -> "Lognormal":
         """Choose the shift under which the targets alone are likeliest, with zeros censored."""
@@ -41,40 +42,18 @@ class Lognormal:
         best = minimize(loss, np.zeros(3), bounds=[(-7, 3), (None, None), (-7, 7)])
         return Lognormal(float(typical * np.exp(best.x[0])), float(np.log(typical) + best.x[0]))
 
-    def check(self, Y: np.ndarray, first: int = 0) -> None:
-        refuse(
-            Y < 0,
-            Y,
-            first,
-            "y is negative ({value}) in row {row}, and likelihood='lognormal' is for amounts from "
-            "0 up. Correct it, or use likelihood='normal'.",
-        )
-        refuse(
-            (Y == 0) & (Y.shape[1] > 1),
-            Y,
-            first,
-            "y is 0 in row {row}. Zeros make each target's rows differ in noise, so with "
-            "likelihood='lognormal' fit one target at a time.",
-        )
+    def is_normal(self, rows: Rows) -> bool:
+        return bool(rows.Y.all())
 
-    def is_normal(self, Y: np.ndarray) -> bool:
-        return bool(Y.all())
-
-    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._logs(Y)
+    def working(self, rows: Rows) -> np.ndarray:
+        return self._logs(rows.Y)
 
     def _logs(self, Y: np.ndarray) -> np.ndarray:
         return np.log(Y + self.shift, out=np.full(Y.shape, self.floor), where=Y > 0)
 
-    def scale(self, own: np.ndarray) -> np.ndarray:
-        return own
-
-    def prior_mean(self, mean: np.ndarray, variance: float) -> np.ndarray:
-        return mean
-
-    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
-        sites, zero = NORMAL.sites(self._logs(Y), weights, others), Y[:, 0] == 0
-        below, w = Latent(*(each[zero] for each in others)), weights[zero, None]
+    def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        sites, zero = NORMAL.sites(replace(rows, Y=self._logs(rows.Y)), cavity), rows.Y[:, 0] == 0
+        below, w = Latent(*(each[zero] for each in cavity)), rows.weights[zero, None]
         deviation = np.sqrt(below.noise)
 
         def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,9 +68,12 @@ class Lognormal:
             whole[zero] = part
         return sites
 
-    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
-        Y, weights = Y[Y[:, 0] > 0], weights[Y[:, 0] > 0]
-        return NORMAL.log_offset(Y, weights, noise) - weights @ self._logs(Y).sum(axis=1)
+    def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
+        rows = rows[rows.Y[:, 0] > 0]
+        return NORMAL.log_offset(rows, noise) - rows.weights @ self._logs(rows.Y).sum(axis=1)
+
+    def describe_noise(self, variance: float) -> str:
+        return f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target"
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         total = latent.variance + latent.noise

@@ -1,14 +1,32 @@
 """The likelihoods by name."""
 
-from collections.abc import Callable
-from typing import Any
-
+from phimap.compute.arguments import check_choice
+from phimap.gp.likelihoods.base import Likelihood, RegressorLikelihood
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.normal import Normal
 
-QUANTITIES: dict[str, Callable[[], Any]] = {kind.name: kind for kind in (Normal, Lognormal, Counts)}
-"""What a regressor's ``likelihood`` may name. "auto" tries them in this order."""
+OF_REGRESSORS: dict[str, RegressorLikelihood] = {
+    each.name: each for each in (Normal(), Lognormal(), Counts())
+}
+"""What a regressor's ``likelihood`` may name. Under "auto", a tie goes to the first."""
 
-LIKELIHOODS = QUANTITIES | {Bernoulli.name: Bernoulli}
+LIKELIHOODS: dict[str, Likelihood] = {**OF_REGRESSORS, Bernoulli.name: Bernoulli()}
+
+
+def checked_name(name: str, has_exposure: bool) -> str:
+    """Check a regressor's ``likelihood``. With an exposure, "auto" is the one that takes it."""
+    check_choice("likelihood", name, [*OF_REGRESSORS, "auto"])
+    suited = [each.name for each in OF_REGRESSORS.values() if each.takes_exposure]
+    if has_exposure and name not in (*suited, "auto"):
+        raise ValueError(
+            f"An exposure is for {' or '.join(suited)}, and has no meaning with the likelihood "
+            f"{name!r}. Leave one of them out, or divide the target by the exposure."
+        )
+    return suited[0] if has_exposure and name == "auto" else name
+
+
+def named(name: str) -> Likelihood:
+    """Give the likelihood whose limits the targets must keep: for "auto", the normal."""
+    return LIKELIHOODS["normal" if name == "auto" else name]

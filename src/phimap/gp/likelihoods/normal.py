@@ -6,43 +6,29 @@ import numpy as np
 from scipy.special import log_ndtr
 from scipy.stats import norm
 
-from phimap.gp.likelihoods.base import Latent, Sites
+from phimap.gp.likelihoods.base import Latent, RegressorLikelihood, Sites
 from phimap.gp.rows import Rows
+from phimap.tables.names import number
 
 
 @dataclass(frozen=True)
-class Normal:
+class Normal(RegressorLikelihood):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
-    name = "normal"
+    name, is_logarithmic = "normal", False
 
-    def check(self, Y: np.ndarray, first: int = 0) -> None:
-        pass
+    def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        noise = cavity.noise / rows.weights[:, None]
+        log_density = norm.logpdf(rows.Y, cavity.mean, np.sqrt(cavity.variance + noise))
+        return Sites(rows.Y, noise[:, 0], log_density[:, 0])
 
-    def suited(self, rows: Rows) -> "Normal":
-        return self
-
-    def is_normal(self, Y: np.ndarray) -> bool:
-        return True
-
-    def working(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return Y
-
-    def scale(self, own: np.ndarray) -> np.ndarray:
-        return own
-
-    def prior_mean(self, mean: np.ndarray, variance: float) -> np.ndarray:
-        return mean
-
-    def sites(self, Y: np.ndarray, weights: np.ndarray, others: Latent) -> Sites:
-        noise = others.noise / weights[:, None]
-        log_density = norm.logpdf(Y, others.mean, np.sqrt(others.variance + noise))
-        return Sites(Y, noise[:, 0], log_density[:, 0])
-
-    def log_offset(self, Y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> float:
+    def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
         """A row of weight w counts as w equal observations."""
-        log_noise = np.log(2 * np.pi * noise).sum()
+        weights, log_noise = rows.weights, np.log(2 * np.pi * noise).sum()
         return -((weights - 1).sum() * log_noise + len(noise) * np.log(weights).sum()) / 2
+
+    def describe_noise(self, variance: float) -> str:
+        return f"The noise has a standard deviation of {number(variance**0.5)}"
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         return latent.mean, np.sqrt(latent.variance + include_noise * latent.noise)

@@ -29,14 +29,14 @@ def points(latent: Latent) -> np.ndarray:
 def matched_sites(
     log_density: Elementwise,
     derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
-    others: Latent,
+    cavity: Latent,
 ) -> Sites:
     """Give the sites of expectation propagation (Minka, 2001) for a log-concave likelihood.
 
-    Each moves the belief from the other rows to the mean and variance that the row itself would.
+    A site times its cavity has the mean and variance of the real row's likelihood times the cavity.
     `derivatives` gives the log density's slope and minus its curvature. Both take (n, k) values.
     """
-    mean, variance = others.mean, np.maximum(others.variance, _LEAST_VARIANCE)
+    mean, variance = cavity.mean, np.maximum(cavity.variance, _LEAST_VARIANCE)
     mode, width = _mode(derivatives, mean, variance)
     moved = mode - mean + width * NODES
     log_terms = log_density(mean + moved) + (NODES**2 - moved**2 / variance) / 2
@@ -50,7 +50,7 @@ def matched_sites(
 
 
 def _mode(derivatives: Callable, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Give the peak of belief times likelihood, and its width, by Newton steps within a bracket."""
+    """Give the peak of cavity times likelihood, and its width, by Newton steps within a bracket."""
     f, low, high = mean, np.full_like(mean, -np.inf), np.full_like(mean, np.inf)
     for _ in range(100):
         slope, curvature = derivatives(f)

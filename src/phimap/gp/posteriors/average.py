@@ -7,8 +7,8 @@ import numpy as np
 
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap
-from phimap.gp.posteriors.base import Moments
-from phimap.gp.posteriors.exact import ExactPosterior
+from phimap.gp.posteriors.base import Moments, Observed
+from phimap.gp.posteriors.exact import ExactOutlook, ExactPosterior
 from phimap.kernels.base import Kernel
 
 # More would steady the average little. On more rows the draws fall together, and cost more.
@@ -86,14 +86,18 @@ class AveragePosterior:
         quiet = replace(engine, verbose=False)
         members = engine.track(self.members, "Predicting", len(self.members))
         each = [member.moments(z, quiet, variance=variance) for member in members]
-        means, variances, errors, own = map(np.array, zip(*each, strict=True))
-        priors = [member.basis.kernel.diagonal(z) for member in self.members]
-        return Moments(
-            means.mean(axis=0),
-            variances.mean(axis=0) + means.var(axis=0).mean(axis=1),
-            errors.mean(axis=0),
-            np.mean(own / priors, axis=0) * self.best.basis.kernel.diagonal(z),
-        )
+        priors = np.array([member.basis.kernel.diagonal(z) for member in self.members])
+        shares = np.array([one.kernel_variance for one in each]) / priors
+        own = shares.mean(axis=0) * self.best.basis.kernel.diagonal(z)
+        return _mixed(each)._replace(kernel_variance=own)
+
+    def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
+        """Predict each of some stored rows without itself."""
+        return _mixed([member.without_each(rows, places, engine) for member in self.members])
+
+    def outlook(self, engine: Engine) -> ExactOutlook:
+        """Give the form in which to search for rows to measure."""
+        return ExactOutlook(self.members, engine)
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""
@@ -103,3 +107,10 @@ class AveragePosterior:
         for member in self.members:
             total += member.covariance(z, engine)
         return total / len(self.members)
+
+
+def _mixed(each: list[Moments]) -> Moments:
+    """Give the moments of a mixture with equal weights."""
+    means, variances, errors, own = map(np.array, zip(*each, strict=True))
+    variance = variances.mean(axis=0) + means.var(axis=0).mean(axis=1)
+    return Moments(means.mean(axis=0), variance, errors.mean(axis=0), own.mean(axis=0))

@@ -4,13 +4,16 @@ From here on the targets are centred and divided by the signal's deviation, so t
 rows the function's variance is 1.
 """
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 
 from phimap.compute.backend import Array, Backend, backend_of
 from phimap.compute.engine import Engine
+from phimap.features.base import FeatureMap
 from phimap.gp.posteriors.fading import N_WINDOWS
+from phimap.kernels.waves import Waves
 
 
 class Observed(NamedTuple):
@@ -50,13 +53,44 @@ class Moments(NamedTuple):
         self.kernel_variance[which] = xp.clip(rest, 0, None) + xp.vecdot(own, own)
         self.variance[which] = self.kernel_variance[which] + xp.vecdot(parts, parts)
 
+    def put(self, which: np.ndarray, values: "Moments") -> None:
+        """Overwrite the moments of some queries."""
+        for whole, part in zip(self, values, strict=True):
+            whole[which] = part
+
+    def take(self, which: np.ndarray) -> "Moments":
+        """Give the moments of some queries."""
+        return Moments(*(each[which] for each in self))
+
     def to_numpy(self) -> "Moments":
         """Bring the arrays to main memory."""
         return Moments(*map(backend_of(self.mean).to_numpy, self))
 
 
+Errors: TypeAlias = Callable[[np.ndarray, Engine], np.ndarray]
+"""From q queries to draws of their predictions' errors: (q, draws)."""
+
+
+class Outlook(Protocol):
+    """A posterior of one target, made quick for a search that asks again and again."""
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        """Give the means and the variances: (2, members, q)."""
+
+    def given(self, rows: list[Observed]) -> "Outlook":
+        """Condition each member on its own new rows."""
+
+
 class Posterior(Protocol):
     """The function, given some rows. A posterior is never changed, so threads can share it."""
+
+    @property
+    def members(self) -> tuple["Member", ...]:
+        """The posteriors of which this is the average: one for each draw of the settings."""
+
+    @property
+    def best(self) -> "Member":
+        """The posterior under the best settings."""
 
     @property
     def log_likelihood(self) -> float:
@@ -70,6 +104,62 @@ class Posterior(Protocol):
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""
+
+    def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
+        """Predict each of some training rows without itself. `places` number the stored ones."""
+
+    def outlook(self, engine: Engine) -> Outlook:
+        """Give the form of this posterior in which to search for rows to measure."""
+
+
+class Member(Posterior, Protocol):
+    """A posterior under one set of settings, whose errors are jointly normal."""
+
+    @property
+    def basis(self) -> FeatureMap:
+        """φ, with its kernel."""
+
+    def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
+        """Turn functions from the kernel's prior into draws of the predictions' errors."""
+
+
+class OwnMember:
+    """For a posterior that is no average."""
+
+    @property
+    def best(self) -> Member:
+        """Itself."""
+        return cast(Member, self)
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """Only itself."""
+        return (self.best,)
+
+
+class RowErrors:
+    """Matheron's rule: for f from the prior, ``f - predictor(f(X) + ε)`` is a draw of the error."""
+
+    def __init__(
+        self,
+        basis: FeatureMap,
+        rows: Observed,
+        waves: Waves,
+        condition: Callable[[Observed], Member],
+        rng: np.random.Generator,
+        engine: Engine,
+    ) -> None:
+        self._waves, self._parts = waves, basis.parts
+        self._theta = rng.standard_normal((basis.parts.size, waves.n_functions))
+        noise = np.sqrt(rows.noise)[:, None] * rng.standard_normal((len(rows.z), waves.n_functions))
+        self._predictor = condition(rows._replace(Y=self._prior(rows.z, engine) + noise))
+
+    def _prior(self, z: np.ndarray, engine: Engine) -> np.ndarray:
+        return self._waves(z, engine) + self._parts(z) @ self._theta
+
+    def __call__(self, z: np.ndarray, engine: Engine) -> np.ndarray:
+        """Give the errors at some queries."""
+        return self._prior(z, engine) - self._predictor.moments(z, engine, variance=False).mean
 
 
 def left_out(Y: Array, noise: Array, alpha: Array, precisions: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index, split_rows
 from phimap.features.base import residual_matrix, residual_variance
 from phimap.gp.factor import Factorise, add_to_diagonal, without_waiting
-from phimap.gp.posteriors.base import Moments
+from phimap.gp.posteriors.base import Moments, Observed, Outlook, OwnMember
 from phimap.gp.posteriors.fading import N_LOCAL_ERRORS, average_errors, distances_to, edge_weights
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.posteriors.local_solves import Region
@@ -93,7 +93,7 @@ class _Blend(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CellPosterior:
+class CellPosterior(OwnMember):
     """Solves its cells when they are first needed, so that many updates in a row pay once."""
 
     local: LocalPosterior
@@ -108,6 +108,19 @@ class CellPosterior:
     def coefficients(self) -> np.ndarray:
         """Give the posterior mean of θ."""
         return self.local.coefficients()
+
+    @property
+    def best(self) -> LocalPosterior:
+        """The posterior that the cells approximate. A blend has no joint errors of its own."""
+        return self.local
+
+    def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
+        """Predict each of some stored rows without itself, by its own neighbours."""
+        return self.local.without_each(rows, places, engine)
+
+    def outlook(self, engine: Engine) -> Outlook:
+        """Search without the cells, which each new row would have to solve again."""
+        return self.local.outlook(engine)
 
     @cached_property
     def _z(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The textbook GP by one Cholesky factorisation, for small data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,20 +10,29 @@ from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
 from phimap.features.base import FeatureMap
 from phimap.gp.factor import add_to_diagonal, factorise
-from phimap.gp.posteriors.base import Moments, Observed, deviance, left_out
+from phimap.gp.posteriors.base import (
+    Errors,
+    Moments,
+    Observed,
+    OwnMember,
+    RowErrors,
+    deviance,
+    left_out,
+)
 from phimap.gp.posteriors.fading import FADE, errors_near
-from phimap.gp.posteriors.weights import Evidence, Weights
+from phimap.gp.posteriors.weights import Evidence, WeightPosterior
+from phimap.kernels.waves import Waves
 
 
 @dataclass(frozen=True)
-class ExactPosterior:
+class ExactPosterior(OwnMember):
     """The GP given all rows at once, with ``C = K + noise + ΨΨᵀ`` for the parts' features Ψ."""
 
     basis: FeatureMap
     rows: Observed
     lower: np.ndarray  # (n, n)  L, the Cholesky factor of K + noise
     whitened: np.ndarray  # (n, p)  L⁻¹ Ψ
-    weights: Weights  # of the parts alone
+    weights: WeightPosterior  # of the parts alone
     alpha: np.ndarray  # (n, t)  C⁻¹ y
     precisions: np.ndarray  # (n,)  the diagonal of C⁻¹
     errors: np.ndarray  # (n, t)  squared standardised leave-one-out errors
@@ -44,7 +54,7 @@ class ExactPosterior:
         lower = factorise(add_to_diagonal(basis.kernel(z), noise))
         Y, psi = backend.solve_lower(lower, Y), backend.solve_lower(lower, basis.parts(z))
         sums = to_numpy(backend.gram(psi)), to_numpy(psi.T @ Y)
-        weights = Weights.of(Evidence(*sums, float(deviance(Y, lower.diagonal()))))
+        weights = WeightPosterior.of(Evidence(*sums, float(deviance(Y, lower.diagonal()))))
         alpha = backend.solve_lower(
             lower, Y - psi @ backend.constant(weights.mean), transposed=True
         )
@@ -105,6 +115,19 @@ class ExactPosterior:
         explained = backend.solve_rows(backend.constant(self.lower), across)
         return explained, self.weights.whiten(psi - explained @ backend.constant(self.whitened))
 
+    def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
+        """Predict each of some stored rows without itself."""
+        return self.cross_predict(np.arange(len(self.alpha))).take(places)
+
+    def outlook(self, engine: Engine) -> "ExactOutlook":
+        """Give the form in which to search for rows to measure."""
+        return ExactOutlook((self,), engine)
+
+    def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
+        """Turn functions from the kernel's prior into draws of the predictions' errors."""
+        condition = partial(ExactPosterior.fit, self.basis, engine=engine)
+        return RowErrors(self.basis, self.rows, waves, condition, rng, engine)
+
     def cross_predict(self, folds: np.ndarray) -> Moments:
         """Predict each fold from the others, in closed form from ``P = C⁻¹``.
 
@@ -128,3 +151,51 @@ class ExactPosterior:
             asked = self.rows.z[held]
             out.local_errors[held] = errors_near(index, errors, asked, self.fade, Engine())
         return out
+
+
+@dataclass(frozen=True)
+class ExactOutlook:
+    """Exact posteriors on the same rows, stacked, since on few rows each call's overhead counts."""
+
+    posteriors: tuple[ExactPosterior, ...]
+    engine: Engine
+
+    @cached_property
+    def _stacks(self) -> list[np.ndarray]:
+        each = (
+            (
+                *map(NUMPY.invert_lower, (one.lower, one.weights.lower)),
+                *(one.whitened, one.alpha, one.weights.mean, one.basis.parts.deviations[None]),
+            )
+            for one in self.posteriors
+        )
+        return [np.stack(arrays) for arrays in zip(*each, strict=True)]
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        """Give the means and the variances: (2, members, q)."""
+        inverse, of_weights, whitened, alpha, theta, deviations = self._stacks
+        first, kernels = self.posteriors[0], [one.basis.kernel for one in self.posteriors]
+        parts = replace(first.basis.parts, deviations=np.ones(first.basis.parts.size))
+        out = np.empty((2, len(kernels), len(z)))
+
+        def fill(part: slice) -> None:
+            across = np.stack([kernel(z[part], first.rows.z) for kernel in kernels])
+            psi, explained = parts(z[part]) * deviations, across @ inverse.mT
+            root = (psi - explained @ whitened) @ of_weights.mT
+            left = [kernel.diagonal(z[part]) for kernel in kernels] - np.vecdot(
+                explained, explained
+            )
+            out[0, :, part] = (across @ alpha + psi @ theta)[:, :, 0]
+            out[1, :, part] = np.maximum(left, 0) + np.vecdot(root, root)
+
+        row_bytes = 32 * len(kernels) * (len(first.alpha) + parts.size)
+        self.engine.each(fill, self.engine.slices(len(z), row_bytes, 512))
+        return out
+
+    def given(self, rows: list[Observed]) -> "ExactOutlook":
+        """Condition each member on its own new rows."""
+        pairs = zip(self.posteriors, rows, strict=True)
+        fits = (
+            ExactPosterior.fit(one.basis, one.rows.join(new), self.engine) for one, new in pairs
+        )
+        return replace(self, posteriors=tuple(fits))

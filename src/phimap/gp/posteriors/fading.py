@@ -1,4 +1,4 @@
-"""Weights on a query's neighbours that reach zero before a neighbour leaves the set.
+"""WeightPosterior on a query's neighbours that reach zero before a neighbour leaves the set.
 
 They depend on the sorted distances alone, which move continuously with the query.
 """

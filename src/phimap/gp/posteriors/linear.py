@@ -1,13 +1,19 @@
 """The predictions that need nothing but θ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.features.base import residual_matrix, residual_variance
-from phimap.gp.posteriors.base import Moments
-from phimap.gp.posteriors.weights import ByWeights
+from phimap.features.nystroem import LandmarkBasis
+from phimap.gp.posteriors.base import Errors, Moments, Observed
+from phimap.gp.posteriors.local import USUAL_NEIGHBOURS, LocalOutlook, LocalPosterior
+from phimap.gp.posteriors.store import RowStore
+from phimap.gp.posteriors.weights import ByWeights, downdated
+from phimap.kernels.waves import Waves
 
 
 @dataclass(frozen=True)
@@ -37,3 +43,30 @@ class LinearPosterior(ByWeights):
         phi = self.basis(queries)
         missed = residual_matrix(self.basis, queries, phi) if self.add_residual else 0
         return engine.backend.to_numpy(engine.backend.gram(self.weights.whiten(phi).T) + missed)
+
+    def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
+        """Take each row out of θ. No rows are stored, so they are trusted to be training rows."""
+        plain = replace(self, add_residual=False).moments(rows.z, engine)
+        missed = self.moments(rows.z, engine).variance - plain.variance
+        return downdated(rows, plain, missed, rows.noise)
+
+    def outlook(self, engine: Engine) -> LocalOutlook:
+        """Give the form in which to search, where what φ misses is always worth exploring."""
+        no_rows = LocalPosterior(self.basis, self.weights, RowStore(), USUAL_NEIGHBOURS)
+        return LocalOutlook(replace(self, add_residual=True), no_rows, engine)
+
+    def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
+        """Draw θ's errors. What landmarks miss of a function is itself, less its interpolant."""
+        normal = rng.standard_normal((self.basis.size, waves.n_functions))
+        theta = NUMPY.solve_lower(self.weights.lower, normal, transposed=True)
+        if self.add_residual and isinstance(own := self.basis.basis, LandmarkBasis):
+            landmarks = np.pad(own.landmarks, ((0, 0), (0, self.basis.n_carried)))
+            theta[: own.size] -= NUMPY.solve_lower(own.lower, waves(landmarks, engine))
+        return partial(self._errors, theta, waves)
+
+    def _errors(self, theta: np.ndarray, waves: Waves, z: np.ndarray, engine: Engine) -> np.ndarray:
+        phi, missed = self.basis(z), waves(z, engine) if self.add_residual else 0
+        if not isinstance(self.basis.basis, LandmarkBasis):
+            # Other features' residual gets its own variance, and the kernel's correlation.
+            missed *= np.sqrt(residual_variance(self.basis, z, phi))[:, None]
+        return phi @ theta + missed

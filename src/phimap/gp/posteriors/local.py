@@ -1,7 +1,7 @@
 """The full correction: θ from all rows, and what φ misses from each query's nearest rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,15 @@ from scipy.sparse import csc_array
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.gp.factor import Factorise, without_waiting
-from phimap.gp.posteriors.base import Moments
+from phimap.gp.posteriors.base import Errors, Moments, Observed, Posterior, RowErrors
 from phimap.gp.posteriors.fading import FADE, N_LOCAL_ERRORS, average_errors, blur, distances_to
 from phimap.gp.posteriors.local_solves import Neighbourhoods, Region, Solves, solver_for
 from phimap.gp.posteriors.store import RowStore
-from phimap.gp.posteriors.weights import ByWeights
+from phimap.gp.posteriors.weights import ByWeights, WeightPosterior, downdated, gather_evidence
+from phimap.kernels.waves import Waves
 
 MAX_JOINT_NEIGHBOURS = 100_000
+USUAL_NEIGHBOURS = 128
 _QUERIES_AT_ONCE = 64
 
 
@@ -38,24 +40,51 @@ class LocalPosterior(ByWeights):
     n_neighbors: int
     fade: float = FADE
 
-    def moments(
-        self, z: np.ndarray, engine: Engine, *, variance: bool = True, without: Array = None
-    ) -> Moments:
-        """Predict each query on its own; `without` names a row for each that it may not consult."""
-        xp = engine.backend.xp
+    def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
+        """Predict each query on its own."""
+        return self._moments(z, engine, variance)[0]
+
+    def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
+        """Skip each row among its own neighbours, and take out of θ what it adds to them."""
+        others = replace(self, n_neighbors=min(self.n_neighbors, len(self.rows) - 1))
+        found, rest = others._moments(rows.z, engine, True, places)
+        of_theta = np.maximum(found.variance - rest, 0)
+        return downdated(rows, found._replace(variance=of_theta), rest, rest + rows.noise)
+
+    def _moments(
+        self, z: np.ndarray, engine: Engine, variance: bool, without: Array = None
+    ) -> tuple[Moments, np.ndarray]:
+        """Also give the variances that are left if θ is known.
+
+        `without` names a row for each query that it may not consult.
+        """
+        xp, rest = engine.backend.xp, engine.backend.zeros((len(z),))
         out = Moments.empty(len(z), self.weights.mean.shape[1], engine.backend)
 
         def store(answer: Answer) -> None:
             queries, _, distances, mean, solves = answer
             out.mean[queries] = mean
             if variance:
-                root = self.weights.whiten(solves.psi)
+                root, rest[queries] = self.weights.whiten(solves.psi), solves.variance
                 out.set_variances(queries, solves.variance, root, self.basis.n_kernel)
                 errors, distances = xp.flip(solves.errors, axis=1), distances[:, :N_LOCAL_ERRORS]
                 out.local_errors[queries] = average_errors(errors, distances, self.fade)
 
         self.solve(z, engine, store, N_LOCAL_ERRORS if variance else 0, without)
-        return out.to_numpy()
+        return out.to_numpy(), np.maximum(engine.backend.to_numpy(rest), 0)
+
+    def outlook(self, engine: Engine) -> "LocalOutlook":
+        """Give the form in which to search for rows to measure."""
+        return LocalOutlook(self, self, engine)
+
+    def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
+        """Turn functions from the kernel's prior into draws of the predictions' errors."""
+
+        def condition(rows: Observed) -> LocalPosterior:
+            theta = WeightPosterior.of(gather_evidence(self.basis, rows, engine, corrected=True))
+            return replace(self, weights=theta, rows=RowStore().plus(rows))
+
+        return RowErrors(self.basis, self.rows.whole(), waves, condition, rng, engine)
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors.
@@ -182,6 +211,28 @@ class LocalPosterior(ByWeights):
 
         for group in self.groups(z, engine, without):
             solve_region(*group)
+
+
+class LocalOutlook(NamedTuple):
+    """An outlook past the exact path. New rows correct what φ misses, whatever the correction."""
+
+    asked: Posterior
+    grown: LocalPosterior  # which takes the new rows
+    engine: Engine
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        """Give the means and the variances: (2, 1, q)."""
+        moments = self.asked.moments(z, self.engine)
+        return np.array([moments.mean.T, moments.variance[None]])
+
+    def given(self, rows: list[Observed]) -> "LocalOutlook":
+        """Condition on new rows."""
+        old, (new,) = self.grown, rows
+        evidence = gather_evidence(old.basis, new, self.engine, corrected=True)
+        theta, stored = WeightPosterior.of(evidence + old.weights.evidence), old.rows.plus(new)
+        grown = replace(old, weights=theta, rows=stored)
+        asked = replace(grown, n_neighbors=min(old.n_neighbors, len(stored)))
+        return LocalOutlook(asked, grown, self.engine)
 
 
 def _distinct(numbers: Array, n: int) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from phimap.gp.factor import (
     report_jitter,
 )
 from phimap.kernels.fused import add_term
-from phimap.kernels.stationary import ORDERS, Stationary
+from phimap.kernels.stationary import Stationary
 
 
 class Region(NamedTuple):
@@ -66,7 +66,7 @@ def solve_fused(basis: Any, region: Region, asked: Neighbourhoods, _: Factorise)
     members, blur = map(np.ascontiguousarray, asked[:2])
     errors = np.empty((q, asked.n_errors, region.residuals.shape[1]))
     out = Solves(np.empty((q, k)), np.empty(q), np.empty((q, region.phi.shape[1])), errors)
-    terms = ORDERS[kernel.name], kernel.weights, kernel.stretch, basis.n_kernel
+    terms = kernel.orders, kernel.weights, kernel.stretch, basis.n_kernel
     jitter = _solve_fused(*terms, *region, members, blur, np.array(JITTERS), *out)
     if np.isnan(jitter):
         raise not_positive_definite()
@@ -102,7 +102,7 @@ def solve_plain(
 
 
 @fused
-def _fill_kernel(order: int, weights: Any, stretch: Any, z: Any, rows: Any, out: Any) -> None:
+def _fill_kernel(orders: Any, weights: Any, stretch: Any, z: Any, rows: Any, out: Any) -> None:
     scaled, columns = np.empty((len(rows), z.shape[1])), np.empty((z.shape[1], len(rows)))
     for i in range(len(rows)):
         for j in range(len(rows)):
@@ -111,12 +111,12 @@ def _fill_kernel(order: int, weights: Any, stretch: Any, z: Any, rows: Any, out:
         for i in range(len(rows)):
             for c in range(z.shape[1]):
                 scaled[i, c] = columns[c, i] = z[rows[i], c] * stretch[term, c]
-        add_term(order, weights[term], scaled, columns, True, out, out[:0])
+        add_term(orders[term], weights[term], scaled, columns, True, out, out[:0])
 
 
 @fused
 def _solve_fused(
-    order: int,
+    orders: Any,
     weights: Any,
     stretch: Any,
     n_kernel: int,
@@ -145,7 +145,7 @@ def _solve_fused(
             for f in range(n_kernel):
                 gathered[i, f] = phi[row, f]
         for jitter in jitters:
-            _fill_kernel(order, weights, stretch, z, rows, r)
+            _fill_kernel(orders, weights, stretch, z, rows, r)
             syrk(-1.0, gathered, False, 1.0, r)
             mirror(r)
             for i in range(k):

@@ -9,7 +9,7 @@ from phimap.compute.backend import NUMPY, Array, backend_of, diagonal
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import Factorise, add_to_diagonal, factorise, without_waiting
-from phimap.gp.posteriors.base import Observed, deviance, left_out
+from phimap.gp.posteriors.base import Moments, Observed, OwnMember, deviance, left_out
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Arra
 
 def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[Array, Array]:
     """Give `left_out` for all rows, under the model whose residuals are independent by block."""
-    weights = Weights.of(gather_evidence(basis, rows, engine, corrected=True))
+    weights = WeightPosterior.of(gather_evidence(basis, rows, engine, corrected=True))
     backend, xp = engine.backend, engine.backend.xp
     moved = Observed(*map(backend.asarray, rows))
     alpha, precisions = xp.zeros_like(moved.Y), xp.zeros_like(moved.noise)
@@ -100,7 +100,7 @@ def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[A
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightPosterior:
     """``θ ~ N(mean, A⁻¹)`` with ``A = I + Φᵀ R⁻¹ Φ``."""
 
     mean: np.ndarray  # (m, t)
@@ -108,7 +108,7 @@ class Weights:
     evidence: Evidence
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Weights":
+    def of(cls, evidence: Evidence) -> "WeightPosterior":
         """Combine the evidence with the prior ``θ ~ N(0, I)``."""
         lower = factorise(evidence.precision + np.eye(len(evidence.precision)))
         half = NUMPY.solve_lower(lower, evidence.shift)
@@ -127,11 +127,11 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class ByWeights:
+class ByWeights(OwnMember):
     """What the posteriors that rest on θ share."""
 
     basis: FeatureMap
-    weights: Weights
+    weights: WeightPosterior
 
     @property
     def log_likelihood(self) -> float:
@@ -141,3 +141,13 @@ class ByWeights:
     def coefficients(self) -> np.ndarray:
         """Give the posterior mean of θ."""
         return self.weights.mean
+
+
+def downdated(rows: Observed, found: Moments, rest: np.ndarray, noise: np.ndarray) -> Moments:
+    """Take each row out of θ, to which it was an observation with this noise variance.
+
+    `found` has θ's share of the variances, and `rest` is added to them.
+    """
+    kept = np.maximum(1 - found.variance / noise, 1e-12)  # 1 less the row's leverage
+    mean = rows.Y - (rows.Y - found.mean) / kept[:, None]
+    return found._replace(mean=mean, variance=rest + found.variance / kept)

@@ -9,7 +9,7 @@ import numpy as np
 
 from phimap.features.parts.base import Part, Parts
 from phimap.gp.input_map import Carried, InputMap
-from phimap.gp.tuning.parameters import FIXED, Coordinates, Parameter
+from phimap.gp.tuning.parameters import Coordinates, Parameter
 from phimap.kernels.objects import ObjectKernel, is_object
 from phimap.kernels.stationary import Stationary
 
@@ -28,7 +28,7 @@ class Candidate:
     """
 
     inputs: InputMap
-    kernel: Any  # a name, or a scikit-learn kernel
+    kernel: Any  # each term's name, or a scikit-learn kernel
     parameters: Mapping[str, Parameter]
     unit: float  # the variance, in the targets' own units, that counts as 1 here
     parts: Parts = field(default_factory=Parts)
@@ -57,8 +57,13 @@ class Candidate:
         """Whether a named kernel has one tuned length scale for all of several columns."""
         if is_object(self.kernel):
             return False
-        ties = self.stretch.ties[0, : len(self.inputs.scaling.scale)]
-        return bool(len(ties) > 1 and ties[0] != FIXED and (ties == ties[0]).all())
+        own = self.stretch.log[0, : len(self.inputs.scaling.scale)]
+        return bool(len(own) > 1 and len(self.stretch.moves) and not np.ptp(own))
+
+    @property
+    def is_held(self) -> bool:
+        """Whether some length scales can move only together."""
+        return "stretch" in self.parameters and 0 < len(self.stretch.moves) < self.stretch.log.size
 
     def covariance(self) -> Stationary | ObjectKernel:
         """Give the kernel on the input map's columns."""
@@ -116,31 +121,40 @@ class Candidate:
         """Give a copy whose length scales are so many times shorter."""
         return self.with_parameters(stretch=self.stretch.at(self.stretch.log + np.log(times)))
 
-    def without(self, columns: np.ndarray) -> "Candidate":
-        """Give a copy whose kernel ignores some columns for good."""
-        log, ties = self.stretch.log.copy(), self.stretch.ties.copy()
-        log[:, columns], ties[:, columns] = STRETCH_BOUNDS[0], FIXED
-        return self.with_parameters(stretch=replace(self.stretch, log=log, ties=ties))
+    def with_term(self, name: str, weight: float, stretch: np.ndarray) -> "Candidate":
+        """Add a term to a named kernel, with inverse length scales of the shape (1, columns)."""
+        weights = self.parameters["weights"].joined(
+            Parameter.of(np.log([weight]), WEIGHT_BOUNDS), 0
+        )
+        stretches = self.stretch.joined(Parameter.of(np.log(stretch), STRETCH_BOUNDS), axis=0)
+        wider = self.with_parameters(weights=weights, stretch=stretches)
+        return replace(wider, kernel=(*self.kernel, name))
 
-    def with_own_scales(self) -> "Candidate":
-        """Let the length scales move separately."""
-        return self.with_parameters(stretch=Parameter.of(self.stretch.log, STRETCH_BOUNDS))
+    def only_term(self, i: int) -> "Candidate":
+        """Give the candidate with one term, which takes over the others' variance."""
+        weights, stretch = self.parameters["weights"], self.stretch
+        own = Parameter.of([np.log(weights.value.sum())], WEIGHT_BOUNDS, weights.ties[0])
+        stretch = Parameter.of(stretch.log[[i]], STRETCH_BOUNDS, stretch.ties[[i]])
+        return replace(self.with_parameters(weights=own, stretch=stretch), kernel=(self.kernel[i],))
+
+    def held(self) -> "Candidate":
+        """Keep the ratios among each term's length scales, and among the curves' variances."""
+        ties = {"stretch": np.arange(len(self.kernel))[:, None], "curves": 0}
+        return self._with_ties(ties)
+
+    def released(self) -> "Candidate":
+        """Let each of those move on its own."""
+        return self._with_ties({"stretch": None, "curves": None})
+
+    def _with_ties(self, ties: dict[str, Any]) -> "Candidate":
+        tied = {
+            name: Parameter.of(each.log, (each.low, each.high), ties[name])
+            for name, each in self.parameters.items()
+            if name in ties
+        }
+        return self.with_parameters(**tied)
 
     def with_more_columns(self, inputs: InputMap, stretch: np.ndarray) -> "Candidate":
-        """Switch the only term to an input map with more columns, at these inverse scales."""
-        wider = self.stretch.joined(Parameter.of(np.log(stretch)[None], STRETCH_BOUNDS), axis=1)
+        """Switch to an input map with more columns, at these inverse scales for each term."""
+        wider = self.stretch.joined(Parameter.of(np.log(stretch), STRETCH_BOUNDS), axis=1)
         return replace(self.with_parameters(stretch=wider), inputs=inputs)
-
-    def with_second_term(self, weight: float, times: float, stretch: float = 0) -> "Candidate":
-        """Add a term whose length scales are so many times shorter, and tied as the first's are.
-
-        A `stretch` is taken instead for all of the table's own columns.
-        """
-        added, scales = Parameter.of([np.log(weight)], WEIGHT_BOUNDS), self.shortened(times).stretch
-        if stretch:
-            is_own = np.arange(scales.log.shape[1]) < len(self.inputs.scaling.scale)
-            scales = scales.at(np.where(is_own, np.log(stretch), scales.log))
-        return self.with_parameters(
-            weights=self.parameters["weights"].joined(added, axis=0),
-            stretch=self.stretch.joined(scales, axis=0),
-        )

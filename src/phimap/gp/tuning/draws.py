@@ -5,7 +5,7 @@ from scipy.stats import chi2
 
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.parameters import Coordinates
-from phimap.gp.tuning.search import Sample, Trial
+from phimap.gp.tuning.samples import Sample, Trial
 
 # The posterior is taken to this power. The model's form was chosen on the same rows, and real
 # errors have heavier tails than normal ones; at 1, 95% intervals cover 89% of real targets.

@@ -14,7 +14,7 @@ from phimap.compute.blas import eliminate, gemm, lauum, mirror, trmm, trtri
 from phimap.compute.engine import Engine
 from phimap.compute.jit import fused
 from phimap.kernels.fused import add_term, term_derivatives
-from phimap.kernels.stationary import ORDERS, Stationary
+from phimap.kernels.stationary import Stationary
 
 _LOSS, _LEFT_OUT, _DERIVATIVES = range(3)
 
@@ -62,7 +62,7 @@ def block_terms(
 
     def fill(part: slice) -> None:
         own = (each[part] for each in (*rows, *out))
-        _fill(ORDERS[kernel.name], kernel.weights, stretch, along, wanted, *own)
+        _fill(kernel.orders, kernel.weights, stretch, along, wanted, *own)
 
     size = -(-b // (2 * engine.n_threads))
     engine.each(fill, [slice(start, start + size) for start in range(0, b, size)])
@@ -71,7 +71,7 @@ def block_terms(
 
 @fused
 def _fill(
-    order: int,
+    orders: Any,
     weights: Any,
     stretch: Any,
     along: Any,
@@ -104,7 +104,7 @@ def _fill(
                     scaled[term, i, c] = columns[c, i] = gap * stretch[term, c]
                 for j in range(n):
                     V[i, j] = 0
-            add_term(order, weights[term], scaled[term], columns, True, V, S)
+            add_term(orders[term], weights[term], scaled[term], columns, True, V, S)
             mirror(V)
             mirror(S)
             for i in range(n):

@@ -1,54 +1,66 @@
-"""``likelihood="auto"``: a quick fit under each that suits the targets, judged on rows left out."""
+"""``likelihood="auto"``: a quick fit under each that suits the targets, set before the judge."""
 
 import numpy as np
 
 from phimap.compute.engine import Engine
-from phimap.gp.likelihoods.base import Latent, Quantity
-from phimap.gp.likelihoods.propagation import as_beliefs
+from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.rows import Rows
-from phimap.gp.tuning.choices import first_guess
+from phimap.gp.settings import Given
+from phimap.gp.tuning.budget import BUDGET
+from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.forms import shared_scale
+from phimap.gp.tuning.judge import DOUBT, Judge
+from phimap.gp.tuning.parts import tries_parts, with_columns, with_constant
+from phimap.gp.tuning.samples import Problem
+from phimap.gp.tuning.series import choose_series
 from phimap.gp.tuning.tuner import Task, first_candidate, pose
 
 # More rows would settle closer contests, whose outcome matters little, for a longer fit.
 _MOST_ROWS = 1200
-# What another likelihood must gain over the normal, in nats, and in nats a row.
-_GAIN, _GAIN_A_ROW = 2.0, 0.01
 
 
 def choose_likelihood(
-    rows: Rows, task: Task, options: list[Quantity], rng: np.random.Generator, engine: Engine
-) -> Quantity:
-    """Give the first of the options, unless another predicts clearly better."""
+    rows: Rows,
+    task: Task,
+    options: list[RegressorLikelihood],
+    rng: np.random.Generator,
+    engine: Engine,
+) -> RegressorLikelihood:
+    """Give the first of the options, unless another predicts better beyond doubt."""
     if len(options) == 1:
         return options[0]
     rows = rows[np.sort(rng.permutation(len(rows))[:_MOST_ROWS])]
-    seed = rng.integers(2**63)  # the same blocks for all
-    losses = [_loss(rows, task, each, np.random.default_rng(seed), engine) for each in options]
-    losses[0] -= max(_GAIN / len(rows), _GAIN_A_ROW)
-    return options[int(np.argmin(losses))]
+    seed, step, judge, losses = rng.integers(2**63), _resolution(rows.Y), None, []
+    for likelihood in options:
+        own = task._replace(likelihood=likelihood, start=None)
+        problem, targets = pose(rows, own, np.random.default_rng(seed), engine)
+        candidate = _quick_fit(
+            problem, first_candidate(problem, own, targets.scale[0] ** 2), own.given
+        )
+        judge = judge.on(problem) if judge else Judge.of(problem, candidate, BUDGET.rough_judge)
+        mean, variance, noise = judge.predictions(candidate)
+        y, unit = rows.Y[judge.sample.members.ravel()], targets.scale**2
+        noise = noise / problem.typical_weight
+        latent = Latent(targets.center + targets.scale * mean, unit * variance, unit * noise)
+        with np.errstate(all="ignore"):  # a lognormal's mean can overflow, and then it loses
+            squares = (likelihood.moments(latent, True)[0] - y) ** 2
+            losses.append(judge.combined(likelihood.log_mass(y, step, latent), squares))
+    assert judge is not None
+    best = int(np.argmin([np.nan_to_num(each.total.sum(), nan=np.inf) for each in losses]))
+    return options[best if judge.margin(losses[0], losses[best]) > DOUBT else 0]
 
 
-def _loss(
-    rows: Rows, task: Task, likelihood: Quantity, rng: np.random.Generator, engine: Engine
-) -> float:
-    """Give the log RMSE, since a lognormal's mean can explode, less the mean log probability."""
-    task = task._replace(likelihood=likelihood, start=None)
-    problem, targets = pose(rows, task, rng, engine)
-    start = first_candidate(problem, task, targets.scale[0] ** 2)
-    sample, (candidate, score) = first_guess(problem, start, task.given)
-    if not score.left_out:
-        return np.inf
-    rows, multiple = rows[sample.members.ravel()], score.variances[0] if problem.rescale else 1
-    mean, variance = as_beliefs(targets, score.left_out[0], multiple * score.left_out[1]).T[
-        ..., None
-    ]
-    noise = candidate.noise * multiple * targets.scale[0] ** 2 / problem.typical_weight
-    latent = Latent(mean, variance, np.full_like(mean, noise))
-    with np.errstate(all="ignore"):
-        errors = (likelihood.moments(latent, True)[0] - rows.Y)[:, 0] ** 2
-        log_density = likelihood.log_mass(rows.Y, _resolution(rows.Y), latent)[:, 0]
-        average = np.average([log_density, errors], axis=1, weights=rows.weights)
-        return np.nan_to_num(np.log(average[1] + 1e-300) / 2 - average[0], nan=np.inf)
+def _quick_fit(problem: Problem, first: Candidate, given: Given) -> Candidate:
+    """Give a fair model in a small part of the search's time."""
+    if given.time is not None:
+        return choose_series(problem, first, given, BUDGET.rough)[1].candidate
+    X, sample = problem.rows.X, problem.sample(first, BUDGET.rough)
+    if given.length_scale is None:
+        first = shared_scale(sample, first, may_map=False).candidate
+        first = first.released() if X.shape[1] <= BUDGET.columns_tuned_jointly else first
+    if tries_parts(given, X):
+        first = with_constant(with_columns(first, X, 0.1), X, given)
+    return sample.improve(first).candidate
 
 
 def _resolution(y: np.ndarray) -> float:

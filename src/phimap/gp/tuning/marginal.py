@@ -5,6 +5,7 @@ The curvature is the average information ``½ (∂K α)ᵀ K⁻¹ (∂K α)`` of
 Newton steps instead of dozens of gradient ones.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
@@ -13,6 +14,7 @@ import numpy as np
 
 from phimap.compute.backend import Array, Backend, backend_of, diagonal
 from phimap.compute.engine import Engine
+from phimap.features.base import Basis
 from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
 from phimap.gp.posteriors.base import Observed, left_out
 from phimap.gp.tuning.fused import block_terms
@@ -41,10 +43,6 @@ class Score:
     variances_slope: np.ndarray | float = 0.0  # (p,)  of the mean of their logarithms
     # Of each row, predicted from the others: the function's mean (b, n, t) and variance (b, n).
     left_out: tuple[np.ndarray, ...] = ()
-    far_error: float = 1.0  # the mean square, of the far rows among them
-    # Of the near rows:
-    squared_error: float = np.inf
-    low_variance: float = 0.0  # the lower quartile, with noise
 
 
 FAILED = Score(np.inf, np.ones(1))
@@ -57,10 +55,10 @@ class Blocks(NamedTuple):
     """
 
     rows: Observed  # with the noise that a noise variance of 1 would give them
-    is_near: np.ndarray  # (b, n)  the rows that lie together, with their neighbours about them
     features: Array = None  # (b, n, m)  the parts', if there are any
     groups: Mapping[str, Array] = {}  # for each part, which variance each feature has: (m, g)
     site_noise: Array = None  # (b, n)  stands in for the rows' noise if they are not normal
+    n_landmarks: int = 0  # so many first features are the kernel's own, and are taken out of it
 
     def in_float32(self) -> "Blocks":
         """Give blocks whose score takes half the time, and fails where rounding would matter."""
@@ -70,9 +68,26 @@ class Blocks(NamedTuple):
         groups = {name: _like(each, z) for name, each in self.groups.items()}
         return self._replace(rows=Observed(z, Y, noise), features=features, groups=groups)
 
+    def with_landmarks(self, basis: Basis) -> "Blocks":
+        """Let the blocks share a kernel's features as well, and keep only its residual apart."""
+        z = self.rows.z
+        phi = basis(z.reshape(-1, z.shape[2])).reshape(*z.shape[:2], -1)
+        if self.features is not None:
+            phi = backend_of(z).xp.concat([phi, self.features], axis=2)
+        return self._replace(features=phi, n_landmarks=basis.size)
+
+    def noises(self, noise: float) -> Array:
+        """Give each row's noise variance, where that of a normal row of weight 1 is `noise`."""
+        return noise * self.rows.noise if self.site_noise is None else self.site_noise
+
+    def factors(self, kernel: Kernel, noise: float, which: slice) -> Array:
+        """Give the Cholesky factors of some blocks' kernel matrices, with their noise."""
+        K = kernel(self.rows.z[which])
+        return _noisy_factor(K, self.noises(noise)[which], diagonal(K))
+
     def stacks(self, engine: Engine) -> list[slice]:
         """Cut the stack into as many blocks at a time as suit the backend."""
-        b, n = self.is_near.shape
+        b, n = self.rows.noise.shape
         # Not by the threads or the budget: in float32 the stacking shows in the sixth digit.
         size = max(1, min(b // _STACKS, _ENTRIES // n**2)) * engine.backend.batch_factor
         return [slice(start, start + size) for start in range(0, b, size)]
@@ -137,45 +152,37 @@ def score(
     with None, there is only the loss. `deviations` are those of the parts' weights.
     """
     backend = engine.backend
-    if blocks.site_noise is None:
-        blocks = blocks._replace(site_noise=noise * blocks.rows.noise)
+    blocks = blocks._replace(site_noise=blocks.noises(noise))
     is_named = (type(kernel), type(backend)) == (Stationary, Backend)
-    if is_named and blocks.features is None and len(blocks.is_near) >= _BLOCKS_TO_COMPILE:
+    if is_named and blocks.features is None and len(blocks.rows.z) >= _BLOCKS_TO_COMPILE:
         total = _fused_total(cast(Stationary, kernel), noise, blocks, moves, engine)
     else:
         total = _total(kernel, noise, deviations, blocks, moves, engine)
     terms = _Terms(*backend.all_to_numpy(*(each for each in total if each is not None)))
     if not np.isfinite(terms.log_det):
         return FAILED
-    n = blocks.is_near.size
+    n = math.prod(blocks.rows.noise.shape)
     best = np.maximum(terms.fit / n, 1e-30)
     variances = best if rescale else np.ones_like(best)
     loss = (terms.log_det + n * np.log(variances) + terms.fit / variances).sum() / 2
     if moves is None:
         return Score(loss, best)
 
-    precisions = terms.precisions[blocks.is_near]
-    squares = (terms.alpha / terms.precisions[..., None]) ** 2
     Y, own_noise = map(backend.to_numpy, (blocks.rows.Y, blocks.site_noise))
-    predicted = {
-        "left_out": left_out(Y, own_noise, terms.alpha, terms.precisions),
-        "far_error": squares[~blocks.is_near].sum() / max(squares[~blocks.is_near].size, 1) + 1e-30,
-        "squared_error": squares[blocks.is_near].mean() + 1e-30,
-        "low_variance": 1 / np.partition(precisions, at := 3 * len(precisions) // 4)[at],
-    }
+    predicted = left_out(Y, own_noise, terms.alpha, terms.precisions)
     if not moves:
-        return Score(loss, best, **predicted)
+        return Score(loss, best, left_out=predicted)
     quadratic = terms.quadratic / variances[:, None]
     curvature = np.tensordot(1 / variances, terms.information, 1) / 2
     if rescale:  # the multiples follow every step, which flattens the loss
         curvature -= quadratic.T @ quadratic / (2 * n)
     gradient = (terms.traces - quadratic).sum(axis=0) / 2
-    return Score(loss, best, gradient, curvature, -quadratic.mean(axis=0) / n, **predicted)
+    return Score(loss, best, gradient, curvature, -quadratic.mean(axis=0) / n, predicted)
 
 
-def noisy_factor(K: Array, noise: Array) -> Array:
+def _noisy_factor(K: Array, noise: Array, sizes: Array) -> Array:
     """Give the Cholesky factors of K plus the rows' noise, NaN where there is none. K stays."""
-    added = noise + _FLOOR * diagonal(K)
+    added = noise + _FLOOR * sizes
     lower = backend_of(K).cholesky(add_to_diagonal(K, added))
     add_to_diagonal(K, -added)
     return lower
@@ -214,7 +221,10 @@ def _total(
     def factored(which: slice) -> _Factored:
         z, Y, _ = blocks.rows.take(which)
         K, differentiate = kernel.linearise(z) if moves else (kernel(z), None)
-        lower = noisy_factor(K, _like(blocks.site_noise[which], K))
+        sizes = 1 * diagonal(K)
+        if blocks.n_landmarks:
+            K = backend.subtract_outer(K, blocks.features[which, :, : blocks.n_landmarks])
+        lower = _noisy_factor(K, _like(blocks.site_noise[which], K), sizes)
         root, psi, sums = None if moves is None else backend.invert_lower(lower), None, None
         Y = backend.solve_lower(lower, _like(Y, K))
         if blocks.features is not None:
@@ -225,7 +235,7 @@ def _total(
                 psi = backend.multiply_lower(root, 1 * psi)
             sums = _summed(xp.concat([backend.gram(psi), psi.mT @ Y], axis=2))
         return _Factored(
-            which, _log_det(diagonal(lower), diagonal(K), z), root, Y, psi, sums, differentiate
+            which, _log_det(diagonal(lower), sizes, z), root, Y, psi, sums, differentiate
         )
 
     if blocks.features is None:

@@ -7,10 +7,9 @@ import numpy as np
 from phimap.features.parts.base import Fade
 from phimap.features.parts.columns import Constant, Curves, Lines
 from phimap.gp.settings import Given
+from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 
-# A step of tuning takes time in step with the square of the number of lines and of curves' steps.
-_MOST_COLUMNS = 1000
 # A curve with fewer steps is a line, and more would follow nothing that the kernel does not.
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_IN_ALL = 4, 12, 256
 _ROWS_A_STEP = 4
@@ -21,7 +20,7 @@ def tries_parts(given: Given, X: np.ndarray) -> bool:
     """Say whether parts may be added that the user has not asked for."""
     is_auto = isinstance(given.trend, str) and given.trend == "auto"
     is_open = given.is_open and given.signal_variance is None
-    return is_auto and is_open and X.shape[1] <= _MOST_COLUMNS
+    return is_auto and is_open and X.shape[1] <= BUDGET.columns_with_parts
 
 
 def with_trend(candidate: Candidate, X: np.ndarray, given: Given) -> Candidate:

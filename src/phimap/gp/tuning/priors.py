@@ -59,9 +59,9 @@ class Penalty:
             table[:, 0] -= np.log(typical_weight) * (name == "noise")
             counts = (parameter.ties.ravel() != FIXED) | (name != "stretch")
             if name in candidate.priors:
-                typical, width = candidate.priors[name].T
+                typical, widths = candidate.priors[name].T
                 table[:, 0] -= np.log(typical)
-                tables.append((table / width[:, None])[counts])
+                tables.append((table / widths[:, None])[counts])
                 continue
             n_terms = len(parameter.log) if name == "stretch" else 1
             for i, entries in enumerate(np.split(np.arange(len(table)), n_terms)):

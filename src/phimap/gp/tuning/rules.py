@@ -12,8 +12,7 @@ import numpy as np
 
 from phimap.compute.backend import NUMPY
 from phimap.features.parts.rules import Rules
-from phimap.gp.tuning.marginal import noisy_factor
-from phimap.gp.tuning.search import Sample, Trial
+from phimap.gp.tuning.samples import Sample, Trial
 
 # More trees, leaves and steps find rarer rules, for time in step with the rules' number squared.
 _N_TREES, _N_LEAVES, _MOST_STEPS, _MOST_RULES = 8, 12, 4, 48
@@ -24,14 +23,13 @@ _SOFTNESS = 0.01  # a step's width, as a share of the rows
 Step = tuple[int, float, int]  # a column, a threshold, and 1 for above it or -1 for below
 
 
-def find_rules(sample: Sample, best: Trial) -> tuple[Rules, float] | None:
-    """Give the rules that stand out, if any do, and what they would have gained by chance."""
-    rows, blocks = sample.problem.rows[sample.members.ravel()], sample.blocks(best.candidate)
-    u, backend = best.candidate.inputs(rows.X)[:, : rows.X.shape[1]], sample.problem.engine.backend
-    noise = (
-        best.candidate.noise * blocks.rows.noise if blocks.site_noise is None else blocks.site_noise
-    )
-    Y, own_noise = backend.all_to_numpy(blocks.rows.Y, noise)
+def find_rules(sample: Sample, best: Trial) -> Rules | None:
+    """Give the rules that gain more than they would by chance, if any do."""
+    if len(rows := sample.rows) < 10 * _FEWEST_ROWS or not best.score.left_out:
+        return None
+    candidate, backend = best.candidate, sample.problem.engine.backend
+    u, blocks = candidate.inputs(rows.X)[:, : rows.X.shape[1]], sample.blocks(candidate)
+    Y, own_noise = backend.all_to_numpy(blocks.rows.Y, blocks.noises(candidate.noise))
     mean, variance = best.score.left_out
     errors, precisions = (Y - mean).reshape(rows.Y.shape), 1 / (own_noise + variance).ravel()
     paths = {*_grow(u, rows.Y, rows.weights), *_grow(u, errors, precisions)}
@@ -42,13 +40,13 @@ def find_rules(sample: Sample, best: Trial) -> tuple[Rules, float] | None:
     chance = 3 + 0.6 * n_steps * np.log(10 * u.shape[1]) + (Y.shape[2] - 1)
 
     def whitened(which: slice) -> np.ndarray:
-        lower = noisy_factor(best.candidate.covariance()(blocks.rows.z[which]), noise[which])
+        lower = blocks.factors(candidate.covariance(), candidate.noise, which)
         return backend.to_numpy(backend.solve_lower(lower, columns[which]))
 
     proposed = backend.asarray((features := rules(u)).reshape(*sample.members.shape, -1))
     parts = blocks.rows.Y[..., :0]
     if blocks.features is not None:
-        parts = blocks.features * backend.asarray(best.candidate.part_deviations())
+        parts = blocks.features * backend.asarray(candidate.part_deviations())
     columns = backend.xp.concat([parts, blocks.rows.Y, proposed], axis=2)
     each = np.concatenate(
         list(sample.problem.engine.map(whitened, blocks.stacks(sample.problem.engine)))
@@ -65,7 +63,7 @@ def find_rules(sample: Sample, best: Trial) -> tuple[Rules, float] | None:
         return None
     own = {name: each[chosen] for name, each in vars(rules).items() if name != "height"}
     picked = replace(rules, **own)
-    return replace(picked, height=picked(u).var(axis=0).sum() ** -0.5), chance[chosen].sum()
+    return replace(picked, height=picked(u).var(axis=0).sum() ** -0.5)
 
 
 def _grow(u: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Iterator[tuple[Step, ...]]:

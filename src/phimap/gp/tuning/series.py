@@ -13,11 +13,12 @@ from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Bends, Season
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given
+from phimap.gp.tuning.budget import Stage
 from phimap.gp.tuning.candidates import STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
 from phimap.gp.tuning.parameters import FIXED, Parameter
 from phimap.gp.tuning.parts import tries_parts, with_columns, with_trend
 from phimap.gp.tuning.periods import Proposal, propose_periods
-from phimap.gp.tuning.search import MOST_ROWS_WHOLE, Problem, Sample, Stage, Trial
+from phimap.gp.tuning.samples import Problem, Sample, Trial
 
 # Typical values for standardised targets and times, and the deviations of their logarithms. A
 # short series easily passes off its level's wandering as a bend, and would follow it for ever.
@@ -37,7 +38,9 @@ def choose_series(
     seasons = propose_periods(X[:, given.time], y, given.periods, is_date=given.is_date)
 
     def tuned(seasons: list[Proposal], target: float = np.inf) -> Trial:
-        return sample.improve(_candidate(problem, plain, given, seasons), _STEPS, target)
+        return sample.improve(
+            with_bends_for(sample, _candidate(problem, plain, given, seasons)), _STEPS, target
+        )
 
     sample = problem.sample(_candidate(problem, plain, given, seasons), stage)
     best = tuned(seasons)
@@ -54,16 +57,14 @@ def choose_series(
     return sample, best
 
 
-def with_typical_trend(candidate: Candidate) -> Candidate:
-    """Start the bends afresh, and the level's scale halfway back to its own start.
+def with_bends_for(sample: Sample, candidate: Candidate) -> Candidate:
+    """Let the bends' variance move only if the sample is the whole series.
 
-    Small blocks share no level, so they shorten it and take its wandering for bends.
+    Separate blocks share no level, so they would take its wandering for bends.
     """
-    slope, bends, stretch = (candidate.parameters[name] for name in ("slope", "bends", "stretch"))
-    log, level = stretch.log.copy(), (1, candidate.inputs.time)
-    log[level] = (log[level] + np.log(_LEVEL_STRETCH[0])) / 2
-    bends = bends.at(slope.log + np.log(_BENDS[0] / _SLOPE[0]))
-    return candidate.with_parameters(bends=bends, stretch=stretch.at(log))
+    bends = candidate.parameters["bends"]
+    ties = None if len(sample.members) == 1 else FIXED
+    return candidate.with_parameters(bends=Parameter.of(bends.log, WEIGHT_BOUNDS, ties))
 
 
 def _less_other_columns(rows: Rows, time: int) -> np.ndarray:
@@ -109,7 +110,7 @@ def _candidate(
     priors = {"weights": weights, "stretch": stretch, "slope": [_SLOPE], "bends": [_BENDS]}
     candidate = Candidate(
         inputs,
-        "matern12" if given.is_auto else given.kernel,
+        ("matern12" if given.is_auto else given.kernel,) * 2,
         parameters,
         plain.unit,
         carried=plain.carried,
@@ -124,9 +125,6 @@ def _candidate(
         Lines.of("slope", u, np.array([time]), fades=False), _SLOPE[0] / unit
     )
     candidate = candidate.with_part(Bends.of(u, time), _BENDS[0] / unit)
-    if len(X) > MOST_ROWS_WHOLE:  # blocks share no level, and would take its wandering for bends
-        bends = Parameter.of(candidate.parameters["bends"].log, WEIGHT_BOUNDS, FIXED)
-        candidate = candidate.with_parameters(bends=bends)
     for period, harmonics, _ in seasons:
         season = Season(time, period, inputs.radians(period / harmonics))
         candidate = candidate.with_part(season, _SEASON_VARIANCE / unit)

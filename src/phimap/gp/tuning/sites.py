@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phimap.compute.backend import Array, backend_of
-from phimap.gp.likelihoods.base import Likelihood, Sites
+from phimap.gp.likelihoods.base import Latent, Likelihood, Sites
 from phimap.gp.likelihoods.propagation import (
-    as_beliefs,
-    first_beliefs,
+    as_cavities,
     propagated,
     scaled_sites,
     site_density,
@@ -31,7 +30,7 @@ _STEP = 1e-4  # in the noise's logarithm
 
 @dataclass(frozen=True)
 class NonNormal:
-    """The real rows. Their beliefs are overwritten, so that each score starts from the last."""
+    """The real rows. Their cavities are overwritten, so that each score starts from the last."""
 
     likelihood: Likelihood
     targets: Scaling
@@ -40,11 +39,6 @@ class NonNormal:
     def as_sites(self, blocks: Blocks, rows: Rows, noise: float) -> Blocks:
         """Give blocks with their rows' sites for targets and noise."""
         return _with_sites(blocks, self._sites(rows, noise))
-
-    def prior_error(self, which: np.ndarray) -> float:
-        """Give the `squared_error` of a score whose predictions are the prior's."""
-        beliefs = first_beliefs(len(which), self.targets.center) * [1, 0]
-        return _as_error(self._sites(replace(self.rows[which], beliefs=beliefs), 1).log_density)
 
     def score(
         self,
@@ -59,39 +53,36 @@ class NonNormal:
 
         def left_out(rows: Rows) -> np.ndarray:
             found = normal(self.as_sites(blocks, rows, noise), moves={}).left_out
-            return as_beliefs(self.targets, *found) if found else np.asarray(rows.beliefs)
+            return as_cavities(self.targets, *found) if found else np.asarray(rows.cavities)
 
         rows = propagated(self.rows[members], left_out, _MOST_SWEEPS, _TOLERANCE)
         sites = self._sites(rows, noise)
         result = normal(_with_sites(blocks, sites), moves=moves)
         if not result.left_out:
             return result
-        np.asarray(self.rows.beliefs)[members] = rows.beliefs
-        rows = replace(rows, beliefs=(beliefs := as_beliefs(self.targets, *result.left_out)))
+        np.asarray(self.rows.cavities)[members] = rows.cavities
+        rows = replace(rows, cavities=(cavities := as_cavities(self.targets, *result.left_out)))
         log_density = self._sites(rows, noise).log_density
         if moves and len(candidate.parameters["noise"].moves):
             gained = self._sites(rows, noise * np.exp(_STEP)).log_density - log_density
             result.gradient[Coordinates(candidate.parameters).places["noise"]] = (
                 -gained.sum() / _STEP
             )
-        return replace(
-            result,
-            loss=result.loss + site_density(sites, self.targets, beliefs) - log_density.sum(),
-            far_error=_as_error(log_density[~blocks.is_near.ravel()]),
-            squared_error=_as_error(log_density[blocks.is_near.ravel()]),
-            low_variance=np.quantile(result.left_out[1], 0.25) + noise,
-        )
+        loss = result.loss + site_density(sites, self.targets, cavities) - log_density.sum()
+        return replace(result, loss=loss)
+
+    def log_density(self, which: np.ndarray, predicted: Latent, noise: float) -> np.ndarray:
+        """Give some rows' log densities under predictions in the scaled targets' units."""
+        cavities = as_cavities(self.targets, predicted.mean, predicted.variance)
+        if not np.isfinite(cavities).all():
+            return np.full(len(which), np.nan)
+        return self._sites(replace(self.rows[which], cavities=cavities), noise).log_density
 
     def _sites(self, rows: Rows, noise: float) -> Sites:
         return scaled_sites(self.likelihood, self.targets, rows, noise)
 
 
 def _with_sites(blocks: Blocks, sites: Sites) -> Blocks:
-    move, shape = backend_of(blocks.rows.z).asarray, blocks.is_near.shape
+    move, shape = backend_of(blocks.rows.z).asarray, blocks.rows.noise.shape
     rows = blocks.rows._replace(Y=move(sites.targets.reshape(*shape, 1)))
     return blocks._replace(rows=rows, site_noise=move(sites.noise.reshape(shape)))
-
-
-def _as_error(log_density: np.ndarray) -> float:
-    """Give the squared error, up to a factor, at which normal rows would have this density."""
-    return float(np.exp(np.clip(-2 * log_density.sum() / max(len(log_density), 1), -300, 300)))

@@ -9,32 +9,25 @@ from phimap.compute.engine import Engine
 from phimap.gp.factor import not_positive_definite
 from phimap.gp.input_map import NEGLIGIBLE, Carried, InputMap, standardised
 from phimap.gp.likelihoods.base import Likelihood
-from phimap.gp.likelihoods.propagation import first_beliefs
+from phimap.gp.likelihoods.propagation import first_cavities
 from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
+from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import NOISE_BOUNDS, STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
-from phimap.gp.tuning.choices import CHOICES, FINAL, choose
 from phimap.gp.tuning.draws import draw_settings
 from phimap.gp.tuning.parameters import FIXED, Parameter
 from phimap.gp.tuning.parts import faded, with_constant, with_trend
-from phimap.gp.tuning.search import Problem
-from phimap.gp.tuning.series import with_typical_trend
+from phimap.gp.tuning.samples import Problem, Trial
+from phimap.gp.tuning.search import choose, noise_multiple
+from phimap.gp.tuning.series import with_bends_for
 from phimap.gp.tuning.sites import NonNormal
-from phimap.gp.tuning.tails import winsorised
 from phimap.kernels.base import Scaling, spread
 from phimap.kernels.objects import is_object
 
-# Each further target steadies the settings a little, and adds its share to every step's time.
-_MOST_TARGETS = 12
-# Rows a column. With fewer, the choices could fit the held-out rows, which therefore sit them out.
-# With more they take part: a rare kind of row among them may be all that shows a column's use.
-_ROWS_TO_HIDE_NONE = 400
 # No data can tell a noise below this share of its leave-one-out variance from none. A lower floor
 # interpolates more closely, and makes a repeated measurement's error bar absurd.
 _LEAST_NOISE_SHARE = 0.01
-# A few nats decide between a wandering level and a bending trend, and so the whole forecast.
-_FINAL_OF_SERIES = FINAL._replace(tolerance=5e-5)
 
 
 class Task(NamedTuple):
@@ -48,57 +41,65 @@ class Task(NamedTuple):
     origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
 
 
-def tune(
-    rows: Rows, held: np.ndarray, task: Task, rng: np.random.Generator, engine: Engine
-) -> Settings:
-    """Learn what is not given. `held` marks the held-out rows."""
+def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Settings:
+    """Learn what is not given."""
     given, start = task.given, task.start
     problem, targets = pose(rows, task, rng, engine)
     candidate = start or first_candidate(problem, task, targets.scale[0] ** 2)
-    Y, draws = problem.rows.Y, []
+    Y, draws = problem.rows.Y, list[tuple[Candidate, float]]()
     varying = np.flatnonzero(Y.any(axis=0) | bool(problem.non_normal))
     # A target that never moves has next to no amplitude, unless one row is all there is to see.
     variances = np.full(Y.shape[1], 1e-12 if problem.rescale and len(rows) > 1 else 1.0)
 
     if len(varying) and (candidate.n_free or given.is_auto):
-        some = Y[:, varying[:: -(-len(varying) // _MOST_TARGETS)]]
-        everything, problem = problem, replace(problem, rows=replace(problem.rows, Y=some))
-        hidden = 0.0
-        if problem.rescale and given.is_open and given.time is None and start is None:
-            problem, hidden = winsorised(problem, candidate)
-        if start is None:
-            plenty = len(rows) >= _ROWS_TO_HIDE_NONE * rows.X.shape[1] or given.time is not None
-            candidate = choose(problem if plenty else problem.only(~held), candidate, given)
-        if candidate.parts.fade is not None:
-            candidate = faded(candidate, rows.X)
-        stage, steps = FINAL, 3 if start is None else 12
-        is_first_whole = start is None and CHOICES.whole_up_to < len(rows) <= FINAL.whole_up_to
-        if given.time is not None and is_first_whole:
-            candidate, stage, steps = with_typical_trend(candidate), _FINAL_OF_SERIES, 12
-        sample = problem.sample(candidate, stage)
-        candidate, score = best = sample.improve(candidate, steps)
-        if not np.isfinite(score.loss):
-            raise not_positive_definite()
-        if task.averages and given.is_open and (count := count_draws(len(rows))):
-            draws = draw_settings(sample, best, count)
-        if given.white is None and not problem.non_normal:
-            hidden /= score.variances[0]
-            least = _LEAST_NOISE_SHARE * score.low_variance * problem.typical_weight
-            candidate = candidate.with_noise(max(candidate.noise, least) + hidden)
-            draws = [
-                (each.with_noise(max(each.noise, least) + hidden / times), times)
-                for each, times in draws
-            ]
-        if problem.rescale and len(score.variances) == len(varying):
-            variances[varying] = score.variances
-        elif problem.rescale:
-            variances[varying] = (
-                everything.sample(candidate, FINAL).rate(candidate).variances[varying]
-            )
+        some = Y[:, varying[:: -(-len(varying) // BUDGET.targets)]]
+        fewer = replace(problem, rows=replace(problem.rows, Y=some))
+        best, draws = _finished(fewer, start or choose(fewer, candidate, given), task)
+        candidate, multiples = best.candidate, best.score.variances
+        if problem.rescale and len(multiples) < len(varying):
+            multiples = problem.sample(candidate, BUDGET.final).rate(candidate).variances[varying]
+        if problem.rescale:
+            variances[varying] = multiples
     targets = replace(targets, scale=targets.scale * np.sqrt(variances))
     settings = _settings(candidate, rows.X, targets, task.likelihood)
     settings = _with_draws(settings, draws, is_normal=not problem.non_normal)
     return settings if given.prior_mean is not None else _recentred(settings)
+
+
+def _finished(
+    problem: Problem, candidate: Candidate, task: Task
+) -> tuple[Trial, list[tuple[Candidate, float]]]:
+    """Take the last steps on the largest sample, and draw other settings that the rows allow."""
+    given, stage = task.given, BUDGET.final
+    if candidate.parts.fade is not None:
+        candidate = faded(candidate, problem.rows.X)
+    if task.start is not None:
+        stage = stage._replace(steps=12)
+    if given.time is not None and len(problem.rows) <= stage.whole_up_to:
+        # A few nats decide between a wandering level and a bending trend, and so the forecast.
+        stage = stage._replace(steps=12, tolerance=5e-5)
+    sample = problem.sample(candidate, stage)
+    best = sample.improve(candidate if given.time is None else with_bends_for(sample, candidate))
+    if not np.isfinite(best.score.loss):
+        raise not_positive_definite()
+    candidate, draws = best.candidate, []
+    n_draws = count_draws(len(problem.rows)) if task.averages and given.is_open else 0
+    if given.is_open and given.time is None:
+        if problem.rescale and (times := noise_multiple(problem, candidate)) > 1:
+            candidate = candidate.with_noise(times * candidate.noise)
+            best = best._replace(
+                score=replace(best.score, variances=sample.rate(candidate).variances)
+            )
+        if problem.rows.X.shape[1] <= BUDGET.columns_with_scales:
+            candidate = candidate.released()
+    if n_draws:
+        draws = draw_settings(sample, best := sample.improve(candidate, 0), n_draws)
+    if given.white is None and not problem.non_normal:
+        variances = best.score.left_out[1].ravel() + candidate.noise / sample.rows.weights
+        least = _LEAST_NOISE_SHARE * np.quantile(variances, 0.25) * problem.typical_weight
+        candidate = candidate.with_noise(max(candidate.noise, least))
+        draws = [(each.with_noise(max(each.noise, least)), times) for each, times in draws]
+    return best._replace(candidate=candidate), draws
 
 
 def pose(
@@ -106,7 +107,7 @@ def pose(
 ) -> tuple[Problem, Scaling]:
     """Give the problem, and the scaling that brings its targets' size to about 1."""
     given, likelihood = task.given, task.likelihood
-    Y, is_normal = likelihood.working(rows.Y, rows.weights), likelihood.is_normal(rows.Y)
+    Y, is_normal = likelihood.working(rows), likelihood.is_normal(rows)
     mean, rescale = given.prior_mean, given.own_amplitudes and is_normal
     if mean is None:
         mean = Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights)
@@ -115,9 +116,11 @@ def pose(
         scale = np.full_like(scale, np.sqrt(task.start.unit) if task.start else scale.max())
     targets, real = Scaling(mean, scale), None
     if not is_normal:
-        real = NonNormal(likelihood, targets, replace(rows, beliefs=first_beliefs(len(rows), mean)))
+        real = NonNormal(
+            likelihood, targets, replace(rows, cavities=first_cavities(len(rows), mean))
+        )
     has_priors = given.is_open or given.time is not None or not is_normal
-    scaled = Rows(rows.X, targets(Y), rows.weights)
+    scaled = Rows(rows.X, targets(Y), rows.weights, group=rows.group)
     return Problem(scaled, rescale, rng, engine, has_priors, real), targets
 
 
@@ -125,7 +128,12 @@ def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:
     """Give the start of tuning, with one shared length scale; `unit` is the targets' variance."""
     X, given, typical_weight = problem.rows.X, task.given, np.log(problem.typical_weight)
     d = X.shape[1]
-    noise = Parameter.of(np.log(0.1) + typical_weight, NOISE_BOUNDS + typical_weight)
+    first = task.likelihood.first_noise
+    noise = Parameter.of(
+        np.log(first or 1e-300) + typical_weight,
+        NOISE_BOUNDS + typical_weight,
+        0 if first else FIXED,
+    )
     if given.white is not None and given.white.n_dims:
         noise = Parameter.of(
             *(v[0] - np.log(unit) for v in (given.white.theta, given.white.bounds))
@@ -137,7 +145,7 @@ def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:
         inputs, kernel = InputMap(Scaling(np.zeros(d), np.ones(d))), given.kernel
         own = {"theta": Parameter.of(kernel.theta, kernel.bounds.reshape(-1, 2).T)}
     else:
-        inputs, kernel = standardised(X), "matern32" if given.is_auto else given.kernel
+        inputs, kernel = standardised(X), ("matern32" if given.is_auto else given.kernel,)
         stretch = Parameter.of(np.full((1, d), -np.log(d) / 2), STRETCH_BOUNDS, ties=0)
         if given.length_scale is not None:
             origin = inputs.scaling.center if task.origin is None else task.origin

@@ -9,7 +9,7 @@ import numpy as np
 
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
-from phimap.compute.pool import Map
+from phimap.compute.threads import Map
 from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training import health
 from phimap.mcrbm.training.batches import Batches
@@ -39,7 +39,7 @@ class State:
         return replace(self, **{name: move(getattr(self, name)) for name in names})
 
 
-class Record(NamedTuple):
+class EpochLog(NamedTuple):
     """An epoch's means, and the step size at its end."""
 
     free_energy: float
@@ -74,7 +74,7 @@ class Trainer:
 
     def epochs(
         self, state: State, engine: Engine, parallel_map: Map
-    ) -> Iterator[tuple[State, Record]]:
+    ) -> Iterator[tuple[State, EpochLog]]:
         """Train to the schedule's end. Each state stays as it was yielded, on the backend."""
         state, left = state.moved(engine.backend.asarray), self.schedule.end - state.epoch
         for _ in engine.track(range(left), "Training", left):
@@ -89,7 +89,7 @@ class Trainer:
             raise health.diverged(state.epoch, symptom, recipe.learning_rate)
 
 
-def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State, Record]:
+def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State, EpochLog]:
     """Use every row once, in even batches, and give a new state; the old one is left as it was."""
     recipe, sampler = trainer.update.recipe.in_epoch(state.epoch), trainer.update.sampler
     n_rows, rng = trainer.batches.n_rows, np.random.default_rng([trainer.seed, state.epoch + 1])
@@ -119,6 +119,6 @@ def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State,
         symptom = symptom if math.isfinite(data + chains) else "the free energy overflowed"
         raise health.diverged(state.epoch + 1, symptom, recipe.learning_rate)
     n_moves = n_batches * len(state.chains) if sampler.persistent else n_rows
-    record = Record(data / n_rows, chains / n_moves, n_accepted / n_moves, step_size)
+    record = EpochLog(data / n_rows, chains / n_moves, n_accepted / n_moves, step_size)
     counts = state.epoch + 1, state.n_updates + n_batches
     return State(*now[:3], step_size, rejection, *counts, state.mixture), record

@@ -10,7 +10,7 @@ import numpy as np
 
 from phimap.compute.backend import Array
 from phimap.compute.lanes import LANES
-from phimap.compute.pool import Map
+from phimap.compute.threads import Map
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.sampling.dynamics import PlainDynamics, dynamics_of
 from phimap.mcrbm.training.health import is_sound
@@ -79,7 +79,7 @@ def _in_threads(vector: np.ndarray, now: Variables, epoch: Epoch) -> Variables:
     """Share each update among threads, in shards with their own draws. Stop if it diverges."""
     update, dynamics = epoch.update, dynamics_of(epoch.update.recipe.layout, vector)
     streams = epoch.rng.spawn(count_shards(dynamics.layout, len(now.chains)))
-    interludes = epoch.interludes
+    interludes, parallel_map = epoch.interludes, epoch.parallel_map if len(streams) > 1 else map
 
     def phases(now: Variables, batch: np.ndarray, k: int) -> Phases:
         starts = update.starts(now, batch)
@@ -92,7 +92,7 @@ def _in_threads(vector: np.ndarray, now: Variables, epoch: Epoch) -> Variables:
             for move, draws in interludes.jumps_before(epoch.n_earlier + i, len(now.chains)):
                 now = now._replace(chains=move(dynamics, now.chains, *draws))
             now = interludes.surveyed(epoch.n_earlier + i, now, np.asarray)
-            shards = epoch.parallel_map(partial(phases, now, batch), range(len(streams)))
+            shards = parallel_map(partial(phases, now, batch), range(len(streams)))
             now = update.apply(now, reduce(operator.add, shards), rate)
             dynamics.refresh()
             if not is_sound(now.data_energy + now.chain_energy, vector[-1]):

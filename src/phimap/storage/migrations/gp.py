@@ -129,3 +129,27 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "input_map": partial(_with, carried=None, time=None, cycles=()),
     "settings": _settings,
 }
+
+
+def _kernel_from_2(old: Record) -> Record:
+    """Version 2 had one kind of kernel for all terms."""
+    parts = dict(old.parts)
+    return Record(old.kind, {"names": (parts.pop("name"),) * len(parts["weights"])} | parts)
+
+
+def _candidate_from_2(old: Record) -> Record:
+    if not isinstance(name := old.parts["kernel"], str):
+        return old
+    return _with(old, kernel=(name,) * len(old.parts["parameters"]["weights"].parts["log"]))
+
+
+def _given_from_2(old: Record) -> Record:
+    """Version 2 noted that two classes have no noise as if the user had said so."""
+    return _with(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
+
+
+FROM_2: dict[str, Callable[[Record], Record]] = {
+    "stationary": _kernel_from_2,
+    "candidate": _candidate_from_2,
+    "given": _given_from_2,
+}

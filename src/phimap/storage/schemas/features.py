@@ -3,6 +3,8 @@
 D is the number of columns, W the width of the kernel's space, and M the number of features.
 """
 
+from typing import Any
+
 from phimap.features.eigen import EigenBasis, EigenFeatures
 from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
 from phimap.features.parts.base import Fade, Parts
@@ -24,6 +26,14 @@ _MAP = {
     "n_carried": "_n_carried",
 }
 
+
+def _stationary(**parts: Any) -> Stationary:
+    kernel = Stationary(**parts)
+    if len(kernel.orders) != kernel.n_terms:
+        raise ValueError("the kernel's names have the wrong shape")
+    return kernel
+
+
 SCHEMAS = {
     "EigenFeatures": estimator(EigenFeatures, **_MAP, eigenvalues="eigenvalues_"),
     "NystroemFeatures": estimator(NystroemFeatures, **_MAP, landmarks="landmarks_"),
@@ -35,7 +45,7 @@ SCHEMAS = {
         n_features_out="_n_features_out",
     ),
     "scaling": record(Scaling, center="D", scale="D"),
-    "stationary": record(Stationary, "name", weights="k", stretch="kW"),
+    "stationary": record(Stationary, "names", weights="k", stretch="kW", build=_stationary),
     "object_kernel": record(ObjectKernel, "kernel", "variance", scale="W"),
     "landmark_basis": record(LandmarkBasis, "kernel", landmarks="MW", lower="MM"),
     "eigen_basis": record(EigenBasis, "kernel", rows="nW", projection="nM"),

@@ -15,6 +15,7 @@ from phimap.data.sources import ClusterArray, is_mapped, read
 from phimap.data.spill import stacked
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
+from phimap.gp.likelihoods.names import OF_REGRESSORS
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.rows import HELD_OUT, choose_held
 from phimap.tables.diagnostics import near_duplicates
@@ -239,11 +240,13 @@ def _likelihood(options: FitOptions, train: ParsedRows, design: _Design) -> str:
     """Leave the choice to the GP only if what suits its first rows will suit the later ones."""
     if options.likelihood != "auto":
         return options.likelihood
-    may_be_counts = not (train.y[train.weights > 0] % 1).any()
+    first = train.y[train.weights > 0]
+    domains = [each.domain for each in OF_REGRESSORS.values()]
+    domains = [domain for domain in domains if not domain.excludes(first).any()]
     for batch in gen_batches(len(design.y), _ROWS_AT_ONCE):
         is_used = read(design.weights, batch) + read(design.held_weights, batch) > 0
         y = read(design.y, batch)[is_used]
-        if (y < 0).any() or (may_be_counts and (y % 1).any()):
+        if any(domain.excludes(y).any() for domain in domains):
             return "normal"
     return "auto"
 

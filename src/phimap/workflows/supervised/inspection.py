@@ -112,7 +112,7 @@ class Inspection:
         means, covariance = self.gp.predict(X, return_cov=True, include_noise=False, **unit)
         mean, deviation = means.mean(), np.sqrt(max(covariance.mean(), 0))
         steps = np.array([0, *ndtri(TAILS)])[:, None]
-        if self.gp.likelihood_ == "normal" or mean <= 0:
+        if not reporting.likelihood_of(self.gp).is_logarithmic or mean <= 0:
             return mean + deviation * steps
         return mean * np.exp(np.sqrt(np.log1p((deviation / mean) ** 2)) * steps)
 

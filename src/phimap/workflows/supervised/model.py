@@ -74,7 +74,7 @@ class Features:
         return X if self.rbm is None else np.hstack([X, self.rbm.transform(X)])
 
 
-class Queries(NamedTuple):
+class ParsedQueries(NamedTuple):
     """Parsed rows to predict."""
 
     values: np.ndarray
@@ -242,15 +242,15 @@ def next_rows(model: Any, n: int) -> pd.DataFrame:
     return pd.DataFrame({column.name: column.spell(times)})
 
 
-def queries_of(model: TableModel, X: Any, given: Notation) -> Queries:
+def queries_of(model: TableModel, X: Any, given: Notation) -> ParsedQueries:
     """Parse rows, with their exposure if the model takes one."""
     values = parse(model.encoder, X, given)
     if model.exposure is None:
-        return Queries(values, None)
+        return ParsedQueries(values, None)
     frame = pd.DataFrame(to_pandas(X))
     cells = frame[find_columns([*encoding_of(model.encoder).names, model.exposure], frame)[-1]]
     notation = settle({"": cells}, given).otherwise(encoding_of(model.encoder).notation)
-    return Queries(values, exposures_of(cells, notation))
+    return ParsedQueries(values, exposures_of(cells, notation))
 
 
 def answers(
@@ -296,7 +296,7 @@ def named(said: dict[str, np.ndarray], target: str) -> dict[str, np.ndarray]:
     return columns
 
 
-def said_of(model: TableModel, queries: Queries, level: float) -> dict[str, np.ndarray]:
+def said_of(model: TableModel, queries: ParsedQueries, level: float) -> dict[str, np.ndarray]:
     """Give all that is said of each row, by name."""
     said = reporting.answers(model.gp, features_of(model)(queries.values), level, queries.exposure)
     if "std" not in said:
@@ -306,15 +306,17 @@ def said_of(model: TableModel, queries: Queries, level: float) -> dict[str, np.n
         low, high, growth = said["low"], said["high"], std[wider] / said["std"][wider] - 1
         low[wider] -= growth * np.abs(mean - low)[wider]
         high[wider] += growth * np.abs(high - mean)[wider]
-        if model.gp.likelihood_ != "normal":
-            low[:] = np.maximum(low, 0)
-        if model.gp.likelihood_ == "counts":
-            low[:], high[:] = np.round(low), np.round(high)
+        low[:], high[:] = map(reporting.likelihood_of(model.gp).domain.nearest, (low, high))
     return said | {"std": std}
 
 
 def _with_gaps(
-    model: TableModel, queries: Queries, mean: np.ndarray, std: np.ndarray, *more: Any, **how: Any
+    model: TableModel,
+    queries: ParsedQueries,
+    mean: np.ndarray,
+    std: np.ndarray,
+    *more: Any,
+    **how: Any,
 ) -> np.ndarray:
     """Give deviations that also allow for what each gap may hide.
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from phimap.gp.classifier import MAX_CLASSES
+from phimap.gp.likelihoods.names import named
 from phimap.tables.inference import kind_of
 from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
@@ -73,11 +74,9 @@ class Target:
         return read, np.sort(classes)
 
     def _numbers(self, cells: pd.Series, notation: Notation) -> np.ndarray:
-        y, remedy = numbers(cells, notation), "Correct it, or give another --likelihood."
-        if self.likelihood == "counts":
-            refuse(cells, (y < 0) | (y % 1 != 0), f"but a count is whole and from 0 up. {remedy}")
-        if self.likelihood == "lognormal":
-            refuse(cells, y < 0, f"but a lognormal amount is from 0 up. {remedy}")
+        y, domain = numbers(cells, notation), named(self.likelihood).domain
+        problem = f"but {domain.rule}. Correct it, or give another --likelihood."
+        refuse(cells, domain.excludes(y) & ~np.isnan(y), problem)
         return y
 
 

@@ -1,11 +1,11 @@
-"""What the other rows say of each training row, for a likelihood that is not normal."""
+"""Expectation propagation over all training rows, for a likelihood that is not normal."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from phimap.compute.engine import Engine
-from phimap.gp.likelihoods.propagation import as_beliefs, first_beliefs, propagated
+from phimap.gp.likelihoods.propagation import as_cavities, first_cavities, propagated
 from phimap.gp.model import Model, is_exact
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.weights import block_left_out
@@ -19,9 +19,9 @@ _MOST_SWEEPS = 30
 
 
 def settled(model: Model, rows: Rows, engine: Engine) -> Rows:
-    """Give the rows with beliefs that agree with their sites, under a model that has seen none."""
+    """Give the rows with cavities that agree with their sites, under a model that has seen none."""
     settings, engine = model.settings, replace(engine, verbose=False)
-    if settings.likelihood.is_normal(rows.Y):
+    if settings.likelihood.is_normal(rows):
         return rows
 
     def left_out(rows: Rows) -> np.ndarray:
@@ -30,17 +30,17 @@ def settled(model: Model, rows: Rows, engine: Engine) -> Rows:
             moments = ExactPosterior.fit(model.phi, seen, engine).left_out()
         else:
             moments = block_left_out(model.phi, seen, engine)
-        return as_beliefs(settings.targets, *moments)
+        return as_cavities(settings.targets, *moments)
 
     if len(rows) > _ROWS_FROM_SCRATCH:
-        rows = pilot(model, settled(model, rows[::4], engine), engine).with_beliefs(rows, engine)
+        rows = pilot(model, settled(model, rows[::4], engine), engine).with_cavities(rows, engine)
         return propagated(rows, left_out, _MOST_SWEEPS, 3 * _TOLERANCE)
-    rows = replace(rows, beliefs=first_beliefs(len(rows), settings.mean))
+    rows = replace(rows, cavities=first_cavities(len(rows), settings.mean))
     return propagated(rows, left_out, _MOST_SWEEPS, _TOLERANCE)
 
 
 def pilot(model: Model, rows: Rows, engine: Engine) -> Model:
-    """Give a small model of settled rows, which predicts quickly where others are linearised."""
+    """Give a small model of settled rows, whose quick predictions serve as other rows' cavities."""
     summary = replace(model, correction="full").summarise(rows, engine)
     without_rows = summary._replace(rows=summary.rows.take(slice(0)))
     return replace(model, correction="variance").plus(without_rows, engine)
