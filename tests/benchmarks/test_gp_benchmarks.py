@@ -24,7 +24,7 @@ from tests.reference import noisy_waves
 
 
 def scores(name, text):
-    return [float(value) for value in re.findall(rf"{name} ([-\d.]+\d)", text)]
+    return [float(value) for value in re.findall(rf"{name} ([-\d.]*\d)", text)]
 
 
 @pytest.fixture
@@ -85,6 +85,20 @@ def test_everyday_tables_are_set_beside_their_peers(tmp_path, rng, capsys):
         table.assign(target=target).to_csv(folder / "made.csv.gz", index=False)
     gp_everyday.main(["--data", str(tmp_path), "--seeds", "1", "--kinds", *targets])
     assert [ratio < 1.2 for ratio in scores("ratio", capsys.readouterr().out)] == [True] * 3
+
+
+@pytest.mark.slow
+def test_the_league_takes_the_peers_stored_losses(tmp_path, rng, capsys):
+    X, y = noisy_waves(rng, 80)
+    (folder := tmp_path / "everyday" / "regression").mkdir(parents=True)
+    for name in "ab":
+        pd.DataFrame(np.c_[X, y]).to_csv(folder / f"{name}.csv.gz", index=False)
+    (folder.parent / "catboost.csv").write_text("table,loss\na,0.1\nb,0.4\n")
+    gp_everyday.main(["--data", str(tmp_path), "--seeds", "2", "--kinds", "regression"])
+    said = capsys.readouterr().out
+    first, second = scores("ratio", said)
+    assert first == pytest.approx(4 * second, rel=0.01)
+    assert scores("geometric mean", said) == [pytest.approx(first / 2, rel=0.01)]
 
 
 @pytest.mark.slow

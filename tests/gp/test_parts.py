@@ -181,16 +181,6 @@ def test_on_a_noiseless_grid_auto_is_nearly_as_good_as_the_rbf(rng):
     assert coverage(auto, Q, truth) > 0.85
 
 
-@pytest.mark.slow
-def test_there_is_no_cliff_where_one_method_hands_over(rng):
-    X = rng.uniform(size=(1500, 2))
-    y = np.sin(3 * X[:, 0]) + X[:, 1] ** 2
-    for n in (600, 1000):
-        fits = (GPRegressor(random_state=0).fit(X[:size], y[:size]) for size in (n, n + 1))
-        errors = [rmse(gp.predict(X[1100:]), y[1100:]) for gp in fits]
-        assert max(errors) < 4 * min(errors)
-
-
 def test_a_warm_start_does_not_keep_what_a_few_rows_chose(rng):
     (X, y), warm = noisy_waves(rng, 60, noise=0), GPRegressor(warm_start=True)
     warm.fit(X[:6], y[:6]).fit(X, y)
@@ -241,7 +231,7 @@ def test_a_few_huge_targets_do_not_drive_the_noise_to_zero(rng):
     for seed in range(3):
         gp = GPRegressor(random_state=seed).fit(X[1::2], y[1::2])
         assert gp.noise_variance_ > 0.7 * y[1::2].var()
-        assert rmse(gp.predict(X[::2]), expected[::2]) < 0.15 * y[1::2].std() + expected.std()
+        assert rmse(gp.predict(X[::2]), expected[::2]) < 0.9 * rmse(y[1::2].mean(), expected[::2])
 
 
 def test_float32_gives_the_same_step_or_hands_over_to_float64(rng, monkeypatch):

@@ -117,7 +117,8 @@ def test_growth_is_forecast_with_honest_intervals(likelihood, rng):
     t = np.arange(600.0)[:, None]
     y = np.exp(t[:, 0] / 150) * (1 + 0.03 * rng.normal(size=600))
     gp = GPRegressor(time=0, likelihood=likelihood).fit(t[:500], y[:500])
-    assert coverage(gp, t[500:], y[500:]) > 0.85
+    low, high = gp.predict_interval(t[500:])
+    assert coverage(gp, t[500:], y[500:]) > 0.85 and np.median((high - low) / y[500:]) < 1
 
 
 @pytest.mark.slow

@@ -7,27 +7,14 @@ steady as averaging their predictions, and the result is still one GP.
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import yeojohnson
 
 from phimap.gp.input_map import range_scaled
 from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.parts import faded
-from phimap.gp.tuning.samples import Problem, Sample, Trial
+from phimap.gp.tuning.samples import Sample, Trial
 
 SMOOTH, ROUGH = "matern52", "matern12"
-
-
-def stabilised(problem: Problem) -> Problem:
-    """Give the problem with its targets made about symmetric, by Yeo and Johnson's transform.
-
-    On skewed targets, a few of the largest would otherwise decide which columns matter.
-    """
-    if not problem.rescale:
-        return problem
-    Y = np.column_stack([yeojohnson(y)[0] if np.ptp(y) else y for y in problem.rows.Y.T])
-    Y = (Y - Y.mean(axis=0)) / np.where(np.ptp(Y, axis=0), Y.std(axis=0), 1)
-    return replace(problem, rows=replace(problem.rows, Y=Y))
 
 
 def shared_scale(sample: Sample, first: Candidate, may_map: bool) -> Trial:

@@ -18,6 +18,8 @@ from phimap.kernels.stationary import ORDERS
 
 # The bar for a change that is safer than what it replaces. It is taken unless it clearly loses.
 _UNLESS_WORSE = -2 * DOUBT
+# The bar for a change that can fit the judge's own rows in more ways than Akaike's penalty counts.
+_BY_FAR = 4 * DOUBT
 
 
 def warp(contest: Contest) -> None:
@@ -57,7 +59,7 @@ def smoothen(contest: Contest) -> None:
 
 
 def free_scales(contest: Contest) -> None:
-    """Tune the terms' length scales together, so that each takes what the other misses."""
+    """Tune the terms' length scales together, on what the parts now leave to them."""
     best = contest.candidate
     if best.is_held and len(best.inputs.scaling.scale) <= BUDGET.columns_tuned_jointly:
         # A scale that has run off to infinity has no gradient, so it starts from nearer in.
@@ -67,17 +69,16 @@ def free_scales(contest: Contest) -> None:
 
 
 def seek_detail(contest: Contest, smooth: Candidate) -> None:
-    """Give the smooth form a second term at short scales, which takes over half of the noise.
-
-    Such detail often lies in columns along which the first term hardly varies.
-    """
-    if len(smooth.inputs.scaling.scale) <= BUDGET.columns_tuned_jointly:
-        first = smooth.with_noise(smooth.noise / 2)
-        starts = [
-            first.with_term(SMOOTH, first.noise, np.maximum(first.stretch.value, least))
-            for least in (0.6, 2)
-        ]
-        contest.challenge(contest.sample.likeliest(starts), first.stretch.log.size, steps=8)
+    """Give the smooth form a second term at short scales."""
+    if len(smooth.inputs.scaling.scale) > BUDGET.columns_tuned_jointly:
+        return
+    # What passed for noise may be detail, in the columns that matter already or in the others.
+    quieter, own = smooth.with_noise(smooth.noise / 2), smooth.stretch.value
+    shorter = 16 * own, 128 * own, np.maximum(own, 0.6), np.maximum(own, 2)
+    starts = [quieter.with_term(SMOOTH, quieter.noise, stretch) for stretch in shorter]
+    # Or the one term has followed the detail, and missed a slow trend.
+    starts.append(smooth.shortened(1 / 16).with_term(SMOOTH, 0.01, 2 * own))
+    contest.challenge(contest.sample.likeliest(starts), own.size, _BY_FAR, steps=8)
 
 
 def drop_term(contest: Contest) -> None:
@@ -104,7 +105,7 @@ def add_directions(contest: Contest) -> None:
         inputs = with_directions(best.inputs, found, X)
         wider = best.released().shortened(0.8).with_more_columns(inputs, stretch)
         # After a large gain the model's gradients are truer, and may show better directions still.
-        if contest.challenge(wider, found.shape[1] * d) < 4 * DOUBT:
+        if contest.challenge(wider, found.shape[1] * d) < _BY_FAR:
             return
         sample = problem.sample(contest.candidate, BUDGET.final)
 

@@ -143,9 +143,9 @@ class Sample:
         self, candidate: Candidate, steps: int | None = None, target: float = np.inf
     ) -> Trial:
         """Take Newton steps, giving up early if the loss will not get down to `target`."""
-        # Where the rows make a sample cheaper than its stage allows for, spend the time on steps.
+        # Where few rows make a sample far cheaper than its stage allows, spend the time on steps.
         stage, (n_blocks, n) = self.stage, self.members.shape
-        spare = np.clip(stage.most_blocks * stage.least_rows**3 / (n_blocks * n**3), 1, 3)
+        spare = np.clip(0.4 * stage.most_blocks * stage.least_rows**3 / (n_blocks * n**3), 1, 3)
         x, result = minimise(
             self.objective(candidate),
             Coordinates(candidate.parameters).bounds(),

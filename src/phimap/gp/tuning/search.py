@@ -11,11 +11,12 @@ from phimap.gp.tuning import moves
 from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.contest import Contest
-from phimap.gp.tuning.forms import ROUGH, SMOOTH, averaged, shared_scale, stabilised, tuned_form
+from phimap.gp.tuning.forms import ROUGH, SMOOTH, averaged, shared_scale, tuned_form
 from phimap.gp.tuning.judge import DOUBT, Judge
 from phimap.gp.tuning.parts import tries_parts
 from phimap.gp.tuning.samples import Problem, Sample, Trial
 from phimap.gp.tuning.series import choose_series
+from phimap.gp.tuning.targets import stabilised
 
 Move = Callable[[Contest], None]
 

@@ -22,6 +22,7 @@ from phimap.gp.tuning.samples import Problem, Trial
 from phimap.gp.tuning.search import choose, noise_multiple
 from phimap.gp.tuning.series import with_bends_for
 from phimap.gp.tuning.sites import NonNormal
+from phimap.gp.tuning.targets import winsorised
 from phimap.kernels.base import Scaling, spread
 from phimap.kernels.objects import is_object
 
@@ -54,8 +55,14 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Se
     if len(varying) and (candidate.n_free or given.is_auto):
         some = Y[:, varying[:: -(-len(varying) // BUDGET.targets)]]
         fewer = replace(problem, rows=replace(problem.rows, Y=some))
+        hidden = 0.0
+        if given.is_open and problem.rescale and given.time is None and start is None:
+            fewer, hidden = winsorised(fewer, candidate)
         best, draws = _finished(fewer, start or choose(fewer, candidate, given), task)
         candidate, multiples = best.candidate, best.score.variances
+        if hidden:
+            candidate = candidate.with_noise(candidate.noise + hidden / multiples[0])
+            draws = [(each.with_noise(each.noise + hidden / multiples[0]), k) for each, k in draws]
         if problem.rescale and len(multiples) < len(varying):
             multiples = problem.sample(candidate, BUDGET.final).rate(candidate).variances[varying]
         if problem.rescale:
