@@ -52,7 +52,7 @@ def test_a_site_moves_a_cavity_to_the_moments_that_its_row_would(cavity, kind, w
         "zero": (Lognormal(1.0, 0.0), [0.0], stats.norm.cdf(-f / np.sqrt(noise + 1))),
     }[kind]
     others = one(mean, variance, noise + (kind == "zero"))
-    (target,), (site_noise,), (log_density,) = likelihood.sites(
+    (target,), (site_noise,), (log_density,), _ = likelihood.sites(
         Rows(np.empty((1, 0)), np.array([Y]), np.full(1, weight), np.full(1, 2.0)), others
     )
     tilted = SHARES * each**weight
@@ -237,6 +237,15 @@ def test_auto_finds_the_likelihood_that_made_the_targets(rng, kind):
 def test_what_a_likelihood_cannot_mean_is_refused(arguments, y, exposure, cause):
     with pytest.raises(ValueError, match=cause):
         GPRegressor(**arguments).fit([[0.0], [1], [2]], y, exposure=exposure)
+
+
+@pytest.mark.slow
+def test_counts_with_many_copies_are_as_likely_as_under_the_model_that_made_them(rng):
+    X = 1.0 * (rng.random((3000, 3)) < 0.5)
+    each = negative_binomial(1.5 + X @ [0.5, -0.3, 0.1], 0.2)
+    y, new = each.rvs((2, 3000), random_state=rng)
+    gp = GPRegressor(likelihood="counts", random_state=0).fit(X, y)
+    assert gp.log_density(X, new).mean() > each.logpmf(new).mean() - 0.01
 
 
 def test_an_exposure_at_the_fit_is_required_later():

@@ -79,4 +79,6 @@ def suggest(
     else:
         how = replace(reading, key=None, header=None, expected=runs.encoding.names)
         choice = pd.concat(chunks_of(candidates, how))
-    write_table([runs.suggest(gp, n, maximize, choice, reading.notation)], output)
+    suggested = runs.suggest(gp, n, maximize, choice, reading.notation)
+    say(f"The likelihood is {gp.likelihood_}.")
+    write_table([suggested], output)

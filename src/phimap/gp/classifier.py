@@ -15,11 +15,16 @@ from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
 from phimap.data.validation import validate
 from phimap.gp.arguments import read_given, read_rows
+from phimap.gp.calibration.blend import Blend, fit_trees, labels_of
 from phimap.gp.calibration.link import Estimates, Link
 from phimap.gp.estimator import GPEstimator
+from phimap.gp.fitting import Fit
 from phimap.gp.likelihoods.bernoulli import Bernoulli
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.settings import Given
+from phimap.gp.tuning.parts import tries_parts
 
 MAX_CLASSES = 1000
 _ROWS_TO_FIT_LINK = 10
@@ -28,8 +33,9 @@ _ROWS_TO_FIT_LINK = 10
 class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
     """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
 
-    For two classes the function is the log odds of a Bernoulli likelihood. For more, it regresses
-    the classes' indicators with one shared factorisation. Held-out rows calibrate either.
+    Two classes have a Bernoulli likelihood, and more have a softmax with one shared factorisation.
+    Classes that hardly overlap have their indicators regressed instead. Held-out rows calibrate the
+    probabilities, and blend them with those of boosted trees, which can be sure of a sharp rule.
 
     Parameters
     ----------
@@ -37,7 +43,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         As for `GPRegressor`. By default all are learned. A variance or a kernel object is on the
         scale of targets that are 0 or 1, so with one the indicators are regressed.
     trend, features, n_components, correction, n_neighbors, warm_start
-        As for `GPRegressor`.
+        As for `GPRegressor`. There are trees only if `kernel` and `trend` are ``"auto"``, and no
+        length scale or signal variance is given.
     random_state, device, n_jobs, memory, verbose
         As for `GPRegressor`.
 
@@ -123,37 +130,47 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         self.classes_, self._is_flat = classes, len(classes) == 2
         n_targets = 1 if self._is_flat else len(classes)
         given = read_given(self, self.n_features_in_, n_targets)
-        if self._is_flat and given.own_amplitudes:
-            given = replace(given, likelihood="bernoulli")
+        if given.own_amplitudes:
+            given = replace(given, likelihood="bernoulli" if self._is_flat else "softmax")
         if source:
             result = self._fit_source(source, targets, n_targets, given)
         else:
             result = self._fit(read_rows(X, targets(y), sample_weight, groups), given)
-        settings = result.model.settings
-        noise = settings.noise / settings.prior_variance
-        self._link = (
-            Link.near_identity() if given.likelihood == "bernoulli" else Link.untrained(noise)
-        )
+        self._calibrate(result, given, source.n_rows if source else len(result.rows))
+        return self
+
+    def _calibrate(self, result: Fit, given: Given, n_rows: int) -> None:
+        """Grow the trees, and fit the link to what they and the GP say of held-out rows."""
+        settings, found = result.model.settings, None
+        if result.held_out is not None and tries_parts(given, result.rows.X):
+            found = fit_trees(result.rows, result.held_out[0], Engine.of(self))
+        self._blend = found and Blend(found[0], float(result.rows.weights.mean() * n_rows))
+        self.choices_["trees"] = len(found[0].leaves) if found else 0
+        self._link = Link.near_identity(bool(found))
+        if settings.likelihood == NORMAL:
+            self._link = Link.untrained(settings.noise / settings.prior_variance, bool(found))
         if result.held_out is not None:
             rows, moments = result.held_out
-            labels = _all_classes(rows.Y).argmax(axis=1)
-            self._link = self._link.fitted(self._uncalibrated(moments), labels, rows.weights)
-        return self
+            estimates = self._uncalibrated(moments)._replace(by_trees=found and found[1])
+            self._link = self._link.fitted(estimates, labels_of(rows), rows.weights)
 
     def _uncalibrated(self, moments: Moments) -> Estimates:
         settings = self._model.settings
         latent, likelihood = settings.latent(moments), settings.likelihood
-        means = likelihood.probability(latent) if isinstance(likelihood, Bernoulli) else latent.mean
-        variance = settings.relative(moments).variance
-        return Estimates(_all_classes(means), variance, moments.local_errors[:, :, 2])
+        means = latent.mean
+        if isinstance(likelihood, Bernoulli | Softmax):
+            means = likelihood.probability(latent)
+        if self._is_flat:  # put back the first of two classes
+            means = np.hstack([1 - means, means])
+        return Estimates(means, settings.relative(moments).variance, moments.local_errors[:, :, 2])
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
     ) -> Self:
         """Condition on more rows.
 
-        The first call is `fit`, and settles the classes, the features, the settings and the link;
-        make its rows typical of the rest.
+        The first call is `fit`, and settles the classes, the features, the settings, the trees and
+        the link; make its rows typical of the rest.
 
         Parameters
         ----------
@@ -169,7 +186,10 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         if not hasattr(self, "_model"):
             return self._fit_classes(X, y, sample_weight, groups, classes)
         X, y = validate(self, X, y, dtype=np.float64, reset=False)
-        self._update(read_rows(X, _indicators(self.classes_, y), sample_weight))
+        self._update(rows := read_rows(X, _indicators(self.classes_, y), sample_weight))
+        if self._blend:
+            later_weight = self._blend.later_weight + float(rows.weights.sum())
+            self._blend = replace(self._blend, later_weight=later_weight)
         return self
 
     @rowwise
@@ -193,7 +213,10 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         p, novelty = np.empty((len(X), len(self.classes_))), np.empty(len(X))
         for part, z in self._model.batches(X, engine):
             moments = self._model.fitted.moments(z, engine)
-            p[part] = self._link(self._uncalibrated(moments))
+            estimates = self._uncalibrated(moments)
+            if blend := self._blend:
+                estimates = estimates._replace(by_trees=blend.trees(X[part]))
+            p[part] = self._link(estimates, blend.trust if blend else 1.0)
             novelty[part] = self._model.novelty(z, moments, engine)
         return p, novelty
 
@@ -237,8 +260,3 @@ def _indicators(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
         )
     labels = np.searchsorted(classes, y.ravel())
     return 1.0 * (labels if len(classes) == 2 else labels[:, None] == np.arange(len(classes)))
-
-
-def _all_classes(targets: np.ndarray) -> np.ndarray:
-    """Put back the first of two classes, which is not regressed."""
-    return np.hstack([1 - targets, targets]) if targets.shape[1] == 1 else targets

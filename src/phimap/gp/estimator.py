@@ -192,7 +192,8 @@ class GPEstimator(BaseEstimator):
         if not rows.weights.any():
             return
         with blas_settings():
-            self._store_model(self._model.updated(merge(rows)[0], Engine.of(self)))
+            model = self._model.updated(rows := merge(rows)[0], Engine.of(self))
+            self._store_model(model.with_likelihood(model.settings.likelihood.covering(rows)))
 
     def _per_target(self, values: np.ndarray, axis: int = -1) -> Any:
         """Drop the targets' axis if y had none."""

@@ -26,10 +26,11 @@ from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
-from phimap.gp.rows import HELD_OUT, Rows, choose_held, find_near_copies
+from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
 from phimap.gp.settings import Given, Settings
 from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
 from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.classes import start_for_classes
 from phimap.gp.tuning.likelihood import choose_likelihood
 from phimap.gp.tuning.tuner import Task, tune
 from phimap.kernels.base import Scaling
@@ -63,7 +64,15 @@ class Fit(NamedTuple):
     features: KernelFeatures
     outliers: np.ndarray  # the rows that were set aside
     held_out: tuple[Rows, Moments] | None  # rows, predicted as if they had not been seen
-    typical: Rows  # a thousand or so, evenly spread
+    rows: Rows  # the others, or a source's sample; those that are held out together share a group
+
+    @property
+    def typical(self) -> Rows:
+        """A thousand or so rows, with a series' last one."""
+        # Subsample by the golden ratio, so that the sample cannot alias with a season.
+        n, time = len(self.rows), self.model.settings.inputs.time or 0
+        some = np.flatnonzero(np.arange(n) * golden % 1 < _TYPICAL_ROWS / n)
+        return self.rows[np.union1d(some, self.rows.X[:, time].argmax())]
 
 
 class Prepared(NamedTuple):
@@ -71,29 +80,26 @@ class Prepared(NamedTuple):
 
     model: Model
     features: KernelFeatures
-    units: np.ndarray | None  # a number for rows that are held out together; None holds none out
+    holds_out: bool
     held: np.ndarray  # none on the exact path, which predicts every row from the others
     outliers: np.ndarray
-    rows: Rows  # with their cavities
+    rows: Rows  # with their cavities; those that are held out together have one group
 
 
 def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit:
     """Fit merged rows. Those of one group, and near copies, are held out together."""
     exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
     prepared = prepare(rows, plan, rng, engine, exact=exact)
-    model, features, units, held, outliers, rows = prepared
+    model, features, holds_out, held, outliers, rows = prepared
     if not exact:
         sides = (rows[side & ~outliers] for side in (~held, held))
         summaries = [model.summarise(side, engine) for side in sides if len(side)]
         return finish(prepared, summaries, rng, engine)
     model, held_out = model.updated(rows[~outliers], engine), None
-    if units is not None:
-        _, first, unit = np.unique(units[~outliers], True, True)
-        if len(first) > 1:
-            folds = np.argsort(np.argsort(first))[unit] % _FOLDS
-            posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
-            held_out = rows[~outliers], posterior.cross_predict(folds)
-    return Fit(model, features, outliers, held_out, _typical(rows, outliers, model.settings))
+    if holds_out and (folds := deal_folds(rows[~outliers], _FOLDS)).any():
+        posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
+        held_out = rows[~outliers], posterior.cross_predict(folds)
+    return Fit(model, features, outliers, held_out, rows[~outliers])
 
 
 def prepare(
@@ -112,7 +118,14 @@ def prepare(
     originals[plan.wild] = held[plan.wild] = False
     origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
     task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
-    task = task._replace(likelihood=_likelihood(rows, originals, task, plan, rng, engine))
+    likelihood = _likelihood(rows, originals, task, plan, rng, engine)
+    task = task._replace(
+        likelihood=likelihood.bent(rows) if plan.given.stays_in_range else likelihood
+    )
+    if plan.start is not None:  # no search brings it near the optimum first
+        task = task._replace(last_stage=task.last_stage._replace(steps=12))
+    elif task.likelihood.name not in OF_REGRESSORS and plan.given.is_open:
+        task = start_for_classes(rows[originals], task, rng, engine)
     settings, outliers = _tune(rows, originals, task, plan.robust, rng, engine)
     template, stop, sizes = plan.features, {}, Sizes()
     if not exact and plan.correction in KEEP_ROWS and (plan.may_resize or not plan.n_neighbors):
@@ -129,8 +142,8 @@ def prepare(
     if plan.correction == "cells":  # a cell consults several times as many rows anyway
         n_neighbors = min(n_neighbors, USUAL_NEIGHBOURS)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or n_neighbors)
-    rows = settled(model, rows, engine)
-    return Prepared(model, features, units if hold_out else None, held, outliers, rows)
+    rows = replace(settled(model, rows, engine), group=units)
+    return Prepared(model, features, bool(hold_out), held, outliers, rows)
 
 
 def finish(
@@ -145,7 +158,7 @@ def finish(
     for summary in summaries[1:]:
         model = model.plus(summary, engine)
     model.cells(engine)
-    return Fit(model, features, outliers, held_out, _typical(rows, outliers, model.settings))
+    return Fit(model, features, outliers, held_out, rows[~outliers])
 
 
 def _sizes(rows: Rows, settings: Settings, engine: Engine) -> Sizes:
@@ -155,13 +168,6 @@ def _sizes(rows: Rows, settings: Settings, engine: Engine) -> Sizes:
         some = replace(some, cavities=first_cavities(len(some), settings.mean))
     kernel = settings.kernel.padded(settings.inputs.n_carried)
     return choose_sizes(kernel, settings.observe(some)[0], engine)
-
-
-def _typical(rows: Rows, outliers: np.ndarray, settings: Settings) -> Rows:
-    """Subsample by the golden ratio, which cannot alias with a season. Keep a series' last row."""
-    usable = np.flatnonzero(~outliers)
-    numbers = usable[np.arange(len(usable)) * golden % 1 < _TYPICAL_ROWS / len(usable)]
-    return rows[np.union1d(numbers, usable[rows.X[usable, settings.inputs.time or 0].argmax()])]
 
 
 def _likelihood(

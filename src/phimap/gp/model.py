@@ -10,6 +10,7 @@ import numpy as np
 from phimap.compute.engine import Engine
 from phimap.features.base import Basis, FeatureMap
 from phimap.gp.factor import NOISE_FLOOR
+from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import as_cavities
 from phimap.gp.posteriors.average import AveragePosterior, count_draws
@@ -113,6 +114,10 @@ class Model:
     def cells(self, engine: Engine) -> Cells | None:
         """Give the cells' solutions if it predicts by them, solving them now if need be."""
         return self.posterior.cells(engine) if isinstance(self.posterior, CellPosterior) else None
+
+    def with_likelihood(self, likelihood: Likelihood) -> "Model":
+        """Give the model with another link. The posterior of the latent function stays."""
+        return replace(self, settings=replace(self.settings, likelihood=likelihood))
 
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""

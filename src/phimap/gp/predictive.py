@@ -1,6 +1,8 @@
 """What a regressor says of its targets: the posterior, calibrated, through the likelihood."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -10,6 +12,7 @@ from scipy.special import ndtri
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.gp.calibration.horizon import Horizon
+from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.calibration.widening import added_variance
 from phimap.gp.factor import add_to_diagonal
@@ -38,6 +41,19 @@ class Batch(NamedTuple):
     latent: Latent
 
 
+@contextmanager
+def _overflowing(out: np.ndarray) -> Iterator[np.ndarray]:
+    """Fill an array from a link that may overflow, with one clear warning in place of NumPy's."""
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        yield out
+    if np.isinf(out).any():
+        warnings.warn(
+            "Some predictions or their error bars are infinite: far from the rows, a trend in the "
+            "logarithm grows without bound. Ask nearer to the rows, or fit without that trend.",
+            stacklevel=3,
+        )
+
+
 @dataclass(frozen=True)
 class Predictive:
     """A model, with what held-out rows have shown of it."""
@@ -46,6 +62,7 @@ class Predictive:
     calibration: Calibration | None = None  # for normal rows
     added_variance: float = 0.0  # for others
     horizon: Horizon | None = None  # for a series
+    smearing: Smearing | None = None  # for a logarithmic link
 
     @classmethod
     def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
@@ -67,11 +84,28 @@ class Predictive:
         """Give the latent function's calibrated distribution."""
         settings, calibration = self.model.settings, self.calibration
         factor = 1.0 if calibration is None else calibration.factor(settings.relative(moments))
-        mean, variance, noise = settings.latent(moments, factor)
+        mean, variance, noise, _ = settings.latent(moments, factor)
         if self.horizon is not None:
             ahead = self.horizon.added(z[:, settings.inputs.time, None])
             variance = variance + ahead * settings.amplitude**2
-        return Latent(mean + offset, variance + self.added_variance, noise)
+        return Latent(mean + offset, variance + self.added_variance, noise, offset)
+
+    def summarise(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Give the targets' means and deviations."""
+        mean, deviation = self.likelihood.moments(latent, include_noise)
+        factor = self._smeared(latent)
+        return factor * mean, factor * deviation
+
+    def realise(self, latent: Latent, f: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """Give the expected targets at draws of the latent, or with `rng` noisy ones."""
+        if rng is not None:
+            return self.likelihood.draw(latent.at(f), rng)
+        return self._smeared(latent)[..., None] * self.likelihood.expected(latent.at(f))
+
+    def _smeared(self, latent: Latent) -> np.ndarray:
+        if self.smearing is None:
+            return np.ones((1, 1))
+        return self.smearing(self.likelihood.moments(latent, True)[0] / np.exp(latent.offset))
 
     def batches(self, queries: Queries) -> Iterator[Batch]:
         """Predict as many queries at a time as a share of the budget holds."""
@@ -93,7 +127,8 @@ class Predictive:
         """Give the targets' means and deviations: (2, q, t)."""
         out = np.empty((2, len(queries.X), len(self.model.settings.mean)))
         for batch in self.batches(queries):
-            out[:, batch.which] = self.likelihood.moments(batch.latent, include_noise)
+            with _overflowing(out[:, batch.which]) as own:
+                own[:] = self.summarise(batch.latent, include_noise)
         return out
 
     def answers(self, queries: Queries, level: float) -> dict[str, np.ndarray]:
@@ -105,7 +140,8 @@ class Predictive:
             if self.calibration is not None:
                 score = self.calibration.half_width(self.model.settings.relative(moments), level)
             ends = (likelihood.quantile(latent, sign * score) for sign in (-1, 1))
-            out[:, which] = *likelihood.moments(latent, True), *ends
+            with _overflowing(out[:, which]) as own:
+                own[:] = *self.summarise(latent, True), *ends
             novelty[which] = self.model.novelty(z, moments, queries.engine)
         return dict(zip(("predicted", "std", "low", "high"), out, strict=True), novelty=novelty)
 
@@ -119,8 +155,10 @@ class Predictive:
     def covariance(self, queries: Queries, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Give the targets' means (q, t), and their joint covariance (q, q, t)."""
         latent, correlation = self._joint(queries)
-        mean, deviation = self.likelihood.moments(latent, include_noise)
+        (mean, deviation), factor = self.summarise(latent, include_noise), self._smeared(latent)
         covariance, each = self.likelihood.covariance(latent, correlation), np.arange(len(mean))
+        covariance *= factor
+        covariance *= factor[:, None]
         covariance[each, each] = deviation**2
         return mean, covariance
 
@@ -136,12 +174,9 @@ class Predictive:
         if np.isnan(root[0, 0]):  # singular, and rounding has left some eigenvalues below zero
             values, vectors = np.linalg.eigh(correlation)
             root = vectors * np.sqrt(np.maximum(values, 0))
-        mean, variance, noise = (each[:, :, None] for each in latent)
-        draws = rng.standard_normal((*latent.mean.shape, count))
-        f = mean + np.sqrt(variance) * np.tensordot(root, draws, 1)
-        if include_noise:
-            return self.likelihood.draw(f, noise, rng)
-        return self.likelihood.expected(f, noise)
+        draws = np.tensordot(root, rng.standard_normal((*latent.mean.shape, count)), 1)
+        f = latent.mean[..., None] + np.sqrt(latent.variance)[..., None] * draws
+        return self.realise(latent, f, rng if include_noise else None)
 
     def _joint(self, queries: Queries) -> tuple[Latent, np.ndarray]:
         """Give the latent function's distribution at each query, and its correlation."""

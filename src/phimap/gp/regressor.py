@@ -24,6 +24,7 @@ from phimap.gp.arguments import (
     with_time,
 )
 from phimap.gp.calibration.horizon import Horizon
+from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.components import components
 from phimap.gp.decisions.functions import Functions
 from phimap.gp.decisions.methods import Decisions
@@ -222,6 +223,12 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         predictive = Predictive(result.model)
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
+        self._smearing = None
+        if predictive.likelihood.is_logarithmic and given.stays_in_range:
+            quiet = replace(Engine.of(self), verbose=False)
+            self._smearing = Smearing.fit(
+                result.rows, lambda X: predictive.mean(Queries(X, np.zeros((len(X), 1)), quiet))
+            )
         self._calibration, self._added_variance = predictive.calibration, predictive.added_variance
         settings, self._horizon = result.model.settings, None
         if settings.inputs.time is not None and self.calibrate:
@@ -425,7 +432,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
     @property
     def _predictive(self) -> Predictive:
-        return Predictive(self._model, self._calibration, self._added_variance, self._horizon)
+        adjustments = self._calibration, self._added_variance, self._horizon, self._smearing
+        return Predictive(self._model, *adjustments)
 
     def _asked(self, X: Any, exposure: Any) -> Queries:
         return self._exposed(*self._queries(X), exposure)

@@ -19,8 +19,8 @@ class Rows:
     weights: np.ndarray  # (n,)  how often each was seen
     exposure: np.ndarray | None = None  # (n,)  the time or size to which a count is proportional
     group: np.ndarray | None = None  # (n,)  integers; a group is held out whole
-    # For rows that are not normal, the latent's mean and variance at each, given the others.
-    cavities: np.ndarray | None = None  # (n, 2)
+    # For rows that are not normal, the latent's means and variance at each, given the others.
+    cavities: np.ndarray | None = None  # (n, t + 1)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -100,6 +100,12 @@ def choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Mark about `HELD_OUT` rows, and about a fifth at most, without parting a unit."""
     held = _shuffle_units(units, rng) < min(HELD_OUT, len(units) / 5)
     return ~held if 0.5 < held.mean() < 1 else held & ~held.all()  # a unit may be most rows
+
+
+def deal_folds(rows: Rows, n_folds: int) -> np.ndarray:
+    """Deal the groups to some folds in turn, in the order of their first rows."""
+    _, first, group = np.unique(np.asarray(rows.group), True, True)
+    return np.argsort(np.argsort(first))[group] % n_folds
 
 
 def _shuffle_units(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from phimap.gp.factor import NOISE_FLOOR, row_noise
 from phimap.gp.input_map import InputMap
 from phimap.gp.likelihoods.base import Latent, Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.likelihoods.propagation import scaled_sites, site_density
+from phimap.gp.likelihoods.propagation import beyond_sites, scaled_sites
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.rows import Rows
@@ -51,6 +51,17 @@ class Given:
         """Whether no variance is given, so that each target can have its own."""
         named = not is_object(self.kernel)
         return named and self.signal_variance is None and self.noise_variance is None
+
+    @property
+    def stays_in_range(self) -> bool:
+        """Whether an exponential link may bend: no trend is asked for, and its size is learned."""
+        has_no_trend = self.trend is None or (isinstance(self.trend, str) and self.trend == "auto")
+        return (
+            has_no_trend
+            and self.time is None
+            and self.signal_variance is None
+            and not is_object(self.kernel)
+        )
 
     def equals(self, other: "Given") -> bool:
         """Say whether two calls were given the same."""
@@ -101,7 +112,8 @@ class Settings:
         else:
             sites = scaled_sites(self.likelihood, self.targets, rows, max(self.noise, NOISE_FLOOR))
             Y, own_noise = sites.targets, np.maximum(sites.noise, NOISE_FLOOR)
-            offset += sites.log_density.sum() - site_density(sites, self.targets, rows.cavities)
+            # A posterior's own log density counts every target in full.
+            offset += beyond_sites(sites._replace(rank=Y.shape[1]), self.targets, rows.cavities)
         return Observed(self.inputs(rows.X), Y, own_noise), offset
 
     def latent(self, moments: Moments, factor: np.ndarray | float = 1.0) -> Latent:

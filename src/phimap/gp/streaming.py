@@ -93,13 +93,15 @@ def fit(
     totals, outliers = [_Total.empty(model, source.n_rows) for _ in range(2)], []
     guide = None if model.settings.likelihood == NORMAL else pilot(model, prepared.rows, engine)
     work = _Summariser(model, guide, reader, np.unique(sample.units[prepared.held]), plan.robust)
-    for summaries, numbers in source.map(work, engine, "Fitting"):
+    for summaries, numbers, largest in source.map(work, engine, "Fitting"):
         outliers.append(numbers)
+        if len(largest):
+            model = model.with_likelihood(model.settings.likelihood.covering(largest))
         for total, summary in zip(totals, summaries, strict=True):
             if summary is not None:
                 total.add(summary)
     sides = totals[0].summaries() + totals[1].summaries()
-    result = fitting.finish(prepared, sides, rng, engine)
+    result = fitting.finish(prepared._replace(model=model), sides, rng, engine)
     return result._replace(outliers=np.concatenate(outliers))
 
 
@@ -110,17 +112,20 @@ def _numbers_of(reader: Reader, keys: np.ndarray, chunk: Chunk, engine: Engine) 
 
 @dataclass(frozen=True)
 class _Summariser:
-    """Summarises a chunk's rows that are not held out and those that are, and finds outliers."""
+    """Summarises a chunk's rows that are not held out and those that are.
+
+    It also finds the outliers, and the rows with the largest targets.
+    """
 
     model: Model
-    guide: (
-        Model | None
-    )  # fitted to the sample; its predictions are the cavities, where rows need them
+    guide: Model | None  # fitted to the sample; it predicts the cavities of rows that need them
     reader: Reader
     held_units: np.ndarray
     robust: bool
 
-    def __call__(self, chunk: Chunk, engine: Engine) -> tuple[list[Summary | None], np.ndarray]:
+    def __call__(
+        self, chunk: Chunk, engine: Engine
+    ) -> tuple[list[Summary | None], np.ndarray, Rows]:
         keyed = self.reader(chunk)
         rows, held = keyed.rows, np.isin(keyed.units, self.held_units)
         odd = _outliers(self.model, keyed, engine) if self.robust else np.zeros(len(rows), bool)
@@ -133,7 +138,10 @@ class _Summariser:
             return self.model.summarise(merged, engine)
 
         summaries = [summary(rows.weights * (side & ~odd)) for side in (~held, held)]
-        return summaries, chunk.start + np.flatnonzero(odd)
+        used = rows[(rows.weights > 0) & ~odd]
+        working = self.model.settings.likelihood.working(used) if len(used) else None
+        largest = used if working is None else used[working.argmax(axis=0)]
+        return summaries, chunk.start + np.flatnonzero(odd), largest
 
 
 def _outliers(model: Model, keyed: Keyed, engine: Engine) -> np.ndarray:

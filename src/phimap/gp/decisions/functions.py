@@ -44,7 +44,7 @@ class Functions:
 
     def __call__(self, queries: Queries, rng: np.random.Generator | None = None) -> np.ndarray:
         """Give the expected targets, or with `rng` noisy ones: (q, t, count)."""
-        model, likelihood = self.predictive.model, self.predictive.likelihood
+        model = self.predictive.model
         out = np.empty((len(queries.X), len(model.settings.mean), len(self.owners)))
         engine = replace(queries.engine, verbose=False)
         row_bytes = 128 * out[0].size + 32 * model.phi.size
@@ -56,10 +56,9 @@ class Functions:
                 drawn = errors(z, engine).reshape(*own.mean.shape, -1)
                 f[:, :, self.owners == place] = drawn + apart[place, :, :, None]
             latent = self.predictive.latent(z, moments, queries.offset[part])
-            mean, variance, noise = (values[:, :, None] for values in latent)
-            f *= np.sqrt(variance / np.maximum(own.variance, 1e-300)[:, None, None])
-            f += mean
-            f[:] = likelihood.expected(f, noise) if rng is None else likelihood.draw(f, noise, rng)
+            f *= np.sqrt(latent.variance / np.maximum(own.variance, 1e-300)[:, None])[..., None]
+            f += latent.mean[..., None]
+            f[:] = self.predictive.realise(latent, f, rng)
         return out
 
     def _moments(self, z: np.ndarray, engine: Engine) -> tuple[Moments, Moments, np.ndarray]:

@@ -171,7 +171,7 @@ class Decisions(GPEstimator):
             plain = self._model.fitted.moments(self._model.settings.inputs(X[unseen]), engine)
             moments.put(unseen, plain)
         latent = self._predictive.latent(self._model.settings.inputs(X), moments, offset)
-        mean, std = self._predictive.likelihood.moments(latent, True)
+        mean, std = self._predictive.summarise(latent, True)
         return self._per_target(mean), self._per_target(std)
 
     def _evaluate(self, functions: Functions, X: Any, *, exposure: Any = None) -> np.ndarray:

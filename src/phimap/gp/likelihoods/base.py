@@ -1,5 +1,6 @@
 """What the fit and the predictions need of a likelihood. All is in the latent's own units."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,14 +14,24 @@ class Latent(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
     noise: np.ndarray
+    offset: np.ndarray | float = 0.0  # the exposure's logarithm, which is already in the mean
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Latent":
+        """Index or reshape all four alike."""
+        return Latent(*map(function, np.broadcast_arrays(*self)))
+
+    def at(self, f: np.ndarray) -> "Latent":
+        """Give the latent that is known to be f, which has one more axis."""
+        return self.map(lambda each: each[..., None])._replace(mean=f, variance=np.zeros(1))
 
 
 class Sites(NamedTuple):
     """Normal rows that say of the latent function what the real ones do, near their cavities."""
 
-    targets: np.ndarray  # (n, 1)
+    targets: np.ndarray  # (n, t)
     noise: np.ndarray  # (n,)
     log_density: np.ndarray  # (n,)  of the real rows, each under its cavity
+    rank: float = 1.0  # in how many of the t directions a typical real row says something
 
 
 class Domain(NamedTuple):
@@ -46,6 +57,7 @@ class Likelihood(Protocol):
     name: ClassVar[str]  # the ``likelihood`` argument that asks for it
     domain: ClassVar[Domain] = Domain()
     takes_exposure: ClassVar[bool] = False
+    joins_targets: ClassVar[bool] = False  # whether a row's targets are one observation
     # Where tuning starts its own parameter, as a share of the latent's variance. At 0 it has none.
     first_noise: ClassVar[float] = 0.1
 
@@ -58,7 +70,7 @@ class Likelihood(Protocol):
                 f"y is {'negative: ' * bool(value < 0)}{value:g} in row {first + row}, but "
                 f"{self.domain.rule}. Correct it, or use another likelihood than {self.name!r}."
             )
-        if rows.Y.shape[1] > 1 and not self.is_normal(rows):
+        if rows.Y.shape[1] > 1 and not (self.is_normal(rows) or self.joins_targets):
             raise ValueError(
                 f"y has {rows.Y.shape[1]} targets. Counts and a lognormal's zeros give each "
                 f"target's rows their own noise, so fit one at a time under {self.name!r}."
@@ -66,6 +78,14 @@ class Likelihood(Protocol):
 
     def suited(self, rows: Rows) -> Self:
         """Give this likelihood with whatever it takes from the first rows before tuning."""
+        return self
+
+    def bent(self, rows: Rows) -> Self:
+        """Give this likelihood with an exponential link bent at the largest target."""
+        return self
+
+    def covering(self, rows: Rows) -> Self:
+        """Give this likelihood with its link's bend, if it has one, above these targets too."""
         return self
 
     def is_normal(self, rows: Rows) -> bool:
@@ -112,11 +132,11 @@ class RegressorLikelihood(Likelihood, Protocol):
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         """Give each target's log density, or its log probability if it has one."""
 
-    def log_mass(self, y: np.ndarray, step: float, latent: Latent) -> np.ndarray:
+    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
         """Give the log probability of each target, if targets are rounded to a step."""
 
-    def expected(self, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Give the target's mean where the latent function is f."""
+    def expected(self, drawn: Latent) -> np.ndarray:
+        """Give the target's mean where the latent function is ``drawn.mean``: (q, t, count)."""
 
-    def draw(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw targets where the latent function is f."""
+    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
+        """Draw targets there."""

@@ -13,6 +13,16 @@ from phimap.gp.rows import Rows
 _LOGISTIC_QUANTILES, _LOGISTIC_VARIANCE = log_ndtr(NODES) - log_ndtr(-NODES), np.pi**2 / 3
 
 
+def unit_weight(rows: Rows) -> float:
+    """Give the weight of one label among merged rows. No noise is learned that would absorb it.
+
+    Where most rows have a twin with another label, the weights are tallies.
+    """
+    n_twins = 2 * (rows.X[1:] == rows.X[:-1]).all(axis=1).sum()
+    light = float(np.quantile(rows.weights, 0.1, method="lower"))
+    return min(light, 1.0) if n_twins > len(rows) / 2 else light
+
+
 @dataclass(frozen=True)
 class Bernoulli(Likelihood):
     """Y is the second class's indicator. `phimap.gp.likelihoods.base` describes each method."""
@@ -22,13 +32,7 @@ class Bernoulli(Likelihood):
     name, first_noise = "bernoulli", 0.0
 
     def suited(self, rows: Rows) -> "Bernoulli":
-        """Take the unit of weight from merged rows, since no noise is learned that would absorb it.
-
-        Where most rows have a twin with the other label, the weights are tallies.
-        """
-        n_twins = 2 * (rows.X[1:] == rows.X[:-1]).all(axis=1).sum()
-        light = float(np.quantile(rows.weights, 0.1, method="lower"))
-        return Bernoulli(min(light, 1.0) if n_twins > len(rows) / 2 else light)
+        return Bernoulli(unit_weight(rows))
 
     def is_normal(self, rows: Rows) -> bool:
         return False

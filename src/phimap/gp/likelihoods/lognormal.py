@@ -1,16 +1,23 @@
-"""The logarithm of the target, plus a shift, is normal. A zero stands for all below a floor."""
+"""The logarithm of the target, plus a shift, is normal. A zero stands for all below a floor.
+
+A wide variance would give the exponential any mean at all, so beyond the largest target seen the
+link goes on in a straight line.
+"""
 
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtr
-from scipy.stats import norm
 
 from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
-from phimap.gp.likelihoods.normal import NORMAL, log_between
+from phimap.gp.likelihoods.normal import NORMAL, log_between, partial_moment
 from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, matched_sites, points
 from phimap.gp.rows import Rows
+
+# As a share of a large target. Rounding leaves less of a sum that should be 0.
+_REMNANT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Lognormal(RegressorLikelihood):
 
     shift: float = 0.0  # 0 unless the first rows had zeros
     floor: float = 0.0  # log(shift), or without a shift below all those rows
+    least: float = 0.0  # targets up to this count as zeros
+    knee: tuple[float, ...] = (np.inf,)  # for each target, the logarithm where the link straightens
 
     name, is_logarithmic = "lognormal", True
     domain = Domain("a lognormal amount is from 0 up", lowest=0.0)
@@ -28,7 +37,15 @@ class Lognormal(RegressorLikelihood):
         Y = rows.Y
         if not Y.any():
             raise ValueError("likelihood='lognormal' needs some targets above 0. Check y.")
-        if Y.all():
+        least = _REMNANT * np.quantile(Y[Y > 0], 0.9, method="lower")
+        # Real amounts that span so many decades have values in between, and remnants do not.
+        if (
+            Y.shape[1] > 1
+            or not ((Y > 0) & (least >= Y)).any()
+            or ((least < Y) & (1e4 * least > Y)).any()
+        ):
+            least = 0.0
+        if (Y := np.where(least < Y, Y, 0)).all():
             return Lognormal(0.0, float(np.log(Y.min() / 2)))
         typical = np.median(Y[Y > 0])
 
@@ -40,20 +57,41 @@ class Lognormal(RegressorLikelihood):
             return -np.average(each[:, 0], weights=rows.weights)
 
         best = minimize(loss, np.zeros(3), bounds=[(-7, 3), (None, None), (-7, 7)])
-        return Lognormal(float(typical * np.exp(best.x[0])), float(np.log(typical) + best.x[0]))
+        floor = float(np.log(typical) + best.x[0])
+        return Lognormal(float(np.exp(floor)), floor, float(least))
+
+    def bent(self, rows: Rows) -> "Lognormal":
+        return replace(self, knee=(-np.inf,)).covering(rows)
+
+    def covering(self, rows: Rows) -> "Lognormal":
+        return replace(
+            self, knee=tuple(np.maximum(self.knee, self.working(rows).max(axis=0)).tolist())
+        )
 
     def is_normal(self, rows: Rows) -> bool:
-        return bool(rows.Y.all())
+        return bool((self.least < rows.Y).all())
 
     def working(self, rows: Rows) -> np.ndarray:
         return self._logs(rows.Y)
 
     def _logs(self, Y: np.ndarray) -> np.ndarray:
-        return np.log(Y + self.shift, out=np.full(Y.shape, self.floor), where=Y > 0)
+        return np.log(Y + self.shift, out=np.full(Y.shape, self.floor), where=self.least < Y)
+
+    def _latents(self, Y: np.ndarray) -> np.ndarray:
+        """Undo the link."""
+        logs = self._logs(Y)
+        return np.minimum(logs, self.knee) + np.expm1(np.maximum(logs - self.knee, 0))
+
+    def _amounts(self, u: np.ndarray) -> np.ndarray:
+        """Apply the link."""
+        knee = _by_target(self.knee, u)
+        whole = np.exp(np.minimum(u, knee)) * (1 + np.maximum(u - knee, 0))
+        return np.maximum(whole - self.shift, 0)
 
     def sites(self, rows: Rows, cavity: Latent) -> Sites:
-        sites, zero = NORMAL.sites(replace(rows, Y=self._logs(rows.Y)), cavity), rows.Y[:, 0] == 0
-        below, w = Latent(*(each[zero] for each in cavity)), rows.weights[zero, None]
+        sites = NORMAL.sites(replace(rows, Y=self._logs(rows.Y)), cavity)
+        zero = rows.Y[:, 0] <= self.least
+        below, w = cavity.map(itemgetter(zero)), rows.weights[zero, None]
         deviation = np.sqrt(below.noise)
 
         def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,51 +102,66 @@ class Lognormal(RegressorLikelihood):
         censored = matched_sites(
             lambda f: w * log_ndtr((self.floor - f) / deviation), derivatives, below
         )
-        for whole, part in zip(sites, censored, strict=True):
+        for whole, part in zip(sites[:3], censored[:3], strict=True):
             whole[zero] = part
         return sites
 
     def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
-        rows = rows[rows.Y[:, 0] > 0]
+        rows = rows[rows.Y[:, 0] > self.least]
         return NORMAL.log_offset(rows, noise) - rows.weights @ self._logs(rows.Y).sum(axis=1)
 
     def describe_noise(self, variance: float) -> str:
         return f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target"
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
-        total = latent.variance + latent.noise
-        mean = self.expected(latent.mean, total)
+        chance, one, two = (self._moment(power, latent) for power in range(3))
+        mean = np.maximum(one - self.shift * chance, 0)
         if include_noise:
-            one, two = (self._above_shift(latent.mean, total, power) for power in (1, 2))
-            square = two - self.shift * (one + mean)
-            return mean, np.sqrt(np.maximum(square - mean**2, 0))
-        apart = self.expected(points(latent), latent.noise[..., None]) - mean[..., None]
-        return mean, np.sqrt(apart**2 @ WEIGHTS)
+            variance = two - self.shift * (one + mean) - mean**2
+            deviation = np.sqrt(np.maximum(variance, 0))
+        else:
+            apart = self.expected(latent.at(points(latent))) - mean[..., None]
+            deviation = np.sqrt(apart**2 @ WEIGHTS)
+        return mean, np.where(np.isinf(two), np.inf, deviation)
+
+    def _moment(self, power: int, latent: Latent) -> np.ndarray:
+        """Give the mean of a power of the target plus the shift, counting only targets above 0."""
+        knee, floor = _by_target(self.knee, latent.mean), self.floor if self.shift else -np.inf
+        curved = partial_moment(power, floor, knee, latent)
+        if np.isinf(knee).all():
+            return curved
+        past, deviation = latent.mean - knee, np.sqrt(latent.variance + latent.noise + 1e-300)
+        z, line = np.clip(past / deviation, -40, 40), 1 + past
+        chance, edge = ndtr(z), deviation * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+        straight = (
+            chance,
+            line * chance + edge,
+            (line**2 + deviation**2) * chance + (line + 1) * edge,
+        )
+        return curved + np.exp(power * knee) * straight[power]
 
     def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
-        return covariance_of(self.expected(points(latent), latent.noise[..., None]), correlation)
+        return covariance_of(self.expected(latent.at(points(latent))), correlation)
 
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
-        return np.maximum(np.exp(NORMAL.quantile(latent, score)) - self.shift, 0)
+        return self._amounts(NORMAL.quantile(latent, score))
 
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
-        logs, deviation = self._logs(y), np.sqrt(latent.variance + latent.noise)
-        above = norm.logpdf(logs, latent.mean, deviation) - logs
-        return np.where(y > 0, above, log_ndtr((self.floor - latent.mean) / deviation))
+        above = NORMAL.log_density(self._latents(y), latent) - np.minimum(self._logs(y), self.knee)
+        return np.where(y > self.least, above, log_between(-np.inf, self.floor, latent))
 
-    def log_mass(self, y: np.ndarray, step: float, latent: Latent) -> np.ndarray:
-        low = np.where(y > step / 2, self._logs(y - step / 2), -np.inf)
-        return log_between(low, self._logs(y + step / 2), latent)
+    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
+        low = np.where(y > step / 2, self._latents(y - step / 2), -np.inf)
+        return log_between(low, self._latents(y + step / 2), latent)
 
-    def expected(self, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._above_shift(f, noise, 1) - self.shift * self._above_shift(f, noise, 0)
+    def expected(self, drawn: Latent) -> np.ndarray:
+        above = self._moment(1, drawn) - (self.shift and self.shift * self._moment(0, drawn))
+        return np.maximum(above, 0)
 
-    def _above_shift(self, mean: np.ndarray, variance: np.ndarray, power: int) -> np.ndarray:
-        """Give the mean of a lognormal's power, counting only its values above the shift."""
-        whole = np.exp(power * mean + power**2 * variance / 2)
-        if not self.shift:
-            return whole
-        return whole * ndtr((mean + power * variance - self.floor) / np.sqrt(variance + 1e-300))
+    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
+        return self._amounts(NORMAL.draw(drawn, rng))
 
-    def draw(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return np.maximum(np.exp(NORMAL.draw(f, noise, rng)) - self.shift, 0)
+
+def _by_target(values: tuple[float, ...], like: np.ndarray) -> np.ndarray:
+    """Line up a value for each target with an array whose second axis is the targets'."""
+    return np.reshape(values, (-1,) + (1,) * (np.ndim(like) - 2))

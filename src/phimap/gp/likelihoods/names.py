@@ -6,13 +6,16 @@ from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.normal import Normal
+from phimap.gp.likelihoods.softmax import Softmax
 
 OF_REGRESSORS: dict[str, RegressorLikelihood] = {
     each.name: each for each in (Normal(), Lognormal(), Counts())
 }
 """What a regressor's ``likelihood`` may name. Under "auto", a tie goes to the first."""
 
-LIKELIHOODS: dict[str, Likelihood] = {**OF_REGRESSORS, Bernoulli.name: Bernoulli()}
+LIKELIHOODS: dict[str, Likelihood] = {
+    each.name: each for each in (*OF_REGRESSORS.values(), Bernoulli(), Softmax())
+}
 
 
 def checked_name(name: str, has_exposure: bool) -> str:

@@ -43,21 +43,32 @@ class Normal(RegressorLikelihood):
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         return norm.logpdf(y, latent.mean, np.sqrt(latent.variance + latent.noise))
 
-    def log_mass(self, y: np.ndarray, step: float, latent: Latent) -> np.ndarray:
+    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
         return log_between(y - step / 2, y + step / 2, latent)
 
-    def expected(self, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return f
+    def expected(self, drawn: Latent) -> np.ndarray:
+        return drawn.mean
 
-    def draw(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return f + np.sqrt(noise) * rng.standard_normal(f.shape)
+    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
+        return drawn.mean + np.sqrt(drawn.noise) * rng.standard_normal(drawn.mean.shape)
 
 
 NORMAL = Normal()
 
 
-def log_between(low: np.ndarray, high: np.ndarray, latent: Latent) -> np.ndarray:
+def log_between(low: np.ndarray | float, high: np.ndarray | float, latent: Latent) -> np.ndarray:
     """Give the log probability that the function plus its noise lies between two values."""
-    low, high = (np.array([low, high]) - latent.mean) / np.sqrt(latent.variance + latent.noise)
-    near, far = log_ndtr(np.where(low > 0, [-low, -high], [high, low]))  # in the lower tail
-    return near + np.log(-np.expm1(far - near))
+    deviation = np.sqrt(latent.variance + latent.noise + 1e-300)
+    a, b = (low - latent.mean) / deviation, (high - latent.mean) / deviation
+    near, far = log_ndtr(np.where(a > 0, -a, b)), log_ndtr(np.where(a > 0, -b, a))  # lower tails
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(far < near, near + np.log(-np.expm1(far - near)), -np.inf)
+
+
+def partial_moment(
+    power: int, low: np.ndarray | float, high: np.ndarray | float, latent: Latent
+) -> np.ndarray:
+    """Give the mean of ``exp(power · u)`` over low < u < high, where u is function plus noise."""
+    total = latent.variance + latent.noise
+    tilted = latent._replace(mean=latent.mean + power * total)
+    return np.exp(power * latent.mean + power**2 * total / 2 + log_between(low, high, tilted))

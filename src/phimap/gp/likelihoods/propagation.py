@@ -14,33 +14,45 @@ from phimap.kernels.base import Scaling
 
 # In the latent's units. A longer first step overshoots for a rare class, and then diverges.
 _LONGEST_STEP = 1.5
+LEAST_PRECISION = 1e-5
+"""Of a site. A row far on the right side of a boundary says little, and rounding could say less."""
 
 
 def first_cavities(n_rows: int, mean: np.ndarray) -> np.ndarray:
     """Give the cavities to start from, when nothing is known but a prior mean."""
-    return np.tile([mean[0], 1.0], (n_rows, 1))
+    return np.tile([*mean, 1.0], (n_rows, 1))
 
 
 def as_cavities(targets: Scaling, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Give cavities in the latent's own units, from moments in those of the scaled targets."""
-    scale = targets.scale[0]
-    return np.column_stack([targets.center[0] + scale * mean.ravel(), scale**2 * variance.ravel()])
+    mean = targets.center + targets.scale * mean.reshape(variance.size, -1)
+    return np.column_stack([mean, targets.scale[0] ** 2 * variance.ravel()])
 
 
 def scaled_sites(likelihood: Likelihood, targets: Scaling, rows: Rows, noise: float) -> Sites:
     """Give the sites at the rows' cavities, in the units of the scaled targets, as `noise` is."""
     assert rows.cavities is not None
-    mean, variance, unit = rows.cavities[:, :1], rows.cavities[:, 1:], targets.scale[0] ** 2
-    cavity = Latent(mean, variance, np.full_like(mean, noise * unit))
-    sites = likelihood.sites(rows, cavity)
-    return Sites(targets(sites.targets), sites.noise / unit, sites.log_density)
+    mean, variance, unit = rows.cavities[:, :-1], rows.cavities[:, -1:], targets.scale[0] ** 2
+    sites = likelihood.sites(rows, Latent(mean, variance, np.full_like(variance, noise * unit)))
+    return sites._replace(targets=targets(sites.targets), noise=sites.noise / unit)
 
 
-def site_density(sites: Sites, targets: Scaling, cavities: np.ndarray) -> float:
-    """Give the log density of the sites' targets, each under its cavity."""
-    errors = sites.targets - targets(cavities[:, :1])
-    variance = sites.noise + cavities[:, 1] / targets.scale[0] ** 2
-    return -np.sum(errors[:, 0] ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+def site_density(sites: Sites, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Give the log density of each site's targets under its cavity."""
+    errors, total = sites.targets - mean, sites.noise + variance[:, 0]
+    return -(np.vecdot(errors, errors) / total + sites.rank * np.log(2 * np.pi * total)) / 2
+
+
+def beyond_sites(sites: Sites, targets: Scaling, cavities: np.ndarray) -> float:
+    """Give what the real rows' log density has beyond that of their scaled sites."""
+    cavity = targets(cavities[:, :-1]), cavities[:, -1:] / targets.scale[0] ** 2
+    return np.sum(sites.log_density - site_density(sites, *cavity))
+
+
+def towards(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Move latent means towards new ones, by longer steps where they are far out already."""
+    longest = _LONGEST_STEP + np.abs(old - old.mean(axis=0)) / 2
+    return old + np.clip(new - old, -longest, longest)
 
 
 def propagated(
@@ -50,9 +62,8 @@ def propagated(
     for _ in range(sweeps):
         old, new = rows.cavities, left_out(rows)
         assert old is not None
-        longest = _LONGEST_STEP + np.abs(old[:, 0] - old[:, 0].mean()) / 2
-        step = np.clip(new[:, 0] - old[:, 0], -longest, longest)
-        rows = replace(rows, cavities=np.column_stack([old[:, 0] + step, new[:, 1]]))
-        if np.mean(step**2 / (1 + new[:, 1])) < tolerance**2:
+        mean, variance = towards(old[:, :-1], new[:, :-1]), new[:, -1:]
+        rows = replace(rows, cavities=np.hstack([mean, variance]))
+        if np.mean((mean - old[:, :-1]) ** 2 / (1 + variance)) < tolerance**2:
             break
     return rows

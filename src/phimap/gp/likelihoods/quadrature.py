@@ -8,12 +8,11 @@ from numpy.polynomial.hermite_e import hermegauss, hermevander
 from scipy.special import logsumexp, ndtr
 
 from phimap.gp.likelihoods.base import Latent, Sites
+from phimap.gp.likelihoods.propagation import LEAST_PRECISION
 
 NODES, WEIGHTS = hermegauss(32)
 WEIGHTS /= WEIGHTS.sum()
 
-# A row far on the right side of a boundary says next to nothing, and rounding could say less.
-_LEAST_PRECISION = 1e-5
 _LEAST_VARIANCE = 1e-9
 # In the latent's units. Newton's method overshoots where a likelihood is exponential.
 _LONGEST_STEP = 3.0
@@ -45,7 +44,8 @@ def matched_sites(
     shares = np.exp(log_terms - total)
     shift = np.vecdot(shares, moved)[:, None]
     narrowed = np.vecdot(shares, (moved - shift) ** 2)[:, None]
-    noise = 1 / np.maximum(1 / narrowed - 1 / variance, _LEAST_PRECISION)
+    narrowed = np.maximum(narrowed, 1e-6 * width**2)  # a sharp edge can fall between the nodes
+    noise = 1 / np.maximum(1 / narrowed - 1 / variance, LEAST_PRECISION)
     return Sites(mean + shift * (1 + noise / variance), noise[:, 0], total[:, 0])
 
 

@@ -16,17 +16,22 @@ class Contest:
     sample: Sample
     judge: Judge
     best: Trial
-    _losses: Losses | None = field(default=None, init=False)  # the best's, once they are needed
+    _losses: Losses | None = field(default=None, init=False)
 
     @property
     def candidate(self) -> Candidate:
         """The best so far."""
         return self.best.candidate
 
+    @property
+    def losses(self) -> Losses:
+        """The best's."""
+        self._losses = self._losses or self.judge.losses(self.candidate)
+        return self._losses
+
     def margin(self, losses: Losses, price: float) -> float:
         """Give by how many standard errors some losses beat the best's, after a price in nats."""
-        self._losses = self._losses or self.judge.losses(self.candidate)
-        return self.judge.margin(self._losses, losses, price)
+        return self.judge.margin(self.losses, losses, price)
 
     def challenge(
         self,

@@ -38,13 +38,18 @@ def choose_likelihood(
             problem, first_candidate(problem, own, targets.scale[0] ** 2), own.given
         )
         judge = judge.on(problem) if judge else Judge.of(problem, candidate, BUDGET.rough_judge)
-        mean, variance, noise = judge.predictions(candidate)
+        mean, variance, noise, _ = judge.predictions(candidate)
         y, unit = rows.Y[judge.sample.members.ravel()], targets.scale**2
         noise = noise / problem.typical_weight
         latent = Latent(targets.center + targets.scale * mean, unit * variance, unit * noise)
+        # A step far below a target's own size would be lost to rounding.
         with np.errstate(all="ignore"):  # a lognormal's mean can overflow, and then it loses
             squares = (likelihood.moments(latent, True)[0] - y) ** 2
-            losses.append(judge.combined(likelihood.log_mass(y, step, latent), squares))
+            losses.append(
+                judge.combined(
+                    likelihood.log_mass(y, np.maximum(step, 1e-6 * np.abs(y)), latent), squares
+                )
+            )
     assert judge is not None
     best = int(np.argmin([np.nan_to_num(each.total.sum(), nan=np.inf) for each in losses]))
     return options[best if judge.margin(losses[0], losses[best]) > DOUBT else 0]

@@ -59,6 +59,7 @@ class Blocks(NamedTuple):
     groups: Mapping[str, Array] = {}  # for each part, which variance each feature has: (m, g)
     site_noise: Array = None  # (b, n)  stands in for the rows' noise if they are not normal
     n_landmarks: int = 0  # so many first features are the kernel's own, and are taken out of it
+    rank: float | None = None  # that of the sites, which stands in for the number of targets
 
     def in_float32(self) -> "Blocks":
         """Give blocks whose score takes half the time, and fails where rounding would matter."""
@@ -164,7 +165,8 @@ def score(
     n = math.prod(blocks.rows.noise.shape)
     best = np.maximum(terms.fit / n, 1e-30)
     variances = best if rescale else np.ones_like(best)
-    loss = (terms.log_det + n * np.log(variances) + terms.fit / variances).sum() / 2
+    share = 1.0 if blocks.rank is None else blocks.rank / len(best)
+    loss = (share * terms.log_det + n * np.log(variances) + terms.fit / variances).sum() / 2
     if moves is None:
         return Score(loss, best)
 
@@ -176,7 +178,7 @@ def score(
     curvature = np.tensordot(1 / variances, terms.information, 1) / 2
     if rescale:  # the multiples follow every step, which flattens the loss
         curvature -= quadratic.T @ quadratic / (2 * n)
-    gradient = (terms.traces - quadratic).sum(axis=0) / 2
+    gradient = (share * terms.traces - quadratic).sum(axis=0) / 2
     return Score(loss, best, gradient, curvature, -quadratic.mean(axis=0) / n, predicted)
 
 

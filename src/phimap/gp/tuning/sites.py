@@ -13,9 +13,9 @@ from phimap.compute.backend import Array, backend_of
 from phimap.gp.likelihoods.base import Latent, Likelihood, Sites
 from phimap.gp.likelihoods.propagation import (
     as_cavities,
+    beyond_sites,
     propagated,
     scaled_sites,
-    site_density,
 )
 from phimap.gp.rows import Rows
 from phimap.gp.tuning.candidates import Candidate
@@ -68,12 +68,13 @@ class NonNormal:
             result.gradient[Coordinates(candidate.parameters).places["noise"]] = (
                 -gained.sum() / _STEP
             )
-        loss = result.loss + site_density(sites, self.targets, cavities) - log_density.sum()
+        loss = result.loss + sites.rank * len(rows) * np.log(2 * np.pi) / 2
+        loss -= beyond_sites(sites._replace(log_density=log_density), self.targets, cavities)
         return replace(result, loss=loss)
 
     def log_density(self, which: np.ndarray, predicted: Latent, noise: float) -> np.ndarray:
         """Give some rows' log densities under predictions in the scaled targets' units."""
-        cavities = as_cavities(self.targets, predicted.mean, predicted.variance)
+        cavities = as_cavities(self.targets, predicted.mean, predicted.variance[:, 0])
         if not np.isfinite(cavities).all():
             return np.full(len(which), np.nan)
         return self._sites(replace(self.rows[which], cavities=cavities), noise).log_density
@@ -84,5 +85,5 @@ class NonNormal:
 
 def _with_sites(blocks: Blocks, sites: Sites) -> Blocks:
     move, shape = backend_of(blocks.rows.z).asarray, blocks.rows.noise.shape
-    rows = blocks.rows._replace(Y=move(sites.targets.reshape(*shape, 1)))
-    return blocks._replace(rows=rows, site_noise=move(sites.noise.reshape(shape)))
+    rows = blocks.rows._replace(Y=move(sites.targets.reshape(*shape, -1)))
+    return blocks._replace(rows=rows, site_noise=move(sites.noise.reshape(shape)), rank=sites.rank)

@@ -13,7 +13,7 @@ from phimap.gp.likelihoods.propagation import first_cavities
 from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
-from phimap.gp.tuning.budget import BUDGET
+from phimap.gp.tuning.budget import BUDGET, Stage
 from phimap.gp.tuning.candidates import NOISE_BOUNDS, STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
 from phimap.gp.tuning.draws import draw_settings
 from phimap.gp.tuning.parameters import FIXED, Parameter
@@ -40,6 +40,7 @@ class Task(NamedTuple):
     averages: bool = False  # whether the posterior can average over draws of the settings
     carried: Carried | None = None  # the fitted transformer of a trend
     origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
+    last_stage: Stage = BUDGET.final
 
 
 def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Settings:
@@ -55,14 +56,16 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Se
     if len(varying) and (candidate.n_free or given.is_auto):
         some = Y[:, varying[:: -(-len(varying) // BUDGET.targets)]]
         fewer = replace(problem, rows=replace(problem.rows, Y=some))
+        if task.likelihood.joins_targets:
+            fewer = pose(merged_classes(rows), task, rng, engine)[0]
         hidden = 0.0
         if given.is_open and problem.rescale and given.time is None and start is None:
             fewer, hidden = winsorised(fewer, candidate)
         best, draws = _finished(fewer, start or choose(fewer, candidate, given), task)
         candidate, multiples = best.candidate, best.score.variances
-        if hidden:
-            candidate = candidate.with_noise(candidate.noise + hidden / multiples[0])
-            draws = [(each.with_noise(each.noise + hidden / multiples[0]), k) for each, k in draws]
+        if hidden := hidden / multiples[0]:
+            candidate = candidate.with_noise(candidate.noise + hidden)
+            draws = [(each.with_noise(each.noise + hidden / k), k) for each, k in draws]
         if problem.rescale and len(multiples) < len(varying):
             multiples = problem.sample(candidate, BUDGET.final).rate(candidate).variances[varying]
         if problem.rescale:
@@ -73,15 +76,21 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Se
     return settings if given.prior_mean is not None else _recentred(settings)
 
 
+def merged_classes(rows: Rows) -> Rows:
+    """Merge neighbouring classes until they are few enough to tune on. No row is lost."""
+    t = rows.Y.shape[1]
+    return replace(
+        rows, Y=np.add.reduceat(rows.Y, np.arange(0, t, -(-t // BUDGET.targets)), axis=1)
+    )
+
+
 def _finished(
     problem: Problem, candidate: Candidate, task: Task
 ) -> tuple[Trial, list[tuple[Candidate, float]]]:
     """Take the last steps on the largest sample, and draw other settings that the rows allow."""
-    given, stage = task.given, BUDGET.final
+    given, stage = task.given, task.last_stage
     if candidate.parts.fade is not None:
         candidate = faded(candidate, problem.rows.X)
-    if task.start is not None:
-        stage = stage._replace(steps=12)
     if given.time is not None and len(problem.rows) <= stage.whole_up_to:
         # A few nats decide between a wandering level and a bending trend, and so the forecast.
         stage = stage._replace(steps=12, tolerance=5e-5)
@@ -210,7 +219,7 @@ def _recentred(settings: Settings) -> Settings:
     """Move the prior mean to where the likelihood wants it, and widen the constant to match."""
     variance = settings.prior_variance * settings.amplitude[0] ** 2
     mean = settings.likelihood.prior_mean(settings.mean, variance)
-    if not (shift := (mean - settings.mean)[0] / settings.amplitude[0]):
+    if not (shift := np.abs(mean - settings.mean).max() / settings.amplitude[0]):
         return settings
     added = np.zeros(settings.parts.size)
     added[settings.parts.labels.index("constant")] = shift

@@ -148,8 +148,20 @@ def _given_from_2(old: Record) -> Record:
     return _with(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
 
 
+def _without(name: str, old: Record) -> Record:
+    """Say of a fitted estimator that it has none of something that it could not yet learn."""
+    learned = old.parts["learned"]
+    return _with(old, learned=learned | {name: None}) if "model" in learned else old
+
+
 FROM_2: dict[str, Callable[[Record], Record]] = {
     "stationary": _kernel_from_2,
     "candidate": _candidate_from_2,
     "given": _given_from_2,
+    "GPClassifier": partial(_without, "blend"),
+    "GPRegressor": partial(_without, "smearing"),
+    # Its links were exponential throughout.
+    "counts": partial(_with, knee=np.inf),
+    "lognormal": partial(_with, least=0.0, knee=(np.inf,)),
+    "earlier": partial(_with, in_time=True),
 }

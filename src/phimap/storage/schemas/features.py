@@ -13,6 +13,7 @@ from phimap.features.parts.rules import Rules
 from phimap.features.parts.series import Bends, Season
 from phimap.features.patches import PatchFeatures
 from phimap.features.taylor import TaylorBasis, TaylorFeatures
+from phimap.features.trees import Trees
 from phimap.kernels.base import Scaling
 from phimap.kernels.objects import ObjectKernel
 from phimap.kernels.stationary import Stationary
@@ -32,6 +33,15 @@ def _stationary(**parts: Any) -> Stationary:
     if len(kernel.orders) != kernel.n_terms:
         raise ValueError("the kernel's names have the wrong shape")
     return kernel
+
+
+def _trees(**parts: Any) -> Trees:
+    trees = Trees(**parts)
+    if trees.columns.shape != trees.thresholds.shape or trees.leaves.shape[1] != 2 ** len(
+        trees.columns.T
+    ):
+        raise ValueError("the trees have the wrong shape")
+    return trees
 
 
 SCHEMAS = {
@@ -55,6 +65,7 @@ SCHEMAS = {
     "constant": record(Constant, "fades"),
     "lines": record(Lines, "name", "fades", "used", center="p", scale="p"),
     "rules": record(Rules, "used", "height", places="ps", widths="ps", center="p"),
+    "trees": record(Trees, "columns", thresholds="td", leaves="tlk", build=_trees),
     "bends": record(Bends, "column", "width", "middle", "height", places="p"),
     "season": record(Season, "column", "period", frequencies="p"),
     "curves": record(Curves, "columns", places="p", widths="p", center="p", height="p"),

@@ -4,8 +4,10 @@ from typing import Any
 
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index
+from phimap.gp.calibration.blend import Blend
 from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.link import Link
+from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
 from phimap.gp.input_map import Carried, InputMap, Warp
@@ -13,6 +15,7 @@ from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.normal import Normal
+from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.model import Model, Snapshot
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
@@ -73,10 +76,13 @@ SCHEMAS = {
         has_exposure="_has_exposure",
         likelihood="likelihood_",
         horizon="_horizon",
+        smearing="_smearing",
         periods="periods_",
         outliers="outliers_",
     ),
-    "GPClassifier": estimator(GPClassifier, **_GP, classes="classes_", link="_link"),
+    "GPClassifier": estimator(
+        GPClassifier, **_GP, classes="classes_", link="_link", blend="_blend"
+    ),
     "warp": record(Warp, "columns", start="c", length="c", bend="c", scale="c"),
     "input_map": record(
         InputMap, "scaling", "warp", "directions", "stretch", "carried", "time", "cycles"
@@ -99,9 +105,11 @@ SCHEMAS = {
     ),
     "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance"),
     "normal": record(Normal),
-    "lognormal": record(Lognormal, "shift", "floor"),
-    "counts": record(Counts),
+    "lognormal": record(Lognormal, "shift", "floor", "least", "knee"),
+    "counts": record(Counts, "knee"),
     "bernoulli": record(Bernoulli, "unit"),
+    "softmax": record(Softmax, "unit"),
+    "blend": record(Blend, "trees", "first_weight", "later_weight"),
     "observed": record(Observed, z="nZ", Y="nT", noise="n"),
     "index": record(Index, "members", rows="nZ"),
     "row_store": record(RowStore, "parts", "indexes", build=_row_store),
@@ -112,6 +120,7 @@ SCHEMAS = {
     "calibration": record(
         Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"
     ),
+    "smearing": record(Smearing, log_factor="T", large="T"),
     "horizon": record(Horizon, "last", "span", rates="p"),
     "link": record(Link, "noise", "typical", "high", "least", "precision", coefficients="p"),
 }

@@ -24,7 +24,7 @@ SCHEMAS = {
         FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support", "series"
     ),
     "series": record(Series, "column", "forecast", latest="n", record="pc"),
-    "earlier": record(Earlier, "encoding", "rbm", "gp"),
+    "earlier": record(Earlier, "encoding", "rbm", "gp", "in_time"),
     "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(
         TableModel, "target", "encoder", "rbm", "gp", "exposure", attributes={"summary": "_summary"}

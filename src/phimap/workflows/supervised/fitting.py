@@ -90,14 +90,23 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
             if place is not None:
                 latest, forecast = _as_forecast(table, in_time, features, gp, latest)
         if table.is_series:
-            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp))
+            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), True)
             held_out = _held_out(table, in_time.test, latest, earlier)
             latest = None
     split = _random_split(table, options, extent.watch(table.chunks()), held_out is None)
     with _fit_and_score(table, options, split) as (features, gp, scores, design):
         if scores is not None:
             held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
-        _add_held_rows(table, gp, design)
+        if not (is_stale := _has_surprises(table, split)):
+            _add_held_rows(table, gp, design)
+    if is_stale:
+        if scores is not None:
+            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), False)
+            held_out = _held_out(table, split.test, scores, earlier)
+        with _fit_and_score(
+            table, options, _random_split(table, options, table.chunks(), False)
+        ) as whole:
+            features, gp = whole.features, whole.gp
     series = None
     if time is not None:
         rows = table.sample.take(table.sample.weights > 0)
@@ -129,6 +138,14 @@ def _check(table: TrainingTable, options: FitOptions) -> list[str]:
     for warning in (found := table.warnings()):
         warnings.warn(warning, stacklevel=3)
     return found
+
+
+def _has_surprises(table: TrainingTable, split: _Split) -> bool:
+    """Say whether held-out targets lie so far outside the others that the settings cannot suit."""
+    if table.classes is not None or not len(split.test.y):
+        return False
+    seen, held = split.train.y[split.train.weights > 0], split.test.y
+    return bool(max(held.max() - seen.max(), seen.min() - held.min()) > np.ptp(seen))
 
 
 def _at_rest(estimator: Any) -> Any:

@@ -22,11 +22,12 @@ from phimap.workflows.supervised.support import Support, gaps_in
 
 
 class Earlier(NamedTuple):
-    """A model of a series' earlier rows. That of all the rows is tuned afresh."""
+    """The model that was scored, where that of all the rows is tuned afresh."""
 
     encoding: Encoding
     rbm: Any
     gp: Any
+    in_time: bool  # whether it was scored on the latest rows
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class FitSummary:
     @property
     def is_forecast(self) -> bool:
         """Whether the held-out rows are the latest ones."""
-        return self.held_out is not None and isinstance(self.held_out.snapshot, Earlier)
+        earlier = self.held_out and self.held_out.snapshot
+        return isinstance(earlier, Earlier) and earlier.in_time
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,183 @@
+"""Boosted trees for classes: their leaves are one more φ, and can be sure of a sharp rule.
+
+The trees are oblivious, as CatBoost's are: all nodes of a level ask the same question. So a tree is
+a few arrays, and a row's leaf is the binary number that its answers spell.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import log_softmax
+
+from phimap.compute.engine import Engine
+from phimap.compute.jit import exp, fused
+
+_DEPTH, _LEARNING_RATE, _PRIOR_PRECISION = 6, 0.15, 1.0
+_ROUNDS_AT_ONCE, _MOST_ROUNDS = 10, 300
+_QUERIES_AT_ONCE = 64
+# Each level looks at a random few of the columns and of their thresholds, which is faster and
+# smooths the sum of the trees.
+_THRESHOLDS, _THRESHOLDS_TRIED, _COLUMNS_TRIED = 255, 8, 0.3
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A sum of trees, which gives the classes' log probabilities."""
+
+    columns: np.ndarray  # (trees, depth)
+    thresholds: np.ndarray  # (trees, depth)
+    leaves: np.ndarray  # (trees, 2**depth, classes)
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """Give each row's log probabilities."""
+        n_trees, n_leaves, k = self.leaves.shape
+        theta, scores = self.leaves.reshape(-1, k), np.empty((len(X), k))
+        for start in range(0, len(X), _QUERIES_AT_ONCE):
+            rows = X[start : start + _QUERIES_AT_ONCE]
+            leaf = np.tile(n_leaves * np.arange(n_trees), (len(rows), 1))
+            for level, pair in enumerate(zip(self.columns.T, self.thresholds.T, strict=True)):
+                leaf += (rows[:, pair[0]] > pair[1]) << level
+            ends = n_trees * np.arange(len(rows) + 1)
+            phi = csr_array((np.ones(leaf.size), leaf.ravel(), ends), (len(rows), len(theta)))
+            scores[start : start + len(rows)] = phi @ theta
+        return log_softmax(scores, axis=1)
+
+
+def boost(
+    X: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    k: int,
+    engine: Engine,
+) -> tuple[Trees, np.ndarray]:
+    """Boost a model without each fold, for as long as the folds' log loss falls.
+
+    Gives the models' average, and each row's log probabilities from the model that did not see it.
+    """
+    (n, d), n_folds = X.shape, folds.max() + 1
+    edges = [_thresholds(column) for column in X.T]
+    codes = np.array([np.searchsorted(*pair) for pair in zip(edges, X.T, strict=True)], np.uint8)
+    counts, rng = np.array([len(each) for each in edges]), np.random.default_rng(0)
+    start = np.log((np.bincount(labels, weights, k) + 0.5) / (weights.sum() + k / 2))
+    scores = np.tile(start, (n_folds, n, 1))
+    n_tried = min(max(round(_COLUMNS_TRIED * d), 4), d)
+
+    def grow(item: tuple[int, np.ndarray]) -> tuple[np.ndarray, ...]:
+        fold, chance = item
+        tried = np.argsort(chance[..., :-1])[..., :n_tried].copy()
+        splits = np.zeros((2, _ROUNDS_AT_ONCE, _DEPTH), np.intp)
+        leaves = np.zeros((_ROUNDS_AT_ONCE, 2**_DEPTH, k))
+        own = weights * (folds != fold)
+        for i in range(_ROUNDS_AT_ONCE):
+            _grow(
+                codes,
+                counts,
+                labels,
+                own,
+                tried[i],
+                chance[i, :, -1].copy(),
+                scores[fold],
+                splits[0, i],
+                splits[1, i],
+                leaves[i],
+            )
+        return *splits, leaves
+
+    grown, least, best = list[tuple[np.ndarray, ...]](), np.inf, (0, start)
+    for _ in range(_MOST_ROUNDS // _ROUNDS_AT_ONCE):
+        chances = rng.random((n_folds, _ROUNDS_AT_ONCE, _DEPTH, d + 1))
+        grown += engine.map(grow, list(enumerate(chances)))
+        left_out = log_softmax(scores[folds, np.arange(n)], axis=1)
+        if (loss := -weights @ left_out[np.arange(n), labels]) < 0.998 * least:
+            least, best = loss, (len(grown), left_out)
+        elif len(grown) > 1.2 * best[0]:
+            break
+    columns, places, leaves = map(np.concatenate, zip(*grown[: best[0]], strict=True))
+    leaves /= n_folds
+    leaves[0] += start
+    padded = np.array(
+        [np.pad(each, (0, _THRESHOLDS + 1 - len(each)), constant_values=np.inf) for each in edges]
+    )
+    return Trees(columns, padded[columns, places], leaves), best[1]
+
+
+def _thresholds(column: np.ndarray) -> np.ndarray:
+    """Give points midway between a column's values: all of them, or those at its quantiles."""
+    values, counts = np.unique(column, return_counts=True)
+    below = np.arange(len(values) - 1)
+    if len(below) > _THRESHOLDS:
+        ranks = np.arange(1, _THRESHOLDS + 1) * len(column) / (_THRESHOLDS + 1)
+        below = np.unique(np.searchsorted(np.cumsum(counts)[:-2], ranks))
+    return values[below] / 2 + values[below + 1] / 2
+
+
+@fused
+def _grow(
+    codes: Any,
+    counts: Any,
+    labels: Any,
+    weights: Any,
+    tried: Any,
+    offsets: Any,
+    scores: Any,
+    columns: Any,
+    places: Any,
+    leaves: Any,
+) -> None:
+    """Grow one tree by a Newton step on the log loss, and add it to all rows' scores."""
+    n, k = scores.shape
+    # For each row, the slopes by each class's score, and then the curvatures.
+    terms, leaf = np.empty((n, 2 * k), np.float32), np.zeros(n, np.uint32)
+    for i in range(n):
+        top, total = scores[i].max(), 0.0
+        for c in range(k):
+            terms[i, c] = exp(scores[i, c] - top)
+            total += terms[i, c]
+        for c in range(k):
+            p = terms[i, c] / total
+            terms[i, c], terms[i, k + c] = (
+                weights[i] * ((labels[i] == c) - p),
+                weights[i] * p * (1 - p),
+            )
+    for level in range(len(columns)):
+        best, columns[level], places[level] = -1.0, 0, _THRESHOLDS
+        for column in tried[level]:
+            stride = counts[column] // _THRESHOLDS_TRIED + 1
+            first = int(offsets[level] * stride)
+            n_bins = (counts[column] + stride - 1 - first) // stride + 1
+            bins = ((np.arange(counts[column] + 1) + stride - 1 - first) // stride).astype(
+                np.uint32
+            )
+            sums = np.zeros((2**level, n_bins, 2 * k), np.float32)
+            for i in range(n):
+                a, b = leaf[i], bins[codes[column, i]]
+                for c in range(2 * k):
+                    sums[a, b, c] += terms[i, c]
+            gains = np.zeros(n_bins)
+            for node in sums:
+                for j in range(1, n_bins):
+                    for c in range(2 * k):
+                        node[j, c] += node[j - 1, c]
+                for j in range(n_bins - 1):
+                    for c in range(k):
+                        g, h = node[j, c], node[j, k + c]
+                        gains[j] += g * g / (h + _PRIOR_PRECISION)
+                        g, h = node[-1, c] - g, node[-1, k + c] - h
+                        gains[j] += g * g / (max(h, 0) + _PRIOR_PRECISION)
+            for j in range(n_bins - 1):
+                if gains[j] > best:
+                    best, columns[level], places[level] = gains[j], column, first + j * stride
+        for i in range(n):
+            leaf[i] += (codes[columns[level], i] > places[level]) << level
+    curvatures = np.full(leaves.shape, _PRIOR_PRECISION)
+    for i in range(n):
+        for c in range(k):
+            leaves[leaf[i], c] += terms[i, c]
+            curvatures[leaf[i], c] += terms[i, k + c]
+    leaves *= _LEARNING_RATE / curvatures
+    for i in range(n):
+        for c in range(k):
+            scores[i, c] += leaves[leaf[i], c]
