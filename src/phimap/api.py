@@ -61,7 +61,7 @@ def fit_table(
         Where to save the model.
     task : {"auto", "regression", "classification"}, default="auto"
         By default, regression for a number with more than two values.
-    likelihood : {"auto", "normal", "lognormal", "counts"}, default="auto"
+    likelihood : {"auto", "normal", "lognormal", "sqrt", "counts"}, default="auto"
         As for `GPRegressor`. Any but "auto" implies a regression.
     exposure : str, optional
         The column of times or sizes to which the target, a count, is proportional.

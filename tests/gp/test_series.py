@@ -7,9 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from scipy.stats import multivariate_normal
 
 import phimap
 from phimap import GPRegressor
+from phimap.features.parts.base import Parts
+from phimap.features.parts.columns import Constant, Lines
+from phimap.features.parts.series import Jumps, Season
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.series.model import PRIORS, Form, log_likelihoods
 from phimap.gp.tuning.periods import propose_periods, spacing
 from tests.reference import coverage, rmse
 
@@ -58,6 +64,123 @@ def test_intervals_widen_with_the_distance_ahead(fitted, tmp_path):
     assert (np.diff(std) > 0).all()
     phimap.save(fitted[0], tmp_path / "m")
     assert_allclose(phimap.load(tmp_path / "m").predict(ahead, True), (mean, std))
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(1, 2))
+def test_the_filter_has_the_likelihood_of_the_dense_gp_with_the_same_kernel(seed, n_targets):
+    rng = np.random.default_rng(seed)
+    u, Y = np.sort(rng.integers(0, 60, (40, 1)) / 20, axis=0), rng.normal(size=(40, n_targets))
+    line = Lines("slope", False, np.zeros(1, int), np.ones(1), np.ones(1))
+    parts = (
+        Constant(False),
+        line,
+        Season(0, 0.6, np.array([10.0, 20])),
+        Jumps(-np.ones(1), np.ones(1)),
+    )
+    form, scores, own = (
+        Form(parts, 0.05, 3.0),
+        rng.normal(size=(len(PRIORS), 3)),
+        rng.uniform(1, 2, 40),
+    )
+    found, multiples = log_likelihoods(form, scores, Observed(u, Y, own))
+    draws, psi = form.settings(scores), Parts(parts).unscaled(u)
+    for i in range(3):
+        C = (
+            draws.kernel_at(i)(u)
+            + psi * draws.of_parts[:, i] @ psi.T
+            + np.diag(own * draws.noise[i])
+        )
+        given_first = C[1:, 1:] - np.outer(C[0, 1:], C[0, 1:]) / C[0, 0]
+        expected = sum(
+            multivariate_normal(C[0, 1:] / C[0, 0] * y[0], times * given_first).logpdf(y[1:])
+            for y, times in zip(Y.T, multiples[:, i], strict=True)
+        )
+        assert found[i] - 39 * n_targets * (1 + np.log(2 * np.pi)) / 2 == pytest.approx(expected)
+
+
+def test_the_kernel_has_the_changes_of_a_walk_and_of_a_damped_slope():
+    draws = Form((Constant(False),), 1.0, 1e3).settings(np.zeros((len(PRIORS), 1)))
+    own, gap = {name: np.exp(mean) for name, (mean, _) in PRIORS.items()}, np.arange(1.0, 40)
+    time = own["slope's time"]
+    expected = own["level"] * gap + 2 * own["slope"] * time**2 * (
+        gap / time + np.expm1(-gap / time)
+    )
+    expected -= 2 * own["short term"] * np.expm1(-gap / own["short term's time"])
+    kernel = draws.kernel_at(0)
+    assert_allclose(
+        2 * (kernel.variance - kernel(np.zeros((1, 1)), gap[:, None])[0]), expected, 0.01
+    )
+
+
+def days(n):
+    return pd.DataFrame({"day": pd.date_range("2020-01-01", periods=n)})
+
+
+@pytest.mark.parametrize("likelihood", ["normal", "auto"])
+@pytest.mark.parametrize(("n_after", "after", "later"), [(40, 80, 80), (40, 0, 0), (1, 200, 50)])
+def test_a_jump_or_a_spike_is_no_trend(rng, likelihood, n_after, after, later):
+    y, X = np.r_[50 + rng.normal(size=80), after * (1 + rng.normal(size=n_after) / 80)], days(500)
+    gp = GPRegressor(time="day", likelihood=likelihood).fit(X[: len(y)], y)
+    assert gp.predict(X[-1:]) == pytest.approx(later, abs=6)
+    assert likelihood == "normal" or gp.predict_interval(X)[0].min() >= 0
+
+
+def test_intermittent_demand_is_forecast_at_its_mean():
+    X, ratios = pd.DataFrame({"month": pd.date_range("2020-01-01", periods=48, freq="MS")}), []
+    for rng in map(np.random.default_rng, range(12)):
+        y = (rng.random(36) < 0.3) * rng.integers(1, 16, 36)
+        ratios.append(
+            GPRegressor(time=0, likelihood="auto").fit(X[:36], y).predict(X[36:]) / y.mean()
+        )
+    assert_allclose(np.mean(ratios, axis=0), 1, atol=0.2)
+    assert np.max(ratios) < 2
+
+
+def test_the_first_of_the_month_has_its_own_effect(rng, tmp_path):
+    X = days(400)
+    expected = 100 + 150 * (X["day"].dt.day == 1)
+    gp = GPRegressor(time=0, likelihood="auto").fit(
+        X[:250], (expected + rng.normal(size=400))[:250]
+    )
+    phimap.save(gp, tmp_path / "m")
+    assert_allclose(phimap.load(tmp_path / "m").predict(X[250:]), expected[250:], rtol=0.03)
+    assert not len(gp.periods_) and "calendar" in gp.components(X)
+
+
+def test_an_amounts_samples_functions_density_and_intervals_agree(rng):
+    X, y, _ = monthly(rng, 60)
+    gp, Q = GPRegressor(time=0, likelihood="auto").fit(X, (4 + y) ** 2), np.c_[[30.5, 60, 61, 80]]
+    assert gp.likelihood_ == "sqrt"
+    samples, (mean, covariance) = gp.sample_y(Q, 40_000, 0, True), gp.predict(Q, False, True)
+    assert_allclose(samples.mean(axis=1), mean, rtol=0.005)
+    assert_allclose(
+        np.corrcoef(samples)[1, 2],
+        covariance[1, 2] / samples[1].std() / samples[2].std(),
+        atol=0.02,
+    )
+    assert_allclose(np.quantile(samples, [0.025, 0.975], axis=1), gp.predict_interval(Q), rtol=0.02)
+    grid = np.linspace(0.1, 600, 3000)
+    density = np.exp(gp.log_density(np.full((3000, 1), 80), grid))
+    assert np.trapezoid(density * grid, grid) == pytest.approx(mean[3], rel=1e-3)
+    drawn = gp.sample_functions(3000, 0)(Q).std(axis=1)
+    assert_allclose(drawn, gp.predict(Q, True, include_noise=False)[1], rtol=0.2)
+
+
+def test_later_rows_move_a_forecast_and_a_left_out_row_has_no_say(rng):
+    X, y, _ = monthly(rng, 72)
+    gp = GPRegressor(time=0).fit(X[:60], y[:60])
+    before = gp.predict(X[60:61], return_std=True, include_noise=True)
+    gp.partial_fit(X[60:61], y[60:61] + 1)
+    assert gp.leave_one_out(X[:61], np.r_[y[:60], y[60] + 1])[0][60] == pytest.approx(before[0][0])
+    assert gp.predict(X[60:61]) > before[0]
+
+
+def test_tensors_give_the_same_forecast(rng):
+    pytest.importorskip("torch")
+    X, y, _ = monthly(rng, 60)
+    fits = (GPRegressor(time=0, device=d).fit(X[:48], y[:48]) for d in ("cpu", "_tensors"))
+    assert_allclose(*(gp.predict(X, return_std=True) for gp in fits), atol=1e-5)
 
 
 def test_forecasts_from_earlier_origins_widen_a_bar_that_they_miss():

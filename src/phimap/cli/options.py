@@ -42,7 +42,7 @@ Drop = Annotated[list[str] | None, column(help="A column to leave out. Repeatabl
 Categorical = Annotated[list[str] | None, column(help="Take it as categories. Repeatable.")]
 Numeric = Annotated[list[str] | None, column(help="Take it as numbers. Repeatable.")]
 Likelihood = Annotated[
-    Literal["auto", "normal", "lognormal", "counts"],
+    Literal["auto", "normal", "lognormal", "sqrt", "counts"],
     typer.Option(help="For a number: lognormal suits amounts whose errors grow with their size."),
 ]
 Preprocessing = Annotated[Path | None, older("Its exp_details file.")]

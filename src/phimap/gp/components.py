@@ -1,13 +1,16 @@
 """The latent mean, taken apart by the parts of φ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from phimap.compute.engine import Engine
+from phimap.features.parts.series import Season
 from phimap.gp.model import Model
 from phimap.kernels.base import spread
+from phimap.kernels.markov import Markov
 
 
 def components(
@@ -26,10 +29,27 @@ def components(
     for which, z in model.batches(X, engine):
         effects = parts(z) @ (theta.T[:, :, None] * belongs)
         effects[:, :, 0] += model.settings.mean[:, None]
+        for name, mean in _moving(model, z):
+            effects[:, :, columns.index(name)] += (mean * model.settings.amplitude).T
         total = model.mean(model.fitted.moments(z, engine, variance=False))
         effects[:, :, -1] = total.T - effects.sum(axis=2)
         out[:, which] = effects
     return [pd.DataFrame(each, columns=columns) for each in out]
+
+
+def _moving(model: Model, z: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield what a series' kernel adds to its trend and to each season, on the exact path."""
+    if not (isinstance(kernel := model.settings.kernel, Markov) and model.is_exact):
+        return
+    # Of the three exponentials, the last is short-lived.
+    terms: dict[str, Any] = {"trend": (np.array([True, True, False]), np.False_)}
+    for part in model.settings.parts.members:
+        if isinstance(part, Season):
+            terms[part.name] = np.False_, np.isin(kernel.frequencies, part.frequencies)
+    members: Any = model.fitted.members
+    for name, marks in terms.items():
+        each = [one.basis.kernel.only(*marks)(z, one.rows.z) @ one.alpha for one in members]
+        yield name, np.mean(each, axis=0)
 
 
 def length_scales(model: Model, coefficients: np.ndarray, X: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
+from phimap.gp.series.search import is_plain_series, likelihood_for, tune_series
 from phimap.gp.settings import Given, Settings
 from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
 from phimap.gp.tuning.candidates import Candidate
@@ -34,11 +35,13 @@ from phimap.gp.tuning.classes import start_for_classes
 from phimap.gp.tuning.likelihood import choose_likelihood
 from phimap.gp.tuning.tuner import Task, tune
 from phimap.kernels.base import Scaling
+from phimap.kernels.markov import Markov
 from phimap.kernels.objects import is_object
 
 _FOLDS = 20
 _TYPICAL_ROWS = 1000
 _ROBUST_ROUNDS = 3
+_LANDMARKS_IN_TIME = 16  # The exact path only reports them, and a series should take milliseconds.
 
 
 @dataclass(frozen=True)
@@ -124,12 +127,14 @@ def prepare(
     )
     if plan.start is not None:  # no search brings it near the optimum first
         task = task._replace(last_stage=task.last_stage._replace(steps=12))
-    elif task.likelihood.name not in OF_REGRESSORS and plan.given.is_open:
+    elif task.likelihood.name in ("bernoulli", "softmax") and plan.given.is_open:
         task = start_for_classes(rows[originals], task, rng, engine)
     settings, outliers = _tune(rows, originals, task, plan.robust, rng, engine)
     template, stop, sizes = plan.features, {}, Sizes()
     if not exact and plan.correction in KEEP_ROWS and (plan.may_resize or not plan.n_neighbors):
         sizes = _sizes(rows, settings, engine)
+    if plan.may_resize and exact and isinstance(settings.kernel, Markov):
+        template = clone(template).set_params(n_components=_LANDMARKS_IN_TIME)
     if plan.may_resize and not exact:
         # A few rows of counts or classes tell too little to stand in for landmarks.
         has_neighbours = plan.correction in KEEP_ROWS and task.likelihood.is_normal(rows)
@@ -187,6 +192,8 @@ def _likelihood(
                 f"zeros do not have. With likelihood={likelihood.name!r}, leave robust out."
             )
         return likelihood
+    if is_plain_series(plan.given, rows):
+        return likelihood_for(rows)
     options = []
     for kind in OF_REGRESSORS.values():
         with suppress(ValueError):
@@ -205,8 +212,13 @@ def _tune(
     engine: Engine,
 ) -> tuple[Settings, np.ndarray]:
     """Tune without near copies; if robust, set outliers aside until they stay about the same."""
-    outliers = np.zeros(len(rows), bool)
-    settings = tune(rows[originals], task, rng, engine)
+
+    def tuned(rows: Rows) -> Settings:
+        if is_plain_series(task.given, rows) and task.likelihood.is_normal(rows):
+            return tune_series(rows, task.given, task.likelihood, task.averages)
+        return tune(rows, task, rng, engine)
+
+    outliers, settings = np.zeros(len(rows), bool), tuned(rows[originals])
     for _ in range(_ROBUST_ROUNDS if robust else 0):
         found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)
         usable = originals & ~found
@@ -215,7 +227,7 @@ def _tune(
         n_changed, outliers = (found != outliers).sum(), found
         if n_changed <= 0.02 * found.sum():
             break
-        settings = tune(rows[usable], task, rng, engine)
+        settings = tuned(rows[usable])
     return settings, outliers
 
 

@@ -17,6 +17,7 @@ from phimap.gp.calibration.variances import Calibration
 from phimap.gp.calibration.widening import added_variance
 from phimap.gp.factor import add_to_diagonal
 from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import Model
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.rows import Rows
@@ -88,7 +89,8 @@ class Predictive:
         if self.horizon is not None:
             ahead = self.horizon.added(z[:, settings.inputs.time, None])
             variance = variance + ahead * settings.amplitude**2
-        return Latent(mean + offset, variance + self.added_variance, noise, offset)
+        variance = variance + self.added_variance
+        return self.likelihood.placed(Latent(mean + offset, variance, noise, offset))
 
     def summarise(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Give the targets' means and deviations."""
@@ -115,7 +117,7 @@ class Predictive:
 
     def mean(self, queries: Queries) -> np.ndarray:
         """Give the targets' means. Only normal ones can do without the variances."""
-        if self.likelihood.is_logarithmic:
+        if self.likelihood != NORMAL:
             return self.moments(queries, include_noise=True)[0]
         model, engine = self.model, queries.engine
         mean = np.empty((len(queries.X), len(model.settings.mean)))

@@ -60,11 +60,11 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         The noise of a row of weight 1. It may be 0.
     prior_mean : float, array-like of shape (n_targets,) or None, default=None
         The prediction far from all rows; None is the targets' mean.
-    likelihood : {"normal", "lognormal", "counts", "auto"}, default="normal"
+    likelihood : {"normal", "lognormal", "sqrt", "counts", "auto"}, default="normal"
         How the target depends on the latent function. "lognormal" is for amounts from 0 up whose
         errors grow with their size, and "counts" is negative binomial; for both the function is a
         logarithm, and so are the variances and the mean above. "auto" compares them on held-out
-        rows.
+        rows. With `time` as the only column, it mostly takes "sqrt": the square root is normal.
     trend : {"auto", "linear"}, None or transformer, default="auto"
         The parts of φ beside the kernel's features. "auto" adds what the data earn, if the kernel
         is chosen too: a line and a curve in each column, and rules. These fade far outside the
@@ -472,6 +472,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         if self.calibrate == "auto":
             suits = self.correction in KEEP_ROWS and given.noise_variance is None
+            # Rows among their neighbours say nothing of a forecast, which `Horizon` calibrates.
+            suits &= given.time is None or self.n_features_in_ > 1
             return suits and n_rows >= _ENOUGH_TO_CALIBRATE
         if self.calibrate and n_rows < _FEWEST_TO_CALIBRATE:
             raise ValueError(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betaincinv, chdtri
 
 from phimap.compute.engine import Engine
+from phimap.kernels.markov import Markov
 from phimap.kernels.stationary import Stationary
 
 _DECADES = 12  # of the spectrum's tail, down to the least noise of a row
@@ -18,12 +19,18 @@ class Waves(NamedTuple):
     amplitudes: np.ndarray  # (2, f, functions)  of the cosines and the sines
 
     @classmethod
-    def draw(cls, kernel: Stationary, n_each: int, count: int, rng: np.random.Generator) -> "Waves":
+    def draw(
+        cls, kernel: Stationary | Markov, n_each: int, count: int, rng: np.random.Generator
+    ) -> "Waves":
         """Draw `count` functions on `n_each` frequencies a term.
 
         Among dense rows only the spectrum's far tail is still uncertain, and plain draws would miss
         it. So half of the frequencies are spread evenly over the tail's decades, and all weighted.
         """
+        if isinstance(kernel, Markov):
+            frequencies, variances = kernel.spectrum(n_each, rng)
+            normal = rng.standard_normal((2, len(variances), count))
+            return cls(frequencies[:, None], np.sqrt(variances)[:, None] * normal)
         (n_terms, d), half = kernel.stretch.shape, n_each // 2
         even = (np.arange(half) + 1 - rng.random((2, n_terms, half))) / half
         tails = np.hstack([even[0], 10 ** (-_DECADES * even[1])])
@@ -45,7 +52,7 @@ class Waves(NamedTuple):
         out = np.empty((len(z), self.n_functions))
 
         def fill(part: slice) -> None:
-            phases = z[part] @ self.frequencies.T
+            phases = z[part, : self.frequencies.shape[1]] @ self.frequencies.T
             out[part] = np.cos(phases) @ self.amplitudes[0] + np.sin(phases) @ self.amplitudes[1]
 
         engine.each(fill, engine.slices(len(z), 24 * len(self.frequencies), 256))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.dates import AutoDateLocator
 
+from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.reporting import likelihood_of
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
@@ -65,14 +66,17 @@ def _band(ax: Any, x: np.ndarray, *rest: Any) -> None:
     ax.plot(x, mean, c=colour, lw=1.2, label=name, zorder=4)
 
 
+def _in_units(likelihood: RegressorLikelihood, latent: Any) -> np.ndarray:
+    """Give the target at some values of the latent function."""
+    values = np.asarray(latent)[:, None]
+    return likelihood.quantile(Latent(values, 0 * values, 0 * values), np.zeros(1))[:, 0]
+
+
 def _parts(model: TableModel, series: Series) -> Section:
     features = features_of(model)
     column: Any = features.encoding.column(series.column)
-    first, last, is_log = (
-        series.record[0, 0],
-        series.latest[-1],
-        likelihood_of(model.gp).is_logarithmic,
-    )
+    first, last, likelihood = series.record[0, 0], series.latest[-1], likelihood_of(model.gp)
+    is_log = likelihood.is_logarithmic
 
     def components(times: np.ndarray) -> Any:
         values = np.tile(features.encoding.typical, (len(times), 1))
@@ -97,13 +101,15 @@ def _parts(model: TableModel, series: Series) -> Section:
     # Only the trend may vary here: the calendar's own columns would show as a false ripple.
     trend = found["trend"] - found["trend"].mean() + rest.to_numpy().sum(axis=1).mean()
     trend += found["kernel"].mean()
-    pictures = [drawn(times, np.exp(trend) if is_log else trend, "trend", label(model.target))]
+    pictures = [drawn(times, _in_units(likelihood, trend), "trend", label(model.target))]
+    level = np.full(1, trend.iloc[-1])
     for name, period in zip(seasons, model.gp.periods_, strict=True):
         n = int(np.clip(round(period / series.spacing), 2, _POINTS))
         times = last - period * np.linspace(1, 0, n + 1)
         own, title = components(times)[name], f"season of {_in_words(period, column)}"
+        added = _in_units(likelihood, level + own) - _in_units(likelihood, level)
         pictures.append(
-            drawn(times, np.exp(own) if is_log else own, title, "factor" if is_log else "added")
+            drawn(times, np.exp(own) if is_log else added, title, "factor" if is_log else "added")
         )
     lengths = " and ".join(_in_words(period, column) for period in model.gp.periods_)
     reading = "The trend is the slow part of the model, which goes on in a forecast. " + (

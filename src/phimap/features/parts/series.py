@@ -1,4 +1,4 @@
-"""Parts in time: the bends of a trend, and seasons. They go on for ever."""
+"""Parts in time: a trend's bends and jumps, seasons, and the month's ends. They go on for ever."""
 
 from dataclasses import dataclass
 
@@ -78,3 +78,48 @@ class Season:
         backend = backend_of(u)
         phases = u[:, self.column, None] * backend.constant(self.frequencies)
         return backend.xp.concat([backend.xp.cos(phases), backend.xp.sin(phases)], axis=1)
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """Spans of time, in u's first column, whose level is another: before a jump, or at a spike."""
+
+    starts: np.ndarray  # (size,)
+    ends: np.ndarray  # (size,)
+
+    name, fades = "jumps", False
+
+    @property
+    def groups(self) -> np.ndarray:
+        """All jumps share a variance."""
+        return np.zeros(len(self.ends), int)
+
+    @property
+    def columns(self) -> np.ndarray:
+        """They are reported as a whole."""
+        return np.full(len(self.ends), -1)
+
+    def __call__(self, u: Array) -> Array:
+        """Give the spans' indicators. All lie in the past, so a forecast is free of them."""
+        backend, time = backend_of(u), u[:, :1]
+        inside = (backend.constant(self.starts) < time) & (time < backend.constant(self.ends))
+        return backend.xp.astype(inside, u.dtype)
+
+
+@dataclass(frozen=True)
+class MonthEnds:
+    """The effects of a month's first day and of its last, where u's first column is a date."""
+
+    center: float  # in days since 1970, where u is 0
+    scale: float
+
+    name, fades = "calendar", False
+    groups, columns = np.zeros(2, int), np.full(2, -1)
+
+    def __call__(self, u: Array) -> Array:
+        """Give the two days' indicators."""
+        backend = backend_of(u)
+        # Rounding must not move a midnight into the day before.
+        days = np.clip(self.center + self.scale * backend.to_numpy(u[:, :1]) + 1e-6, -1e9, 1e9)
+        dates = (np.floor(days).astype(np.int64) + np.arange(2)).astype("datetime64[D]")
+        return backend.asarray(1.0 * (dates == dates.astype("datetime64[M]")))

@@ -13,7 +13,6 @@ _MOST = 3.0  # a deviation, in the latent's units
 
 def added_variance(likelihood: Likelihood, held: Rows, latent: Latent) -> float:
     """Give the one under which held-out rows are likeliest: that between groups, for example."""
-
     # Each copy of a row is a new draw. As one row of their weight, they would share one error.
     single, weights = replace(held, weights=np.ones(len(held))), held.weights / held.weights.mean()
 

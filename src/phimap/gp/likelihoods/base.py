@@ -117,6 +117,10 @@ class RegressorLikelihood(Likelihood, Protocol):
 
     is_logarithmic: ClassVar[bool]  # whether the latent function is the target's logarithm
 
+    def placed(self, latent: Latent) -> Latent:
+        """Give the distribution to predict with, from the posterior's."""
+        return latent
+
     def describe_noise(self, variance: float) -> str:
         """Say in a sentence, without its full stop, what the noise amounts to."""
 

@@ -55,7 +55,7 @@ class Candidate:
     @property
     def shares_scales(self) -> bool:
         """Whether a named kernel has one tuned length scale for all of several columns."""
-        if is_object(self.kernel):
+        if "stretch" not in self.parameters:
             return False
         own = self.stretch.log[0, : len(self.inputs.scaling.scale)]
         return bool(len(own) > 1 and len(self.stretch.moves) and not np.ptp(own))

@@ -17,7 +17,7 @@ from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.contest import Contest
 from phimap.gp.tuning.forms import SMOOTH, shared_scale
-from phimap.gp.tuning.judge import Judge, Losses
+from phimap.gp.tuning.judge import DOUBT, Judge, Losses
 from phimap.gp.tuning.parts import faded, tries_parts, with_columns
 from phimap.gp.tuning.samples import Problem
 from phimap.gp.tuning.tuner import Task, first_candidate, merged_classes, pose
@@ -70,7 +70,7 @@ def _plain_form(problem: Problem, first: Candidate) -> Contest:
     judge = _ByLogLoss if problem.rows.Y.shape[1] > 1 else Judge
     contest = Contest(sample, judge.of(problem, shared.candidate, BUDGET.rough_judge), shared)
     if X.shape[1] <= BUDGET.columns_with_scales:
-        contest.challenge(shared.candidate.released(), X.shape[1])
+        contest.challenge(shared.candidate.released(), X.shape[1], DOUBT / 2)
         if may_map:
             moves.warp(contest)
     return contest

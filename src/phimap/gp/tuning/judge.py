@@ -15,7 +15,7 @@ from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.samples import Problem, Sample
 
 _LANDMARKS = 96
-DOUBT = 1.0
+DOUBT = 2.0
 """A gain is beyond doubt if it passes its price by so many standard errors."""
 
 

@@ -52,7 +52,7 @@ def choose_likelihood(
             )
     assert judge is not None
     best = int(np.argmin([np.nan_to_num(each.total.sum(), nan=np.inf) for each in losses]))
-    return options[best if judge.margin(losses[0], losses[best]) > DOUBT else 0]
+    return options[best if judge.margin(losses[0], losses[best]) > DOUBT / 2 else 0]
 
 
 def _quick_fit(problem: Problem, first: Candidate, given: Given) -> Candidate:

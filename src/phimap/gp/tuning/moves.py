@@ -17,9 +17,7 @@ from phimap.gp.tuning.rules import find_rules
 from phimap.kernels.stationary import ORDERS
 
 # The bar for a change that is safer than what it replaces. It is taken unless it clearly loses.
-_UNLESS_WORSE = -2 * DOUBT
-# The bar for a change that can fit the judge's own rows in more ways than Akaike's penalty counts.
-_BY_FAR = 4 * DOUBT
+_UNLESS_WORSE = -DOUBT
 
 
 def warp(contest: Contest) -> None:
@@ -36,7 +34,7 @@ def add_ridge(contest: Contest) -> None:
     if rows.X.shape[1] > 1 == rows.Y.shape[1]:
         inputs = with_directions(best.inputs, ridge_direction(best, rows), rows.X)
         wider = best.with_more_columns(inputs, np.full((1, 1), 0.5))
-        contest.challenge(wider, rows.X.shape[1], -DOUBT)
+        contest.challenge(wider, rows.X.shape[1], -DOUBT / 2)
 
 
 def roughen(contest: Contest) -> None:
@@ -78,7 +76,7 @@ def seek_detail(contest: Contest, smooth: Candidate) -> None:
     starts = [quieter.with_term(SMOOTH, quieter.noise, stretch) for stretch in shorter]
     # Or the one term has followed the detail, and missed a slow trend.
     starts.append(smooth.shortened(1 / 16).with_term(SMOOTH, 0.01, 2 * own))
-    contest.challenge(contest.sample.likeliest(starts), own.size, _BY_FAR, steps=8)
+    contest.challenge(contest.sample.likeliest(starts), own.size, steps=8)
 
 
 def drop_term(contest: Contest) -> None:
@@ -105,7 +103,7 @@ def add_directions(contest: Contest) -> None:
         inputs = with_directions(best.inputs, found, X)
         wider = best.released().shortened(0.8).with_more_columns(inputs, stretch)
         # After a large gain the model's gradients are truer, and may show better directions still.
-        if contest.challenge(wider, found.shape[1] * d) < _BY_FAR:
+        if contest.challenge(wider, found.shape[1] * d) < 2 * DOUBT:
             return
         sample = problem.sample(contest.candidate, BUDGET.final)
 

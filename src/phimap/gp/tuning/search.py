@@ -12,7 +12,7 @@ from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.contest import Contest
 from phimap.gp.tuning.forms import ROUGH, SMOOTH, averaged, shared_scale, tuned_form
-from phimap.gp.tuning.judge import DOUBT, Judge
+from phimap.gp.tuning.judge import Judge
 from phimap.gp.tuning.parts import tries_parts
 from phimap.gp.tuning.samples import Problem, Sample, Trial
 from phimap.gp.tuning.series import choose_series
@@ -95,7 +95,7 @@ def noise_multiple(problem: Problem, candidate: Candidate) -> float:
         gain, error = judge.gain(
             before, judge.losses(candidate.with_noise(times * candidate.noise)).by_error
         )
-        if not (sure := gain - DOUBT * error) > most - 0.5:
+        if not (sure := gain - error) > most - 0.5:
             break
         if sure > most + 0.5:
             best, most = times, sure

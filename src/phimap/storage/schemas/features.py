@@ -10,11 +10,12 @@ from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
 from phimap.features.parts.base import Fade, Parts
 from phimap.features.parts.columns import Constant, Curves, Lines
 from phimap.features.parts.rules import Rules
-from phimap.features.parts.series import Bends, Season
+from phimap.features.parts.series import Bends, Jumps, MonthEnds, Season
 from phimap.features.patches import PatchFeatures
 from phimap.features.taylor import TaylorBasis, TaylorFeatures
 from phimap.features.trees import Trees
 from phimap.kernels.base import Scaling
+from phimap.kernels.markov import Markov
 from phimap.kernels.objects import ObjectKernel
 from phimap.kernels.stationary import Stationary
 from phimap.storage.schema import estimator, record
@@ -66,6 +67,9 @@ SCHEMAS = {
     "lines": record(Lines, "name", "fades", "used", center="p", scale="p"),
     "rules": record(Rules, "used", "height", places="ps", widths="ps", center="p"),
     "trees": record(Trees, "columns", thresholds="td", leaves="tlk", build=_trees),
+    "markov": record(Markov, "drifts", "frequencies", "drift_rate", variances="j", rates="j"),
+    "jumps": record(Jumps, starts="p", ends="p"),
+    "month_ends": record(MonthEnds, "center", "scale"),
     "bends": record(Bends, "column", "width", "middle", "height", places="p"),
     "season": record(Season, "column", "period", frequencies="p"),
     "curves": record(Curves, "columns", places="p", widths="p", center="p", height="p"),

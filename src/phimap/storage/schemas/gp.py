@@ -15,6 +15,7 @@ from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.normal import Normal
+from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.model import Model, Snapshot
 from phimap.gp.posteriors.average import Draw
@@ -106,6 +107,7 @@ SCHEMAS = {
     "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance"),
     "normal": record(Normal),
     "lognormal": record(Lognormal, "shift", "floor", "least", "knee"),
+    "square_root": record(SquareRoot),
     "counts": record(Counts, "knee"),
     "bernoulli": record(Bernoulli, "unit"),
     "softmax": record(Softmax, "unit"),

@@ -1,0 +1,89 @@
+"""The square root of the target is normal, and what falls below 0 is 0.
+
+It lies midway between seasons that add to the level and seasons that multiply it. In forecasts that
+does as well as averaging the two, and better than choosing one.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
+from phimap.gp.likelihoods.normal import NORMAL, log_between
+from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
+from phimap.gp.rows import Rows
+from phimap.tables.names import number
+
+_NEWTON_STEPS = 5
+
+
+@dataclass(frozen=True)
+class SquareRoot(RegressorLikelihood):
+    """Each method is described in `phimap.gp.likelihoods.base`."""
+
+    name, is_logarithmic = "sqrt", False
+    domain = Domain("an amount is from 0 up", lowest=0.0)
+
+    def working(self, rows: Rows) -> np.ndarray:
+        return np.sqrt(rows.Y)
+
+    def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        return NORMAL.sites(replace(rows, Y=self.working(rows)), cavity)
+
+    def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
+        slopes = np.log(2 * np.sqrt(rows.Y), out=np.zeros(rows.Y.shape), where=rows.Y > 0)
+        return NORMAL.log_offset(rows, noise) - rows.weights @ slopes.sum(axis=1)
+
+    def placed(self, latent: Latent) -> Latent:
+        """Lower the mean until the function's variance adds nothing to the expected target.
+
+        A square grows with the variance, so an amount would rise only because it is far ahead.
+        """
+        wanted = self.expected(latent._replace(variance=0 * latent.variance))
+        deviation, mean = np.sqrt(latent.variance + latent.noise + 1e-300), latent.mean
+        for _ in range(_NEWTON_STEPS):  # on the root of the expectation, which is nearly a line
+            z, now = np.clip(mean / deviation, -8, 38), self.expected(latent._replace(mean=mean))
+            slope = mean * ndtr(z) + deviation * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+            step = (now - np.sqrt(now * wanted)) / np.maximum(slope, 1e-300)
+            mean = np.where(z > -8, mean - np.minimum(step, deviation), mean)
+        # No further than this, or an amount that is 0 now could never come back.
+        return latent._replace(mean=np.maximum(mean, latent.mean - np.sqrt(latent.variance)))
+
+    def describe_noise(self, variance: float) -> str:
+        return f"The noise of the target's square root has a deviation of {number(variance**0.5)}"
+
+    def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        mean = self.expected(latent)
+        over = (
+            latent
+            if not include_noise
+            else Latent(latent.mean, latent.variance + latent.noise, 0 * latent.noise)
+        )
+        apart = self.expected(over.at(points(over))) - mean[..., None]
+        return mean, np.sqrt(apart**2 @ WEIGHTS)
+
+    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
+        return covariance_of(self.expected(latent.at(points(latent))), correlation)
+
+    def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
+        return np.maximum(NORMAL.quantile(latent, score), 0) ** 2
+
+    def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        above = NORMAL.log_density(np.sqrt(y), latent) - np.log(4 * np.where(y > 0, y, 1)) / 2
+        return np.where(
+            y > 0, above, log_ndtr(-latent.mean / np.sqrt(latent.variance + latent.noise))
+        )
+
+    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
+        low = np.where(y > step / 2, np.sqrt(np.abs(y - step / 2)), -np.inf)
+        return log_between(low, np.sqrt(y + step / 2), latent)
+
+    def expected(self, drawn: Latent) -> np.ndarray:
+        mean, deviation = drawn.mean, np.sqrt(drawn.variance + drawn.noise + 1e-300)
+        z = np.clip(mean / deviation, -38, 38)
+        edge = mean * deviation * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+        return np.maximum((mean**2 + deviation**2) * ndtr(z) + edge, 0)
+
+    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
+        return np.maximum(NORMAL.draw(drawn, rng), 0) ** 2

@@ -1,0 +1,1 @@
+"""A target in time alone: a Markov kernel, whose settings a Kalman filter weighs."""

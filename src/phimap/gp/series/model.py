@@ -1,0 +1,199 @@
+"""A series as a wandering level, a damped slope, a short-lived term and drifting seasons.
+
+The settings are never optimised. They are drawn from their priors, weighed by the Kalman filter's
+likelihood, and averaged.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri, softmax
+from scipy.stats import qmc
+
+from phimap.features.parts.base import Part, Parts
+from phimap.features.parts.series import Season
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.series.kalman import innovations
+from phimap.kernels.markov import Markov
+
+# The mean and the deviation of each setting's logarithm. Times are in rows' steps. The variances
+# share a factor that the targets settle, so only their ratios matter.
+PRIORS = {
+    "noise": (0.0, 2.0),
+    "level": (-2.0, 2.5),  # the variance of its step
+    "slope": (-4.0, 2.5),
+    "slope's time": (2.0, 1.0),
+    "lasting slope": (-3.0, 1.5),
+    "short term": (-1.0, 2.0),
+    "short term's time": (1.5, 1.0),
+    "season": (3.0, 2.0),  # the variance of the first harmonic
+    "season's drift": (-3.5, 2.0),  # and of its step
+    "harmonics' decay": (0.5, 0.4),  # the power of the order by which later ones are divided
+}
+_UNKNOWN = 1e4  # the variance of the constant, a jump or a day's effect
+_SPANS = 20  # after so many the level has returned to its line, which keeps its variance finite
+_NOISE_BY_SWITCHES = 15.0
+_DRIFTING_HARMONICS = 6
+_DRAWS, _FEWEST_EFFECTIVE, _MOST_ROUNDS = 128, 4, 6
+
+
+@dataclass(frozen=True)
+class Form:
+    """The parts of a series' model, and the size of the series."""
+
+    parts: tuple[Part, ...]
+    step: float  # from row to row, in u
+    span: float
+    switches: float = 0.0  # the share of steps from 0 to more, or back
+
+    def settings(self, scores: np.ndarray) -> "Draws":
+        """Give the settings at some standard normal scores: (settings, s)."""
+        own = {
+            name: np.exp(mean + deviation * score)
+            for (name, (mean, deviation)), score in zip(PRIORS.items(), scores, strict=True)
+        }
+        # In intermittent demand, a run of sales or of zeros is mostly chance.
+        own["noise"] *= np.exp(_NOISE_BY_SWITCHES * self.switches)
+        slow = np.full(scores.shape[1], 1 / (_SPANS * self.span))
+        fast = np.maximum(1 / (own["slope's time"] * self.step), 3 * slow)
+        # The integral of a slope that decays at the fast rate is two exponentials' difference.
+        slope = own["slope"] / self.step**2 / (fast * slow * (fast - slow))
+        per_step = 1 / (2 * slow * self.step)  # from a step's variance to that of the whole walk
+        variances = [own["level"] * per_step + slope * fast, -slope * slow, own["short term"]]
+        rates = [slow, fast, 1 / (own["short term's time"] * self.step)]
+        drift_rate = 1 / (2 * self.span)
+        drift = own["season's drift"] / (2 * drift_rate * self.step)
+        of_parts, drifts, frequencies = {}, [np.empty((0, len(slow)))], [np.empty(0)]
+        for part in self.parts:
+            size = own["lasting slope"] / self.step**2 if part.name == "slope" else _UNKNOWN
+            if isinstance(part, Season):
+                orders = (part.frequencies / part.frequencies[0])[:, None]
+                size = own["season"] / orders ** own["harmonics' decay"]
+                drifts.append(drift / orders[:_DRIFTING_HARMONICS])
+                frequencies.append(part.frequencies[:_DRIFTING_HARMONICS])
+            of_parts[part.name] = np.broadcast_to(size, (part.groups.max() + 1, len(slow)))[
+                part.groups
+            ]
+        kernel = Markov(
+            np.array(variances),
+            np.array(rates),
+            np.vstack(drifts),
+            np.concatenate(frequencies),
+            drift_rate,
+        )
+        return Draws(kernel, np.vstack(list(of_parts.values())), own["noise"])
+
+
+class Draws(NamedTuple):
+    """Many settings of one form. All arrays but the frequencies have one more axis, for them."""
+
+    kernel: Markov
+    of_parts: np.ndarray  # (p, s)  the variances of the parts' weights
+    noise: np.ndarray  # (s,)
+
+    def kernel_at(self, i: int) -> Markov:
+        """Give one draw's kernel."""
+        names = "variances", "rates", "drifts"
+        return replace(
+            self.kernel, **{name: getattr(self.kernel, name)[:, i].copy() for name in names}
+        )
+
+
+class Weighed(NamedTuple):
+    """Draws of a form's settings, and what some rows make of them."""
+
+    form: Form
+    scores: np.ndarray  # (settings, s)
+    log_prior: np.ndarray  # (s,)  over the density from which they were drawn
+    log_likelihood: np.ndarray  # (s,)
+    multiples: np.ndarray  # (t, s)  of the covariance, that each target calls for
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The draws' posterior probabilities."""
+        return softmax(self.log_prior + self.log_likelihood)
+
+    @property
+    def evidence(self) -> float:
+        """The form's log marginal likelihood, but for a constant."""
+        return float(np.logaddexp.reduce(self.log_prior + self.log_likelihood))
+
+    def under(self, form: Form, rows: Observed) -> "Weighed":
+        """Weigh the same draws under another form, or by other rows."""
+        return Weighed(form, self.scores, self.log_prior, *log_likelihoods(form, self.scores, rows))
+
+
+def log_likelihoods(
+    form: Form, scores: np.ndarray, rows: Observed
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each draw's log likelihood of rows in order of time, at each target's best multiple.
+
+    The first row only places the level, so it is conditioned on.
+    """
+    (kernel, of_parts, noise), time = form.settings(scores), rows.z[:, 0]
+    phases = time[:, None] * kernel.frequencies
+    features = np.hstack(
+        [
+            np.ones((len(time), 3)),
+            np.cos(phases),
+            np.sin(phases),
+            Parts(form.parts).unscaled(rows.z),
+        ]
+    )
+    variances = np.vstack([kernel.variances, kernel.drifts, kernel.drifts, of_parts])
+    of_drifts = np.full((2 * len(kernel.drifts), len(noise)), kernel.drift_rate)
+    rates = np.vstack([kernel.rates, of_drifts, 0 * of_parts])
+    errors, totals = innovations(
+        time, features, rows.Y, np.outer(rows.noise, noise), variances, rates
+    )
+    n, is_sound = len(time) - 1, (totals > 0).all(axis=0)
+    totals = np.where(is_sound, totals, 1)[1:]
+    multiples = np.mean(errors[1:] ** 2 / totals[:, None], axis=0) + 1e-24
+    each = -(n * np.log(multiples) + np.log(totals).sum(axis=0)).sum(axis=0) / 2
+    return np.where(is_sound & np.isfinite(each), each, -1e300), multiples
+
+
+def weigh(form: Form, rows: Observed) -> Weighed:
+    """Draw from the priors, and while few draws count, again from nearer the best of them."""
+    normal = _normal_scores()
+    found = Weighed(form, normal, np.zeros(_DRAWS), *log_likelihoods(form, normal, rows))
+    for _ in range(_MOST_ROUNDS - 1):
+        if _effective(logs := found.log_prior + found.log_likelihood) >= _FEWEST_EFFECTIVE:
+            break
+        # Flatten the weights until enough draws count to give a mean and a spread.
+        logs = np.maximum(logs - logs.max(), -1e9)
+        power = brentq(
+            lambda p, x: _effective(np.exp(p) * x) - 2 * _FEWEST_EFFECTIVE,
+            -40,
+            0,
+            (logs,),
+            xtol=0.05,
+        )
+        shares = softmax(np.exp(power) * logs)
+        mean = found.scores @ shares
+        spread = np.sqrt(
+            (found.scores - mean[:, None]) ** 2 @ shares + 0.1 * found.scores.var(axis=1)
+        )
+        scores = mean[:, None] + spread[:, None] * normal
+        log_prior = np.sum(normal**2 - scores**2, axis=0) / 2 + np.log(spread).sum()
+        found = found._replace(scores=scores, log_prior=log_prior).under(form, rows)
+    return found
+
+
+def with_parts(form: Form, *parts: Part) -> Form:
+    """Give a form with more parts, each in place of any that has its name."""
+    kept = (each for each in form.parts if each.name not in {part.name for part in parts})
+    return replace(form, parts=(*kept, *parts))
+
+
+def _effective(log_weights: np.ndarray) -> float:
+    return 1 / np.sum(softmax(log_weights) ** 2)
+
+
+@cache
+def _normal_scores() -> np.ndarray:
+    """Give evenly spread scores. They are fixed, so a series' fit needs no seed."""
+    return ndtri(qmc.Sobol(len(PRIORS), rng=0).random(_DRAWS)).T

@@ -1,0 +1,185 @@
+"""From a series' rows to its settings: the scale, the seasons, the jumps and the draws."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.constants import golden
+from scipy.ndimage import median_filter
+
+from phimap.features.parts.base import Parts
+from phimap.features.parts.columns import Constant, Lines
+from phimap.features.parts.series import Jumps, MonthEnds, Season
+from phimap.gp.input_map import NEGLIGIBLE, InputMap, standardised
+from phimap.gp.likelihoods.base import Likelihood
+from phimap.gp.likelihoods.lognormal import Lognormal
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.likelihoods.root import SquareRoot
+from phimap.gp.posteriors.average import Draw, count_draws
+from phimap.gp.posteriors.base import Observed
+from phimap.gp.rows import Rows
+from phimap.gp.series.model import Form, Weighed, weigh, with_parts
+from phimap.gp.settings import Given, Settings
+from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.periods import Proposal, propose_periods
+from phimap.kernels.base import Scaling, spread
+
+# A long series' settings are weighed by its latest rows: the more weights, the fewer rows.
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
+_MOST_DRAWS = 8
+_MOST_JUMPS = 4
+_JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
+_BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
+
+
+def is_plain_series(given: Given, rows: Rows) -> bool:
+    """Say whether time is the only column, and the rest of the model is left open."""
+    has_no_trend = given.trend is None or (isinstance(given.trend, str) and given.trend == "auto")
+    is_open = given.is_open and given.own_amplitudes and given.prior_mean is None and has_no_trend
+    return (
+        is_open
+        and given.time is not None
+        and rows.X.shape[1] == 1
+        and len(rows) > 3
+        and np.ptp(rows.X) > 0
+    )
+
+
+def likelihood_for(rows: Rows) -> Likelihood:
+    """Give what ``likelihood="auto"`` is for a plain series.
+
+    An amount takes its square root. A logarithm's forecast grows without bound, so it is taken only
+    where the changes from row to row are overwhelmingly in proportion to the level.
+    """
+    y = rows.Y[:, 0]
+    if y.min() <= 0:
+        return SquareRoot() if y.min() == 0 < y.max() else NORMAL
+    # The changes' log likelihood under Laplace's distribution, which a jump does not sway.
+    sizes = [np.abs(np.diff(each)).mean() + 1e-300 for each in (2 * np.sqrt(y), np.log(y))]
+    gain = np.log(sizes[0] / sizes[1]) - np.log(y).mean() / 2
+    return Lognormal().suited(rows) if gain > 0.05 + 4 * _BY_FAR / len(y) else SquareRoot()
+
+
+def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool) -> Settings:
+    """Give the likeliest draw's settings, with others to average over if that is wanted."""
+    inputs, Y = replace(standardised(rows.X), time=0), likelihood.working(rows)
+    targets = Scaling(Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights), spread(Y))
+    typical, u = float(np.median(rows.weights)), inputs(rows.X)
+    proposals = propose_periods(
+        rows.X[:, 0], targets(Y)[:, 0], given.periods, is_date=given.is_date
+    )
+    seasons = {
+        each.period: Season(0, each.period, inputs.radians(each.period / each.harmonics))
+        for each in proposals
+        if len(each.harmonics)
+    }
+    n_weights = 5 + sum(len(season.groups) for season in seasons.values())
+    n = np.clip(_ROWS_TIMES_WEIGHTS_SQUARED // n_weights**2, _FEWEST_ROWS, _MOST_ROWS)
+    latest = Observed(u, targets(Y), typical / rows.weights).take(
+        slice(-n, None)
+    )  # rows are sorted
+    latest = latest._replace(Y=latest.Y - latest.Y[0])
+    line = Lines("slope", False, np.zeros(1, int), u.mean(axis=0), np.ones(1))
+    step = float(np.ptp(u)) / np.count_nonzero(np.diff(u[:, 0]))
+    switches = float(np.diff(rows.Y[:, 0] == 0).mean())
+    form = Form((Constant(False), line, *seasons.values()), step, float(np.ptp(u)), switches)
+    best = weigh(form, latest)
+    if given.is_date and step * inputs.scaling.scale[0] < 2:
+        days = MonthEnds(float(inputs.scaling.center[0]), float(inputs.scaling.scale[0]))
+        best = _if_by_far(best, with_parts(best.form, days), latest)
+    best = _with_jumps(best, latest)
+    for proposal in proposals[::-1] if given.periods is None else ():
+        best = _without_chance(best, seasons[proposal.period], proposal, latest)
+    return _settings(
+        best, inputs, targets, typical, likelihood, count_draws(len(rows)) * averages, len(latest.z)
+    )
+
+
+def _if_by_far(best: Weighed, form: Form, rows: Observed) -> Weighed:
+    if best.under(form, rows).evidence < best.evidence:
+        return best
+    wider = weigh(form, rows)
+    return wider if wider.evidence > best.evidence + _BY_FAR else best
+
+
+def _with_jumps(best: Weighed, rows: Observed) -> Weighed:
+    """Take out the largest sudden changes, so that they do not pass for a trend."""
+    spans: list[tuple[float, float]] = []
+    while len(spans) < _MOST_JUMPS and (span := _sudden_change(best.form, rows)):
+        jumps = Jumps(*np.array([*spans, span]).T.copy())
+        if (wider := _if_by_far(best, with_parts(best.form, jumps), rows)) is best:
+            break
+        best, spans = wider, [*spans, span]
+    return best
+
+
+def _sudden_change(form: Form, rows: Observed) -> tuple[float, float] | None:
+    """Give the time before a large change that lasts, or that of a spike in the last two rows.
+
+    Earlier spikes only raise the noise, as they should. A late one might be the start of a slope.
+    """
+    features, changes = np.diff(Parts(form.parts).unscaled(rows.z), axis=0), np.diff(rows.Y[:, 0])
+    mostly_moves = np.count_nonzero(changes) > 0.75 * len(changes)  # unlike intermittent demand
+    changes = changes - features @ np.linalg.lstsq(features, changes, rcond=1e-6)[0]
+    # A running median keeps a jump and removes a spike.
+    level, time = np.r_[0, changes.cumsum()], rows.z[:, 0]
+    smooth = median_filter(level, 5, mode="mirror")
+    lasting, brief = np.minimum(np.abs(np.diff(smooth)), np.abs(changes)), np.abs(level - smooth)
+    large = _JUMP_IN_STEPS * np.sort(np.abs(changes))[:-2].mean()
+    if lasting.max() > large:
+        return -np.inf, time[lasting.argmax() :][:2].mean()
+    if mostly_moves and brief[at := brief[-2:].argmax() - 2] > large:
+        return time[at] - form.step / 2, time[at] + form.step / 2
+    return None
+
+
+def _without_chance(best: Weighed, season: Season, proposal: Proposal, rows: Observed) -> Weighed:
+    """Drop a season that gains no more than the search for periods would by chance."""
+    seen = np.ptp(rows.z)
+    if seen < 0.99 * best.form.span and season.frequencies[0] * seen < 12 * np.pi:
+        return best  # the latest rows hold under six cycles, so the whole periodogram decides
+    form = replace(best.form, parts=tuple(part for part in best.form.parts if part is not season))
+    bar = best.evidence - max(proposal.chance - 2, 0)
+    # Where the draws had to be adapted, a first look with the same ones spares most of that work.
+    if best.log_prior.any() and best.under(form, rows).evidence < bar - 0.1 * len(rows.z) - _BY_FAR:
+        return best
+    narrower = weigh(form, rows)
+    return narrower if narrower.evidence > bar else best
+
+
+def _settings(
+    found: Weighed,
+    inputs: InputMap,
+    targets: Scaling,
+    weight: float,
+    likelihood: Likelihood,
+    n_draws: int,
+    n_rows: int,
+) -> Settings:
+    """Put the draws in the units in which the likeliest one's kernel has a variance of 1."""
+    draws, weights = found.form.settings(found.scores), found.weights
+    best, n_draws = int(weights.argmax()), min(n_draws, _MOST_DRAWS)
+    # Resample evenly along the slope's variance, which matters most, in an order that may be cut.
+    order, levels = np.argsort(found.scores[2]), (np.arange(n_draws) + 0.5) / max(n_draws, 1)
+    levels = levels[np.argsort(np.arange(n_draws) * golden % 1)]
+    chosen = order[np.searchsorted(weights[order].cumsum(), levels)]
+    unit = draws.kernel_at(best).variance
+    factors = np.exp(np.log(found.multiples / found.multiples[:, [best]]).mean(axis=0)) / unit
+    noises, deviations = weight * draws.noise * factors, np.sqrt(draws.of_parts * factors).T
+    noise = float(noises[chosen].mean() if n_draws else noises[best])
+    kernels = {i: draws.kernel_at(i).scaled(factors[i]) for i in (best, *chosen)}
+    others = tuple(
+        Draw(kernels[i], deviations[i].copy(), float(noises[i] / noise), kernels[i].variance)
+        for i in chosen
+    )
+    # The phases only name the periods here. They are too small to move a distance.
+    cycles = tuple(part.period for part in found.form.parts if isinstance(part, Season))
+    inputs = replace(inputs, cycles=cycles, stretch=np.r_[1, np.full(2 * len(cycles), NEGLIGIBLE)])
+    parts = Parts(found.form.parts, None, deviations[best].copy(), np.asarray(inputs.stretch))
+    # The multiple is itself uncertain: this is the mean of its posterior.
+    amplitude = targets.scale * np.sqrt(
+        unit * found.multiples[:, best] * (n_rows - 1) / max(n_rows - 3, 1)
+    )
+    untuned = Candidate(inputs, (), {}, 1.0)  # a warm start has nothing to resume
+    return Settings(
+        inputs, kernels[best], noise, targets.center, amplitude, untuned, parts, likelihood, others
+    )
