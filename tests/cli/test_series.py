@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import phimap
 from phimap.data.frames import to_days
 from phimap.tables.columns import Quantity
+from phimap.workflows.supervised.calendar import next_dates
 from phimap.workflows.supervised.series import Series, seasonal_naive
 
 FIT = "fit t.csv --target y -o m --seed 0"
@@ -54,6 +55,95 @@ def test_dates_go_on_at_their_own_spacing_despite_a_gap(step):
     days = to_days(pd.Series(pd.date_range("2001-01-05", periods=60, freq=step)))
     series = Series("t", np.delete(days[:40], [20, 21]), np.empty((0, 2)), None)
     assert_allclose(series.next_times(Quantity.of("t", "date", days), 20), days[40:], 0, 1e-8)
+
+
+def opening_hours(n):
+    hours = pd.date_range("2024-03-04", periods=5 * n, freq="h")
+    return hours[(hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour <= 17)][:n]
+
+
+CALENDARS = {
+    step: pd.date_range("2023-09-01 09:00", periods=260, freq=step)
+    for step in ["D", "B", "W", "2D", "MS", "ME", "BMS", "BME", "QE"]
+} | {
+    "30th": pd.DatetimeIndex(
+        [pd.Timestamp("2001-01-30") + pd.DateOffset(months=k) for k in range(260)]
+    ),
+    "opening hours": opening_hours(260),
+    "three days a week": pd.bdate_range(
+        "2023-09-01", periods=260, freq="C", weekmask="Mon Wed Fri"
+    ),
+}
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize("name", CALENDARS)
+def test_dates_go_on_by_their_own_calendar_on_the_local_clock(name, zone):
+    dates = CALENDARS[name].tz_localize(zone)
+    assert list(next_dates(dates[:150].delete([20, 21]), 110)) == list(dates[150:])
+
+
+@pytest.mark.parametrize("step", ["MS", "ME", "BME"])
+@pytest.mark.parametrize("late", [10, 23])
+def test_a_reading_that_is_a_day_late_leaves_one_row_a_month(step, late):
+    dates = pd.date_range("2020-01-01", periods=40, freq=step)
+    seen = dates[:24] + pd.to_timedelta(1 * (np.arange(24) == late), "D")
+    assert list(next_dates(seen, 16)) == list(dates[24:])
+
+
+def test_dates_with_no_calendar_say_their_step_and_the_calendar_has_an_end(rng):
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        np.r_[0, np.sort(rng.uniform(0, 60, 29)), 60], "D"
+    )
+    with pytest.warns(UserWarning, match="go on by 2 days"):
+        assert next_dates(dates, 3)[-1] == pd.Timestamp("2020-03-07")
+    with pytest.raises(ValueError, match=r"--ahead 9,000 would pass.* 7,9"):
+        next_dates(pd.date_range("2001", periods=20, freq="YS", unit="s"), 9000)
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.parquet"])
+def test_a_zones_seasons_follow_its_clock_and_its_dates_keep_it(run, rng, file):
+    hours = pd.date_range("2024-03-24", periods=264, freq="h", tz="Europe/Berlin")
+    level = 10 + 50 * ((hours.hour >= 8) & (hours.hour <= 17))
+    table = pd.DataFrame({"when": hours, "y": level + 0.4 * rng.normal(size=264)})[:216]
+    table.to_csv(file, index=False) if file == "t.csv" else table.to_parquet(file)
+    run(f"fit {file} --target y -o m --likelihood normal")
+    result = run("predict m --ahead 48").table
+    assert result.when.tolist() == list(map(str, hours[216:]))
+    assert_allclose(result.y_predicted, level[216:], atol=1)
+
+
+@pytest.mark.parametrize(
+    ("step", "spelt"), [("M", "%Y%m"), ("D", "%Y%m%d"), ("Q", "%YQ%q"), ("M", "%b-%y")]
+)
+def test_a_time_may_be_written_as_a_code(run, rng, step, spelt):
+    periods = pd.period_range(end="2022-12-31", periods=30, freq=step)
+    pd.DataFrame({"t": periods.strftime(spelt), "y": rng.normal(size=30)}).to_csv(
+        "t.csv", index=False
+    )
+    run(FIT + " --time t")
+    assert run("predict m --ahead 1").table.t.tolist() == ["2023-01-01"]
+    assert len(run("predict m t.csv").table) == 30
+
+
+def test_a_month_with_a_day_and_no_year_is_refused(run, rng):
+    codes = pd.date_range("2022-01-01", periods=40).strftime("%b-%d")
+    pd.DataFrame({"t": codes, "y": rng.normal(size=40)}).to_csv("t.csv", index=False)
+    assert "a month and a day" in " ".join(run(FIT + " --time t", status=2).stderr.split())
+
+
+def test_a_total_has_the_interval_of_the_joint_distribution(run, rng):
+    pd.DataFrame({"t": np.arange(60), "y": rng.normal(size=60).cumsum()}).to_csv(
+        "t.csv", index=False
+    )
+    run(FIT + " --time t --likelihood normal")
+    model, (total,) = phimap.load("m"), run("predict m --ahead 12 --total").table.itertuples()
+    mean, covariance = model.gp.predict(np.arange(60.0, 72)[:, None], return_cov=True)
+    assert total.rows == 12 and total.y_predicted == pytest.approx(mean.sum())
+    assert total.y_high - total.y_low == pytest.approx(3.92 * np.sqrt(covariance.sum()), rel=0.06)
+    assert covariance.sum() > 4 * covariance.trace()
+    assert model.predict_table(ahead=12, total=True).y_low[0] == pytest.approx(total.y_low)
+    assert "from 1 to 5,000" in run("predict m --ahead 5001 --total", status=2).stderr
 
 
 def test_rounded_times_go_on_without_drifting():

@@ -13,7 +13,7 @@ EXAMPLES = options.examples(
     "phimap predict housing.phimap new.csv > predictions.csv",
     "phimap predict housing.phimap new.parquet --level 0.8 -o predictions.parquet",
     "phimap predict housing.phimap new.csv --explain",
-    "phimap predict sales.phimap --ahead 24",
+    "phimap predict sales.phimap --ahead 24 --total",
 )
 
 
@@ -35,6 +35,9 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add what each column contributes to a regression.")
     ] = False,
+    total: Annotated[
+        bool, typer.Option("--total", help="Give one row, for the sum of the rows' targets.")
+    ] = False,
     memory: options.Memory = "auto",
     jobs: options.Jobs = None,
     device: options.Device = "cpu",
@@ -47,15 +50,22 @@ def predict(
         )
     if not 0 < level < 1:
         raise ValueError(f"--level {level} is no probability. Give one such as 0.95.")
+    import pandas as pd
+
     from phimap.cli.resources import opened
     from phimap.cli.writing import write_table
     from phimap.tables.given import beside, chunks_of
     from phimap.tables.names import counted
     from phimap.workflows.applying import expecting, predictor
-    from phimap.workflows.supervised.model import next_rows
+    from phimap.workflows.supervised.model import next_rows, total_of
 
     fitted = opened(model, device, jobs, memory)
     answer = predictor(fitted, reading.notation, level, explain)
     chunks = chunks_of(table or next_rows(fitted, ahead or 0), expecting(fitted, reading))
+    if total:
+        rows = pd.concat(chunks)
+        write_table([total_of(fitted, rows, reading.notation, level)], output)
+        say(f"Added up {counted(len(rows), 'row')}.")
+        return
     count = write_table((beside(rows, answer(rows)) for rows in chunks), output)
     say(f"Predicted {counted(count, 'row')}.")

@@ -1,5 +1,6 @@
 """The one way in for data frames: any library's becomes pandas, by column name and type."""
 
+from datetime import timezone
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -54,6 +55,26 @@ def to_days(dates: pd.Series) -> np.ndarray:
         dates = pd.Series(pd.PeriodIndex(dates).to_timestamp())
     since = pd.to_datetime(dates, utc=True).dt.as_unit("us") - _EPOCH
     return (since / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan, copy=True)
+
+
+def zone_of(dtype: Any) -> str | None:
+    """Give the name of typed dates' zone, if they have one that pandas would know again."""
+    zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+    if isinstance(zone, str):
+        return zone
+    if isinstance(zone, timezone):
+        return str(timezone(zone.utcoffset(None)))
+    return getattr(zone, "key", getattr(zone, "zone", None))
+
+
+def local_days(days: np.ndarray, zone: str | None) -> np.ndarray:
+    """Give what a zone's clocks show at some days since 1970."""
+    if zone is None:
+        return days
+    # Beyond the centuries that have rules, the offset only needs to be finite.
+    utc = pd.to_datetime(np.round(np.clip(days, -1e5, 1e5) * 86_400), unit="s", utc=True)
+    offsets = utc.tz_convert(zone).tz_localize(None) - utc.tz_localize(None)
+    return days + offsets.total_seconds().to_numpy() / 86_400
 
 
 def to_seconds(durations: pd.Series) -> np.ndarray:

@@ -11,6 +11,7 @@ from pandas.util import hash_array
 from sklearn.utils.validation import check_array
 
 from phimap.compute.arguments import check_choice, check_count, check_number
+from phimap.data.frames import to_pandas, zone_of
 from phimap.data.validation import time_columns
 from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
@@ -58,7 +59,7 @@ def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
     return Given(kernel, scale, signal, noise, mean, white, gp.trend)
 
 
-def with_time(gp: Any, given: Given) -> Given:
+def with_time(gp: Any, given: Given, X: Any) -> Given:
     """Check ``time`` and ``periods``, and add them to what is given."""
     periods = _read_periods(gp.periods)
     if gp.time is None:
@@ -80,7 +81,9 @@ def with_time(gp: Any, given: Given) -> Given:
             "given as an instance; or leave out time, and use trend='linear'."
         )
     time = int(gp.time) % d if is_place else names.index(gp.time)
-    return replace(given, time=time, periods=periods, is_date=time_columns(gp).get(time) == "date")
+    is_date, frame = time_columns(gp).get(time) == "date", to_pandas(X)
+    zone = zone_of(frame.dtypes.iloc[time]) if is_date and hasattr(frame, "dtypes") else None
+    return replace(given, time=time, periods=periods, is_date=is_date, zone=zone)
 
 
 def _read_periods(periods: Any) -> tuple[float, ...] | None:

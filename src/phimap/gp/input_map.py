@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils import check_array
 
+from phimap.data.frames import local_days
 from phimap.kernels.base import Scaling, spread
 
 NEGLIGIBLE = 2.0**-60
@@ -79,10 +80,14 @@ class InputMap:
     carried: Carried | None = None
     time: int | None = None  # which column it is
     cycles: tuple[float, ...] = ()  # periods, each of which appends a cosine and a sine of time
+    zone: str | None = None  # on whose clock the time is read, so that seasons follow it
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Give the rows as the kernel sees them."""
         u = self.scaling(X)
+        if self.zone is not None and (j := self.time) is not None:
+            days = X[:, j].astype(float)
+            u[:, j] += (local_days(days, self.zone) - days) / self.scaling.scale[j]
         if self.warp is not None:
             u[:, self.warp.columns] = self.warp(u)
         if self.directions is not None:

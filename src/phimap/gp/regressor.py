@@ -208,13 +208,14 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         """
         check_choice("calibrate", self.calibrate, ["auto", True, False])
         check_choice("robust", self.robust, [False, True])
+        as_given = X
         if source := self._source(X, y, sample_weight, groups, exposure):
             shape = source.arrays[1].shape[1:]
         else:
             X, y = self._validate(X, y, reset=True)
             shape = y.shape[1:]
         t, self._is_flat, self._has_exposure = math.prod(shape), not shape, exposure is not None
-        given = with_time(self, read_given(self, self.n_features_in_, t))
+        given = with_time(self, read_given(self, self.n_features_in_, t), as_given)
         given = replace(given, likelihood=read_likelihood(self, given, t, self._has_exposure))
         if source:
             result = self._fit_source(source, _checked_targets, t, given)

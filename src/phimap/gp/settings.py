@@ -35,6 +35,7 @@ class Given:
     time: int | None = None  # which column it is
     periods: tuple[float, ...] | None = None  # None is to be found
     is_date: bool = False  # whether the time is in days, so that the calendar applies
+    zone: str | None = None  # that of the dates
 
     @property
     def is_auto(self) -> bool:

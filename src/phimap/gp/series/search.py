@@ -6,6 +6,7 @@ import numpy as np
 from scipy.constants import golden
 from scipy.ndimage import median_filter
 
+from phimap.data.frames import local_days
 from phimap.features.parts.base import Parts
 from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Jumps, MonthEnds, Season
@@ -61,12 +62,12 @@ def likelihood_for(rows: Rows) -> Likelihood:
 
 def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool) -> Settings:
     """Give the likeliest draw's settings, with others to average over if that is wanted."""
-    inputs, Y = replace(standardised(rows.X), time=0), likelihood.working(rows)
+    time = local_days(rows.X[:, 0], given.zone)
+    rows, time = rows[np.argsort(time, stable=True)], np.sort(time)
+    inputs, Y = replace(standardised(rows.X), time=0, zone=given.zone), likelihood.working(rows)
     targets = Scaling(Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights), spread(Y))
     typical, u = float(np.median(rows.weights)), inputs(rows.X)
-    proposals = propose_periods(
-        rows.X[:, 0], targets(Y)[:, 0], given.periods, is_date=given.is_date
-    )
+    proposals = propose_periods(time, targets(Y)[:, 0], given.periods, is_date=given.is_date)
     seasons = {
         each.period: Season(0, each.period, inputs.radians(each.period / each.harmonics))
         for each in proposals
@@ -74,9 +75,7 @@ def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool
     }
     n_weights = 5 + sum(len(season.groups) for season in seasons.values())
     n = np.clip(_ROWS_TIMES_WEIGHTS_SQUARED // n_weights**2, _FEWEST_ROWS, _MOST_ROWS)
-    latest = Observed(u, targets(Y), typical / rows.weights).take(
-        slice(-n, None)
-    )  # rows are sorted
+    latest = Observed(u, targets(Y), typical / rows.weights).take(slice(-n, None))
     latest = latest._replace(Y=latest.Y - latest.Y[0])
     line = Lines("slope", False, np.zeros(1, int), u.mean(axis=0), np.ones(1))
     step = float(np.ptp(u)) / np.count_nonzero(np.diff(u[:, 0]))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from phimap.data.frames import local_days
 from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Bends, Season
 from phimap.gp.rows import Rows
@@ -35,7 +36,9 @@ def choose_series(
     """Tune the model with all proposed seasons, and drop those that gain no more than chance."""
     assert given.time is not None
     X, y = problem.rows.X, _less_other_columns(problem.rows, given.time)
-    seasons = propose_periods(X[:, given.time], y, given.periods, is_date=given.is_date)
+    seasons = propose_periods(
+        local_days(X[:, given.time], given.zone), y, given.periods, is_date=given.is_date
+    )
 
     def tuned(seasons: list[Proposal], target: float = np.inf) -> Trial:
         return sample.improve(
@@ -86,7 +89,9 @@ def _candidate(
     X, time = problem.rows.X, given.time
     assert time is not None
     d, k = X.shape[1], len(seasons)
-    inputs = replace(plain.inputs, time=time, cycles=tuple(each.period for each in seasons))
+    inputs = replace(
+        plain.inputs, time=time, cycles=tuple(each.period for each in seasons), zone=given.zone
+    )
 
     # For each term and column: the typical inverse scale, and the deviation of its logarithm.
     stretch = np.tile([np.exp(STRETCH_BOUNDS[0]), 1.0], (2, d + 2 * k, 1))

@@ -145,6 +145,7 @@ def _candidate_from_2(old: Record) -> Record:
 
 def _given_from_2(old: Record) -> Record:
     """Version 2 noted that two classes have no noise as if the user had said so."""
+    old = _with(old, zone=None)
     return _with(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
 
 
@@ -163,5 +164,7 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
     # Its links were exponential throughout.
     "counts": partial(_with, knee=np.inf),
     "lognormal": partial(_with, least=0.0, knee=(np.inf,)),
+    "input_map": partial(_with, zone=None),
+    "series": partial(_with, zone=None),
     "earlier": partial(_with, in_time=True),
 }

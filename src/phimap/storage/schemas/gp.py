@@ -86,13 +86,13 @@ SCHEMAS = {
     ),
     "warp": record(Warp, "columns", start="c", length="c", bend="c", scale="c"),
     "input_map": record(
-        InputMap, "scaling", "warp", "directions", "stretch", "carried", "time", "cycles"
+        InputMap, "scaling", "warp", "directions", "stretch", "carried", "time", "cycles", "zone"
     ),
     "carried": record(Carried, "transformer", "names", "scaling", own_sizes=True),
     "given": record(
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
-        *("white", "trend", "likelihood", "time", "periods", "is_date"),
+        *("white", "trend", "likelihood", "time", "periods", "is_date", "zone"),
     ),
     "parameter": record(Parameter, "log", "low", "high", "ties"),
     "candidate": record(

@@ -23,7 +23,7 @@ SCHEMAS = {
     "fit_summary": record(
         FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support", "series"
     ),
-    "series": record(Series, "column", "forecast", latest="n", record="pc"),
+    "series": record(Series, "column", "forecast", "zone", latest="n", record="pc"),
     "earlier": record(Earlier, "encoding", "rbm", "gp", "in_time"),
     "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(

@@ -1,13 +1,15 @@
 """Dates and times of day, from text or typed values."""
 
 import warnings
+from datetime import timezone
 from functools import lru_cache
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from phimap.data.frames import time_kind, to_days
+from phimap.data.frames import time_kind, to_days, zone_of
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import TEXT, refuse, tidy
 from phimap.tables.parsing.numbers import is_typed_number, numbers
@@ -22,6 +24,9 @@ _WORDED = (
     f"(?:[a-z]+,? )?(?:[0-9]{{1,2}}\\.?[- ]?{_MONTH}[-, ]*[0-9]{{2,4}}"
     f"|{_MONTH}[- ](?:[0-9]{{1,2}},? )?[0-9]{{4}})(?:,? [0-9]+:.*)?"
 )
+_YEAR, _MONTH_AND_NUMBER = "((?:19|20)[0-9]{2})", "([A-Za-z]{3})[- ]([0-9]{2})"
+_WITH_OFFSET = r"^([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]+)([-+][0-9]{2}:?[0-9]{2}|Z)$"
+_CELLS_FOR_A_ZONE = 2000
 _CLOCK = r"(?i)^([01]?[0-9]|2[0-4])(?::([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?) ?([ap]m)?$"
 _DOTTED_CLOCK = r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
 _SHORT_YEAR = f"(?i)^((?:[a-z]+,? )?[0-9]{{1,2}}\\.?[- ]?{_MONTH}[-, ]*)([0-9]{{2}})((?:,? .*)?)$"
@@ -53,10 +58,10 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
         if column.dtype != TEXT:  # a code such as 9999-12-31
             return np.where(np.isin(values, _gap_codes(notation.missing)), np.nan, values)
         return np.where(column.isin(notation.missing), np.nan, values)
-    text = tidy(column, notation, dashes=True)
-    codes, distinct = pd.factorize(text)
+    codes, distinct = pd.factorize(tidy(column, notation, dashes=True))
     day_first, month_first = (
-        np.append(values, np.nan)[codes] for values in date_readings(pd.Series(distinct))
+        np.append(values, np.nan)[codes]
+        for values in date_readings(_spelt_out(pd.Series(distinct)))
     )
     refuse(
         column,
@@ -78,6 +83,48 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
         "--day-first or --month-first.",
     )
     return values
+
+
+def is_date_code(column: pd.Series, notation: Notation) -> bool:
+    """Say whether a column that is known to hold times has codes such as 202312, 2023Q4 or Dec-23."""
+    text = pd.Series(tidy(column, notation, dashes=True).dropna().unique())
+    if len(text) and text.str.fullmatch(_MONTH_AND_NUMBER).all():
+        months, numbers = text.str[:3].str.lower(), text.str[-2:].astype(int)
+        # Days would stay within a month from row to row, and years would not.
+        if numbers.max() <= 31 and (months == months.shift()).mean() > 0.5:
+            cause = "which may be a month and a year, or a month and a day. Write it as 2024-12-31."
+            refuse(column, column.notna().to_numpy(), cause)
+    spelt = _spelt_out(text)
+    return bool(len(text) and (spelt != text).all() and np.isfinite(date_readings(spelt)[0]).all())
+
+
+def _spelt_out(text: pd.Series) -> pd.Series:
+    """Rewrite the codes that mean a date only where one is expected."""
+    text = text.str.replace(f"^{_YEAR}([0-9]{{2}})$", r"\1-\2", regex=True)
+    text = text.str.replace(f"^{_YEAR}([0-9]{{2}})([0-9]{{2}})$", r"\1-\2-\3", regex=True)
+    for quarter in range(4):
+        text = text.str.replace(
+            f"^{_YEAR}[- ]?[Qq]{quarter + 1}$", rf"\1-{3 * quarter + 1:02}", regex=True
+        )
+    return text.str.replace(f"^{_MONTH_AND_NUMBER}$", r"1 \1 \2", regex=True)
+
+
+def zone_in(column: pd.Series) -> str | None:
+    """Give the dates' zone. For text with offsets that change, it is one that has them all."""
+    if is_typed_date(column):
+        return zone_of(column.dtype)
+    text = column.dropna().astype(str).iloc[:: len(column) // _CELLS_FOR_A_ZONE + 1]
+    clock, offset = (part for _, part in text.str.extract(_WITH_OFFSET).items())
+    if not len(text) or offset.isna().any():
+        return None
+    utc, clock = (
+        pd.DatetimeIndex(pd.to_datetime(each, format="ISO8601", utc=True)) for each in (text, clock)
+    )
+    if offset.nunique() > 1:
+        for name in sorted(available_timezones()):
+            if (utc.tz_convert(name).tz_localize(None) == clock.tz_localize(None)).all():
+                return name
+    return str(timezone((clock - utc)[utc.argmax()]))
 
 
 @lru_cache

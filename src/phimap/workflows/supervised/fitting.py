@@ -110,7 +110,8 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
     series = None
     if time is not None:
         rows = table.sample.take(table.sample.weights > 0)
-        series = Series(time, extent.latest, averaged(rows.values[:, place], rows.y), forecast)
+        record = averaged(rows.values[:, place], rows.y)
+        series = Series(time, extent.latest, record, forecast, table.zone)
     found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
     n_rows, support = table.scan.n_rows, extent.support()
     return TableModel(
@@ -247,7 +248,7 @@ def _fit_gp(
         arguments["periods"] = "auto" if options.periods is None else options.periods
         if getattr(encoding.column(time), "kind", "") == "date" and not is_mapped(design.X):
             X = pd.DataFrame(design.X)  # a column of dates tells the GP to try the calendar
-            X[j] = as_dates(design.X[:, j])
+            X[j] = pd.DatetimeIndex(as_dates(design.X[:, j]), tz="UTC").tz_convert(table.zone)
             rows = X, *rows[1:]
     gp = GPRegressor(likelihood=_likelihood(options, train, design), **arguments)
     return gp.fit(*rows, exposure=table.exposure(design.exposure))

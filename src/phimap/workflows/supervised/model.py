@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from phimap.compute.arguments import check_count
+from phimap.compute.arguments import check_count, check_number
 from phimap.data.frames import to_pandas
 from phimap.gp import reporting
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
@@ -19,6 +19,8 @@ from phimap.tables.roles import exposures_of
 from phimap.workflows.supervised.scores import Scores, exposed
 from phimap.workflows.supervised.series import MAX_AHEAD, Series
 from phimap.workflows.supervised.support import Support, gaps_in
+
+MAX_TOTAL, _DRAWS_OF_A_TOTAL = 5000, 4000
 
 
 class Earlier(NamedTuple):
@@ -134,6 +136,7 @@ class TableModel:
         explain: bool = False,
         *,
         ahead: int | None = None,
+        total: bool = False,
         **reading: Any,
     ) -> pd.DataFrame:
         """Give each row with its prediction, its error bars or probabilities, and its novelty.
@@ -149,7 +152,9 @@ class TableModel:
         explain : bool, default=False
             Add a regression's `GPRegressor.components`, as ``TARGET_from_COLUMN`` and so on.
         ahead : int, optional
-            In place of `rows`: continue a series by so many steps of its own spacing.
+            In place of `rows`: continue a series by so many steps of its own calendar.
+        total : bool, default=False
+            Give one row, for the sum of the rows' targets: ``rows``, and the four columns below.
         **reading
             As for `fit_table`. What the rows leave open is read as in training.
 
@@ -163,6 +168,8 @@ class TableModel:
             raise ValueError("Give either the rows to predict, or the number of steps ahead.")
         rows = rows if ahead is None else next_rows(self, ahead)
         options = replace(ReadOptions.of(**reading), expected=encoding_of(self.encoder).names)
+        if total:
+            return total_of(self, pd.concat(chunks_of(rows, options)), options.notation, level)
         parts = [
             beside(chunk, answers(self, chunk, options.notation, level, explain))
             for chunk in chunks_of(rows, options)
@@ -240,8 +247,28 @@ def next_rows(model: Any, n: int) -> pd.DataFrame:
             "the coming times with those columns, or fit again with --drop for each."
         )
     column: Any = encoding.column(series.column)
-    times = series.next_times(column, n)
-    return pd.DataFrame({column.name: column.spell(times)})
+    times = series.next_dates(n) if column.kind == "date" else series.next_times(column, n)
+    return pd.DataFrame({column.name: times})
+
+
+def total_of(model: Any, rows: pd.DataFrame, given: Notation, level: float) -> pd.DataFrame:
+    """Give one row for the sum of some rows' targets, with an interval from joint draws."""
+    if not isinstance(model, TableModel) or not hasattr(model.gp, "sample_y"):
+        raise ValueError("--total adds up a regression from phimap fit. Leave it out.")
+    if not 0 < len(rows) <= MAX_TOTAL:
+        raise ValueError(f"--total adds up from 1 to {MAX_TOTAL:,} rows. Ask for that many.")
+    check_number("level", level, 0, 1)
+    values, exposure = queries_of(model, rows, given)
+    X, how = features_of(model)(values), exposed(exposure)
+    sums = model.gp.sample_y(X, _DRAWS_OF_A_TOTAL, 0, include_noise=True, **how).sum(axis=0)
+    low, high = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+    said = {
+        "predicted": model.gp.predict(X, **how).sum(),
+        "std": sums.std(),
+        "low": low,
+        "high": high,
+    }
+    return pd.DataFrame([{"rows": len(rows)} | {f"{model.target}_{k}": v for k, v in said.items()}])
 
 
 def queries_of(model: TableModel, X: Any, given: Notation) -> ParsedQueries:

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from phimap.data.frames import to_days
 from phimap.tables.columns import Quantity
 from phimap.tables.parsing.dates import as_dates
+from phimap.workflows.supervised.calendar import next_dates
 
 MAX_AHEAD = 1_000_000
 _MOST_POINTS, _MOST_DECIMALS = 2000, 7
-_DAYS_TO_SHOW_WEEKDAYS = 10
 
 
 @dataclass(frozen=True)
@@ -23,25 +24,26 @@ class Series:
     latest: np.ndarray  # the last distinct times, in order
     record: np.ndarray  # (points, 2)  time and target
     forecast: np.ndarray | None  # (points, 4)  time, mean, low and high, from the earlier rows
+    zone: str | None = None
 
     @property
     def spacing(self) -> float:
         """The usual step from one time to the next."""
         return _spacing(self.latest)
 
+    def next_dates(self, n: int) -> pd.DatetimeIndex:
+        """Continue dates by their calendar, in their zone."""
+        dates = pd.DatetimeIndex(as_dates(self.latest))
+        return next_dates(dates.tz_localize("UTC").tz_convert(self.zone), n)
+
     def next_times(self, column: Quantity, n: int) -> np.ndarray:
-        """Continue the times at their own spacing, and dates by the calendar."""
+        """Continue the times, as the column's values."""
         if column.kind == "date":
-            dates = pd.DatetimeIndex(as_dates(self.latest))
-            if (step := _calendar_step(dates)) is not None:
-                # Each is counted from the last date, so that a short month leaves no trace.
-                later = pd.DatetimeIndex([dates[-1] + k * step for k in range(1, n + 1)])
-                return later.to_numpy("datetime64[ms]").astype(float) / 86_400_000
+            return to_days(pd.Series(self.next_dates(n)))
         later = self.latest[-1] + self.spacing * np.arange(1, n + 1)
         digits = (k for k in range(_MOST_DECIMALS) if (self.latest.round(k) == self.latest).all())
-        return (
-            later if (k := next(digits, None)) is None else later.round(k)
-        )  # as they were written
+        k = next(digits, None)
+        return later if k is None else later.round(k)  # as they were written
 
 
 def averaged(times: np.ndarray, *columns: np.ndarray) -> np.ndarray:
@@ -83,18 +85,3 @@ def _spacing(distinct: np.ndarray) -> float:
     steps = np.diff(distinct) if len(distinct) > 1 else np.ones(1)
     usual = np.quantile(steps, 0.5, method="lower")
     return float(steps[np.abs(steps - usual) <= usual / 4].mean())
-
-
-def _calendar_step(dates: pd.DatetimeIndex) -> pd.DateOffset | None:
-    """Give the step of dates that go by months or by working days."""
-    months = np.diff(dates.year * 12 + dates.month)
-    if len(months) and months.all():
-        n = int(np.quantile(months, 0.5, method="lower"))
-        if dates.is_month_end.all():
-            return pd.offsets.MonthEnd(n)
-        if np.ptp(dates.day) == 0:
-            return pd.DateOffset(months=n)
-    is_daily = len(dates) >= _DAYS_TO_SHOW_WEEKDAYS and np.median(np.diff(dates)) == pd.Timedelta(
-        "1D"
-    )
-    return pd.offsets.BusinessDay() if is_daily and (dates.day_of_week < 5).all() else None

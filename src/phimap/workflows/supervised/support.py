@@ -13,7 +13,7 @@ from phimap.tables.encoding import Encoding
 from phimap.tables.names import listed, quoted
 from phimap.workflows.supervised.table import ParsedRows
 
-_N_EXAMPLES, _N_LATEST = 1000, 200
+_N_EXAMPLES, _N_LATEST = 1000, 2000
 N_FILLINGS = 8  # each costs a prediction for every row with a gap
 _NEAREST = 1 / 8  # of the examples: more are surer to span the true value, and widen the bar
 _MARGIN = 0.01  # of a range, by which a new row may pass it without a word

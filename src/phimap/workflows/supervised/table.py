@@ -14,6 +14,7 @@ from phimap.tables.columns import Category, Quantity
 from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
 from phimap.tables.inference import kind_of
 from phimap.tables.options import Notation
+from phimap.tables.parsing.dates import as_dates, days, is_date_code, zone_in
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import Roles, exposures_of, groups_of, times_of, weights_of
 from phimap.tables.scan import Chunks, Scan
@@ -64,9 +65,12 @@ class TrainingTable:
         targets, classes = target.reader(sample, notation, task)
         apart = {roles.target, roles.weight, roles.group, roles.exposure, *roles.drop}
         inputs = [name for name in sample if name not in apart]
-        if roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
+        cells = sample[inputs]
+        if roles.time in inputs and is_date_code(sample[roles.time], notation):
+            cells = cells.assign(**{str(roles.time): as_dates(days(sample[roles.time], notation))})
+        elif roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
             roles = replace(roles, numeric=(*roles.numeric, str(roles.time)))
-        encoder = roles.encoder(inputs, notation).fit(sample[inputs])
+        encoder = roles.encoder(inputs, notation).fit(cells)
         # The GP's random choices follow the order of its columns, and that of a file is chance.
         encoding = encoding_of(encoder)
         by_name = sorted(encoding.columns, key=lambda column: column.name)
@@ -149,6 +153,11 @@ class TrainingTable:
         is_long = self.roles.time is not None or len(np.unique(times)) >= _FEWEST_DATES
         return self.time if is_long and not np.isnan(times).any() else None
 
+    @cached_property
+    def zone(self) -> str | None:
+        """That column's time zone."""
+        return None if self.modelled_time is None else zone_in(self.scan.sample[self.time])
+
     @property
     def is_series(self) -> bool:
         """Whether the model is for forecasts: its time was named, or is its only column."""
@@ -158,6 +167,11 @@ class TrainingTable:
     def times(self) -> np.ndarray | None:
         """Give the sample's values of that column."""
         if self.roles.time is not None:
-            return times_of(self.scan.sample[self.roles.time], self.notation).astype(float)
+            cells = self.scan.sample[self.roles.time]
+            if is_date_code(cells, self.notation):
+                cells = pd.Series(
+                    as_dates(days(cells, self.notation)), cells.index, name=cells.name
+                )
+            return times_of(cells, self.notation).astype(float)
         names = encoding_of(self.encoder).names
         return None if self.time is None else self.sample.values[:, names.index(self.time)]
