@@ -24,14 +24,14 @@ from phimap.kernels.markov import Markov
 PRIORS = {
     "noise": (0.0, 2.0),
     "level": (-1.0, 2.0),  # the variance of its step
-    "slope": (-3.0, 2.0),
+    "slope": (-3.5, 2.0),
     "slope's time": (2.0, 1.0),
-    "lasting slope": (-3.0, 1.5),
+    "lasting slope": (-2.0, 1.5),
     "short term": (-1.0, 2.0),
     "short term's time": (0.7, 0.7),
     "season": (1.0, 2.0),  # the variance of the first harmonic
-    "season's drift": (-5.0, 2.0),  # and of its step
-    "harmonics' decay": (0.0, 0.45),  # the power of the order by which later ones are divided
+    "season's drift": (-4.0, 2.0),  # and of its step
+    "harmonics' decay": (0.3, 0.4),  # the power of the order by which later ones are divided
 }
 _UNKNOWN = 1e4  # the variance of the constant, a jump or a day's effect
 _SPANS = 20  # after so many the level has returned to its line, which keeps its variance finite

@@ -27,6 +27,7 @@ from phimap.kernels.base import Scaling, spread
 # A long series' settings are weighed by its latest rows: the more weights, the fewer rows.
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
 _MOST_DRAWS = 8
+_ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08  # the gain is in nats a row
 _MOST_JUMPS = 4
 _JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
 _BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
@@ -49,7 +50,7 @@ def likelihood_for(rows: Rows) -> Likelihood:
     """Give what ``likelihood="auto"`` is for a plain series.
 
     An amount takes its square root. A logarithm's forecast grows without bound, so it is taken only
-    where the changes from row to row are overwhelmingly in proportion to the level.
+    where a long history's changes from row to row are clearly in proportion to its level.
     """
     y = rows.Y[:, 0]
     if y.min() <= 0:
@@ -57,7 +58,8 @@ def likelihood_for(rows: Rows) -> Likelihood:
     # The changes' log likelihood under Laplace's distribution, which a jump does not sway.
     sizes = [np.abs(np.diff(each)).mean() + 1e-300 for each in (2 * np.sqrt(y), np.log(y))]
     gain = np.log(sizes[0] / sizes[1]) - np.log(y).mean() / 2
-    return Lognormal().suited(rows) if gain > 0.05 + 4 * _BY_FAR / len(y) else SquareRoot()
+    is_clear = gain > _GAIN_FOR_LOGARITHMS and len(y) >= _ROWS_FOR_LOGARITHMS
+    return Lognormal().suited(rows) if is_clear else SquareRoot()
 
 
 def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool) -> Settings:

@@ -86,7 +86,7 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
 
 
 def is_date_code(column: pd.Series, notation: Notation) -> bool:
-    """Say whether a column that is known to hold times has codes such as 202312, 2023Q4 or Dec-23."""
+    """Say whether a column of times has codes such as 202312, 2023Q4 or Dec-23."""
     text = pd.Series(tidy(column, notation, dashes=True).dropna().unique())
     if len(text) and text.str.fullmatch(_MONTH_AND_NUMBER).all():
         months, numbers = text.str[:3].str.lower(), text.str[-2:].astype(int)
