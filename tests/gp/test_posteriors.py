@@ -21,6 +21,7 @@ from phimap.gp.factor import factorise
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local_solves import Neighbourhoods, Region, solve_fused, solve_plain
+from phimap.gp.posteriors.weights import Evidence, WeightPosterior
 from phimap.kernels.stationary import Stationary
 from tests.reference import KERNELS, UNIT, dense_gp, noisy_waves, rmse
 
@@ -182,3 +183,10 @@ def test_samples_have_the_predicted_mean_and_covariance(rng, path):
         assert_allclose((samples.mean(axis=1) - mean) / std, 0, atol=0.02)
         assert_allclose((np.cov(samples) - covariance) / np.outer(std, std), 0, atol=0.03)
     assert_allclose(gp.sample_y(Q, 3, random_state=1), gp.sample_y(Q, 3, random_state=1))
+
+
+def test_weights_are_found_without_a_warning_where_the_evidence_dwarfs_the_prior(rng):
+    phi = rng.normal(size=(500, 10)) @ rng.normal(size=(10, 40))
+    y = phi @ rng.normal(size=(40, 1))
+    weights = WeightPosterior.of(Evidence(1e20 * phi.T @ phi, 1e20 * phi.T @ y, 0.0))
+    assert_allclose(phi @ weights.mean, y, atol=1e-8)

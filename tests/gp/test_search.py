@@ -83,4 +83,7 @@ def test_another_seed_and_a_few_other_rows_give_nearly_the_same_predictions(rng)
     for seed in range(4):
         kept = rng.permutation(1200)[12:]
         means.append(GPRegressor(random_state=seed).fit(X[kept], y[kept]).predict(Q))
-    assert max(rmse(each, np.mean(means, axis=0)) for each in means) < 0.3 * rmse(means[0], truth)
+    new = truth + 0.5 * rng.standard_t(4, size=1000)
+    errors = [rmse(each, new) for each in means]
+    assert max(errors) < 1.03 * min(errors)  # the league's measure of steadiness
+    assert max(rmse(each, np.mean(means, axis=0)) for each in means) < 0.2 * min(errors)

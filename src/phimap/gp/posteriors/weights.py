@@ -11,6 +11,8 @@ from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import Factorise, add_to_diagonal, factorise, without_waiting
 from phimap.gp.posteriors.base import Moments, Observed, OwnMember, deviance, left_out
 
+_ROUNDING = 1e-13  # of a sum over many rows, as a share of its size
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -110,7 +112,10 @@ class WeightPosterior:
     @classmethod
     def of(cls, evidence: Evidence) -> "WeightPosterior":
         """Combine the evidence with the prior ``θ ~ N(0, I)``."""
-        lower = factorise(evidence.precision + np.eye(len(evidence.precision)))
+        precision = evidence.precision + np.eye(len(evidence.precision))
+        if not np.isfinite(lower := NUMPY.cholesky(precision)).all():
+            # Without noise the sums dwarf the prior, and their own rounding must stand in for it.
+            lower = factorise(add_to_diagonal(precision, _ROUNDING * precision.diagonal()))
         half = NUMPY.solve_lower(lower, evidence.shift)
         return cls(NUMPY.solve_lower(lower, half, transposed=True), lower, evidence)
 
