@@ -37,7 +37,6 @@ class Backend:
 
     xp: Any = np
     batch_factor = 1  # how many times more rows than a CPU core it is best given at once
-    fewest_rows = 0  # a GP of fewer is quicker on the CPU
     usual_memory = 512 * 10**6  # bytes, for temporary arrays
 
     def asarray(self, values: Any) -> Array:

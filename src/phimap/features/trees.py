@@ -91,6 +91,7 @@ def boost(
         chances = rng.random((n_folds, _ROUNDS_AT_ONCE, _DEPTH, d + 1))
         grown += engine.map(grow, list(enumerate(chances)))
         left_out = log_softmax(scores[folds, np.arange(n)], axis=1)
+        # Stop once a fifth more trees have not lowered the loss by 0.2%, and keep the earlier ones.
         if (loss := -weights @ left_out[np.arange(n), labels]) < 0.998 * least:
             least, best = loss, (len(grown), left_out)
         elif len(grown) > 1.2 * best[0]:

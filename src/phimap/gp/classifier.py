@@ -146,9 +146,10 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
             found = fit_trees(result.rows, result.held_out[0], Engine.of(self))
         self._blend = found and Blend(found[0], float(result.rows.weights.mean() * n_rows))
         self.choices_["trees"] = len(found[0].leaves) if found else 0
-        self._link = Link.near_identity(bool(found))
         if settings.likelihood == NORMAL:
             self._link = Link.untrained(settings.noise / settings.prior_variance, bool(found))
+        else:
+            self._link = Link.near_identity(bool(found))
         if result.held_out is not None:
             rows, moments = result.held_out
             estimates = self._uncalibrated(moments)._replace(by_trees=found and found[1])

@@ -54,15 +54,15 @@ class Given:
         return named and self.signal_variance is None and self.noise_variance is None
 
     @property
+    def has_trend(self) -> bool:
+        """Whether the user asked for a trend that goes on for ever."""
+        return self.trend is not None and not (isinstance(self.trend, str) and self.trend == "auto")
+
+    @property
     def stays_in_range(self) -> bool:
         """Whether an exponential link may bend: no trend is asked for, and its size is learned."""
-        has_no_trend = self.trend is None or (isinstance(self.trend, str) and self.trend == "auto")
-        return (
-            has_no_trend
-            and self.time is None
-            and self.signal_variance is None
-            and not is_object(self.kernel)
-        )
+        learns_size = self.signal_variance is None and not is_object(self.kernel)
+        return learns_size and not self.has_trend and self.time is None
 
     def equals(self, other: "Given") -> bool:
         """Say whether two calls were given the same."""

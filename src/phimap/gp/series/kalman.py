@@ -53,6 +53,7 @@ def _filter(
     m, lanes = variances.shape
     # The weights' means, and the lower triangle of the covariance that the rows have explained.
     means, explained = np.zeros((Y.shape[1], m, lanes)), np.zeros((m * (m + 1) // 2, lanes))
+    # `across` is the weights' covariance with the last row, and `fresh` that with the current one.
     decay, across, gain = np.empty((m, lanes)), np.zeros((m, lanes)), np.zeros((m, lanes))
     fresh = np.empty((m, lanes))
     for i in range(len(gaps)):

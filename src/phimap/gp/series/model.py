@@ -35,8 +35,8 @@ PRIORS = {
 }
 _UNKNOWN = 1e4  # the variance of the constant, a jump or a day's effect
 _SPANS = 20  # after so many the level has returned to its line, which keeps its variance finite
-_NOISE_BY_SWITCHES = 15.0
-_DRIFTING_HARMONICS = 6
+_NOISE_BY_SWITCHES = 15.0  # added to the noise's logarithm, times `Form.switches`
+_DRIFTING_HARMONICS = 6  # Later ones keep their shape, which keeps the filter's state small.
 _DRAWS, _FEWEST_EFFECTIVE, _MOST_ROUNDS = 128, 4, 6
 
 
@@ -64,6 +64,7 @@ class Form:
         per_step = 1 / (2 * slow * self.step)  # from a step's variance to that of the whole walk
         variances = [own["level"] * per_step + slope * fast, -slope * slow, own["short term"]]
         rates = [slow, fast, 1 / (own["short term's time"] * self.step)]
+        # A season's drift is forgotten over twice the span, so within the rows it is a random walk.
         drift_rate = 1 / (2 * self.span)
         drift = own["season's drift"] / (2 * drift_rate * self.step)
         of_parts, drifts, frequencies = {}, [np.empty((0, len(slow)))], [np.empty(0)]

@@ -27,7 +27,8 @@ from phimap.kernels.base import Scaling, spread
 # A long series' settings are weighed by its latest rows: the more weights, the fewer rows.
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
 _MOST_DRAWS = 8
-_ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08  # the gain is in nats a row
+# A short history cannot show that its growth will not slow. The gain is in nats a row.
+_ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08
 _MOST_JUMPS = 4
 _JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
 _BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
@@ -35,10 +36,10 @@ _BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being foun
 
 def is_plain_series(given: Given, rows: Rows) -> bool:
     """Say whether time is the only column, and the rest of the model is left open."""
-    has_no_trend = given.trend is None or (isinstance(given.trend, str) and given.trend == "auto")
-    is_open = given.is_open and given.own_amplitudes and given.prior_mean is None and has_no_trend
+    is_open = given.is_open and given.own_amplitudes and given.prior_mean is None
     return (
         is_open
+        and not given.has_trend
         and given.time is not None
         and rows.X.shape[1] == 1
         and len(rows) > 3
@@ -96,6 +97,7 @@ def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool
 
 
 def _if_by_far(best: Weighed, form: Form, rows: Observed) -> Weighed:
+    """Take a form with one more part if it gains far more than chance would."""
     if best.under(form, rows).evidence < best.evidence:
         return best
     wider = weigh(form, rows)

@@ -18,14 +18,14 @@ _ROWS_FOR_QUANTILES = 8192
 
 def tries_parts(given: Given, X: np.ndarray) -> bool:
     """Say whether parts may be added that the user has not asked for."""
-    is_auto = isinstance(given.trend, str) and given.trend == "auto"
+    is_auto = given.trend is not None and not given.has_trend
     is_open = given.is_open and given.signal_variance is None
     return is_auto and is_open and X.shape[1] <= BUDGET.columns_with_parts
 
 
 def with_trend(candidate: Candidate, X: np.ndarray, given: Given) -> Candidate:
     """Add the trend that the user asked for, if any. It goes on for ever."""
-    if given.trend is None or (isinstance(given.trend, str) and given.trend == "auto"):
+    if not given.has_trend:
         return candidate
     u = candidate.part_columns(X)
     name, used = "linear", np.flatnonzero(np.arange(X.shape[1]) != candidate.inputs.time)

@@ -90,7 +90,7 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
             if place is not None:
                 latest, forecast = _as_forecast(table, in_time, features, gp, latest)
         if table.is_series:
-            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), True)
+            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=True)
             held_out = _held_out(table, in_time.test, latest, earlier)
             latest = None
     split = _random_split(table, options, extent.watch(table.chunks()), held_out is None)
@@ -100,12 +100,10 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
         if not (is_stale := _has_surprises(table, split)):
             _add_held_rows(table, gp, design)
     if is_stale:
-        if scores is not None:
-            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), False)
-            held_out = _held_out(table, split.test, scores, earlier)
-        with _fit_and_score(
-            table, options, _random_split(table, options, table.chunks(), False)
-        ) as whole:
+        earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=False)
+        held_out = _held_out(table, split.test, scores, earlier)
+        all_rows = _random_split(table, options, table.chunks(), holds_out=False)
+        with _fit_and_score(table, options, all_rows) as whole:
             features, gp = whole.features, whole.gp
     series = None
     if time is not None:
