@@ -76,7 +76,7 @@ def test_the_filter_has_the_likelihood_of_the_dense_gp_with_the_same_kernel(seed
         Constant(False),
         line,
         Season(0, 0.6, np.array([10.0, 20])),
-        Jumps(-np.ones(1), np.ones(1)),
+        Jumps(0, -np.ones(1), np.ones(1)),
     )
     form, scores, own = (
         Form(parts, 0.05, 3.0),
@@ -84,13 +84,15 @@ def test_the_filter_has_the_likelihood_of_the_dense_gp_with_the_same_kernel(seed
         rng.uniform(1, 2, 40),
     )
     found, multiples = log_likelihoods(form, scores, Observed(u, Y, own))
-    draws, psi = form.settings(scores), Parts(parts).unscaled(u)
+    draws, psi, gaps = form.settings(scores), form.features(u), np.abs(u - u.T)
     for i in range(3):
-        C = (
-            draws.kernel_at(i)(u)
-            + psi * draws.of_parts[:, i] @ psi.T
-            + np.diag(own * draws.noise[i])
-        )
+        variances, rates = (each[:, i] for each in draws.states())
+        C = np.einsum("ip,jp,ijp->ij", psi * variances, psi, np.exp(-gaps[:, :, None] * rates))
+        # The kernel that predicts keeps a season's fixed shape apart from its drift.
+        fixed = psi[:, -len(draws.of_parts) :]
+        predicting = draws.kernel_at(i)(u) + fixed * draws.of_parts[:, i] @ fixed.T
+        assert_allclose(C, predicting, atol=0.1 * draws.drifting[:, i].sum())
+        C += np.diag(own * draws.noise[i])
         given_first = C[1:, 1:] - np.outer(C[0, 1:], C[0, 1:]) / C[0, 0]
         expected = sum(
             multivariate_normal(C[0, 1:] / C[0, 0] * y[0], times * given_first).logpdf(y[1:])
@@ -102,10 +104,9 @@ def test_the_filter_has_the_likelihood_of_the_dense_gp_with_the_same_kernel(seed
 def test_the_kernel_has_the_changes_of_a_walk_and_of_a_damped_slope():
     draws = Form((Constant(False),), 1.0, 1e3).settings(np.zeros((len(PRIORS), 1)))
     own, gap = {name: np.exp(mean) for name, (mean, _) in PRIORS.items()}, np.arange(1.0, 40)
-    time = own["slope's time"]
-    expected = own["level"] * gap + 2 * own["slope"] * time**2 * (
-        gap / time + np.expm1(-gap / time)
-    )
+    expected = own["level"] * gap
+    for variance, time in ((own["slope"], own["slope's time"]), (own["slow slope"], 1e3)):
+        expected += 2 * variance * time**2 * (gap / time + np.expm1(-gap / time))
     expected -= 2 * own["short term"] * np.expm1(-gap / own["short term's time"])
     kernel = draws.kernel_at(0)
     assert_allclose(
@@ -124,6 +125,14 @@ def test_a_jump_or_a_spike_is_no_trend(rng, likelihood, n_after, after, later):
     gp = GPRegressor(time="day", likelihood=likelihood).fit(X[: len(y)], y)
     assert gp.predict(X[-1:]) == pytest.approx(later, abs=6)
     assert likelihood == "normal" or gp.predict_interval(X)[0].min() >= 0
+
+
+@pytest.mark.parametrize("effect", [lambda x: 3 * x, lambda x: 3 * x**2], ids=["line", "curve"])
+def test_a_jump_is_no_trend_beside_another_column(rng, effect):
+    X = np.c_[rng.uniform(-2, 2, 330), np.arange(330.0)]
+    truth = np.where(X[:, 1] < 280, 50, 80) + effect(X[:, 0])
+    model = GPRegressor(time=1).fit(X[:300], truth[:300] + rng.normal(size=300))
+    assert_allclose(model.predict(X[300:]), truth[300:], atol=4)
 
 
 def test_intermittent_demand_is_forecast_at_its_mean():

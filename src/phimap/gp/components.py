@@ -41,8 +41,10 @@ def _moving(model: Model, z: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Yield what a series' kernel adds to its trend and to each season, on the exact path."""
     if not (isinstance(kernel := model.settings.kernel, Markov) and model.is_exact):
         return
-    # Of the three exponentials, the last is short-lived.
-    terms: dict[str, Any] = {"trend": (np.array([True, True, False]), np.False_)}
+    # Of the exponentials, the last is short-lived.
+    terms: dict[str, Any] = {
+        "trend": (np.arange(len(kernel.rates)) < len(kernel.rates) - 1, np.False_)
+    }
     for part in model.settings.parts.members:
         if isinstance(part, Season):
             terms[part.name] = np.False_, np.isin(kernel.frequencies, part.frequencies)

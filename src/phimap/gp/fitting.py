@@ -27,7 +27,7 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
-from phimap.gp.series.search import is_plain_series, likelihood_for, tune_series
+from phimap.gp.series.search import filter_suffices, likelihood_for, tune_series
 from phimap.gp.settings import Given, Settings
 from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
 from phimap.gp.tuning.candidates import Candidate
@@ -121,10 +121,15 @@ def prepare(
     originals[plan.wild] = held[plan.wild] = False
     origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
     task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
-    likelihood = _likelihood(rows, originals, task, plan, rng, engine)
-    task = task._replace(
-        likelihood=likelihood.bent(rows) if plan.given.stays_in_range else likelihood
-    )
+    filters = plan.start is None and filter_suffices(plan.given, rows[originals])
+    if filters and plan.given.likelihood == "auto":
+        likelihood = likelihood_for(rows, plan.given.time or 0)
+    else:
+        likelihood = _likelihood(rows, originals, task, plan, rng, engine)
+    filters = filters and likelihood.is_normal(rows)
+    # The filter's slope dies away, so its growth needs no other bound.
+    bends = plan.given.stays_in_range and not filters
+    task = task._replace(likelihood=likelihood.bent(rows) if bends else likelihood, filters=filters)
     if plan.start is not None:  # no search brings it near the optimum first
         task = task._replace(last_stage=task.last_stage._replace(steps=12))
     elif task.likelihood.name in ("bernoulli", "softmax") and plan.given.is_open:
@@ -192,8 +197,6 @@ def _likelihood(
                 f"zeros do not have. With likelihood={likelihood.name!r}, leave robust out."
             )
         return likelihood
-    if is_plain_series(plan.given, rows):
-        return likelihood_for(rows)
     options = []
     for kind in OF_REGRESSORS.values():
         with suppress(ValueError):
@@ -214,7 +217,7 @@ def _tune(
     """Tune without near copies; if robust, set outliers aside until they stay about the same."""
 
     def tuned(rows: Rows) -> Settings:
-        if is_plain_series(task.given, rows) and task.likelihood.is_normal(rows):
+        if task.filters:
             return tune_series(rows, task.given, task.likelihood, task.averages)
         return tune(rows, task, rng, engine)
 

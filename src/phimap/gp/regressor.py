@@ -225,7 +225,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
         self._smearing = None
-        if predictive.likelihood.is_logarithmic and given.stays_in_range:
+        if predictive.likelihood.is_logarithmic and given.stays_in_range and given.time is None:
             quiet = replace(Engine.of(self), verbose=False)
             self._smearing = Smearing.fit(
                 result.rows, lambda X: predictive.mean(Queries(X, np.zeros((len(X), 1)), quiet))

@@ -62,7 +62,7 @@ class Given:
     def stays_in_range(self) -> bool:
         """Whether an exponential link may bend: no trend is asked for, and its size is learned."""
         learns_size = self.signal_variance is None and not is_object(self.kernel)
-        return learns_size and not self.has_trend and self.time is None
+        return learns_size and not self.has_trend
 
     def equals(self, other: "Given") -> bool:
         """Say whether two calls were given the same."""

@@ -12,7 +12,7 @@ from phimap.kernels.stationary import Stationary
 
 @dataclass(frozen=True)
 class Markov:
-    """A sum of exponentials in the distance τ along z's first column, some of them times a cosine.
+    """A sum of exponentials in the distance τ along a column of z, some of them times a cosine.
 
     ``k(τ) = Σⱼ variancesⱼ exp(-ratesⱼ τ) + exp(-drift_rate τ) Σₕ driftsₕ cos(frequenciesₕ τ)``. A
     damped slope is the difference of two exponentials, so a variance may be negative.
@@ -23,6 +23,7 @@ class Markov:
     drifts: np.ndarray  # (h,)  the variances of the harmonics' drift
     frequencies: np.ndarray  # (h,)  in radians
     drift_rate: float
+    column: int = 0
 
     # Like that kernel, it has no slope at a point.
     argument, names, n_terms = "matern12", ("matern12",), 1
@@ -47,7 +48,7 @@ class Markov:
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         """Give the matrix between the rows of a and b, or of a and itself; or a stack of them."""
-        times = a[..., :1], None if b is None else b[..., :1]
+        times = a[..., self.column, None], None if b is None else b[..., self.column, None]
         level, decay = self._exponentials
         values = level(*times)
         if len(self.drifts):
@@ -57,7 +58,7 @@ class Markov:
 
     def _waves(self, z: Array) -> Array:
         backend = backend_of(z)
-        xp, phases = backend.xp, z[..., :1] * backend.constant(self.frequencies)
+        xp, phases = backend.xp, z[..., self.column, None] * backend.constant(self.frequencies)
         sizes = xp.sqrt(backend.constant(self.drifts))
         return xp.concat([sizes * xp.cos(phases), sizes * xp.sin(phases)], axis=-1)
 

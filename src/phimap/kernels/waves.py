@@ -30,7 +30,8 @@ class Waves(NamedTuple):
         if isinstance(kernel, Markov):
             frequencies, variances = kernel.spectrum(n_each, rng)
             normal = rng.standard_normal((2, len(variances), count))
-            return cls(frequencies[:, None], np.sqrt(variances)[:, None] * normal)
+            along = np.pad(frequencies[:, None], ((0, 0), (kernel.column, 0)))
+            return cls(along, np.sqrt(variances)[:, None] * normal)
         (n_terms, d), half = kernel.stretch.shape, n_each // 2
         even = (np.arange(half) + 1 - rng.random((2, n_terms, half))) / half
         tails = np.hstack([even[0], 10 ** (-_DECADES * even[1])])

@@ -46,10 +46,11 @@ class Fade:
     extent: np.ndarray  # (d,)
 
     @classmethod
-    def around(cls, u: np.ndarray) -> "Fade":
-        """Give the window of some rows."""
+    def around(cls, u: np.ndarray, but: int | None = None) -> "Fade":
+        """Give the window of some rows, which may be endless along one column."""
         low, high = u.min(axis=0), u.max(axis=0)
-        return cls((low + high) / 2, np.where(high > low, high - low, 1.0))
+        extent = np.where(high > low, high - low, 1.0)
+        return cls((low + high) / 2, np.where(np.arange(len(low)) == but, np.inf, extent))
 
     def __call__(self, u: Array) -> Array:
         """Give its value at each row: (n, 1)."""

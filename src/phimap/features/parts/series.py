@@ -82,8 +82,9 @@ class Season:
 
 @dataclass(frozen=True)
 class Jumps:
-    """Spans of time, in u's first column, whose level is another: before a jump, or at a spike."""
+    """Spans of time whose level is another: before a jump, or at a spike."""
 
+    column: int
     starts: np.ndarray  # (size,)
     ends: np.ndarray  # (size,)
 
@@ -101,15 +102,16 @@ class Jumps:
 
     def __call__(self, u: Array) -> Array:
         """Give the spans' indicators. All lie in the past, so a forecast is free of them."""
-        backend, time = backend_of(u), u[:, :1]
+        backend, time = backend_of(u), u[:, self.column, None]
         inside = (backend.constant(self.starts) < time) & (time < backend.constant(self.ends))
         return backend.xp.astype(inside, u.dtype)
 
 
 @dataclass(frozen=True)
 class MonthEnds:
-    """The effects of a month's first day and of its last, where u's first column is a date."""
+    """The effects of a month's first day and of its last, in a column of dates."""
 
+    column: int
     center: float  # in days since 1970, where u is 0
     scale: float
 
@@ -120,6 +122,7 @@ class MonthEnds:
         """Give the two days' indicators."""
         backend = backend_of(u)
         # Rounding must not move a midnight into the day before.
-        days = np.clip(self.center + self.scale * backend.to_numpy(u[:, :1]) + 1e-6, -1e9, 1e9)
+        days = self.center + self.scale * backend.to_numpy(u[:, self.column, None])
+        days = np.clip(days + 1e-6, -1e9, 1e9)
         dates = (np.floor(days).astype(np.int64) + np.arange(2)).astype("datetime64[D]")
         return backend.asarray(1.0 * (dates == dates.astype("datetime64[M]")))

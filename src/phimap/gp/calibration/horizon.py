@@ -57,14 +57,21 @@ class Horizon:
         unit = np.median(variance) / np.median(ahead) ** np.array([1, 2])
         terms = ahead[:, None] ** [1, 2] * unit
 
-        def loss(x: np.ndarray) -> float:
+        recency, share = age.mean() - age, _N_INDEPENDENT / (2 * len(age))
+
+        def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
             """Of log(1 + rate) for each term, and of the rates' growth from origin to origin."""
-            total = variance + terms @ np.expm1(x[:2]) * np.exp(x[2] * (age.mean() - age))
+            grown = terms * np.exp(x[2] * recency)[:, None]
+            total = variance + (added := grown @ np.expm1(x[:2]))
+            slopes = share * (1 - squares / total) / total
+            gradient = [*(slopes @ grown * np.exp(x[:2]) + 1), slopes @ (added * recency)]
+            gradient[2] += x[2] / _GROWTH**2
             prior = x[0] + x[1] + (x[2] / _GROWTH) ** 2 / 2
-            return _N_INDEPENDENT * np.mean(np.log(total) + squares / total) / 2 + prior
+            return share * np.sum(np.log(total) + squares / total) + prior, np.array(gradient)
 
         growth = 50 * (settings.likelihood == NORMAL)  # a logarithm's errors do not grow so
-        x = minimize(loss, np.zeros(3), bounds=[(0, 50), (0, 50), (0, growth)]).x
+        if (loss(x := np.zeros(3))[1] < 0).any():  # mostly the model's own variance is enough
+            x = minimize(loss, x, jac=True, bounds=[(0, 50), (0, 50), (0, growth)]).x
         return cls(time[-1], span, np.expm1(x[:2]) * np.exp(x[2] * age.mean()) * unit)
 
     def after(self, time: np.ndarray) -> "Horizon":

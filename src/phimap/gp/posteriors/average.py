@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap
 from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.posteriors.exact import ExactOutlook, ExactPosterior
+from phimap.gp.posteriors.fading import errors_near
 from phimap.kernels.base import Kernel
 
 # More would steady the average little. On more rows the draws fall together, and cost more.
@@ -83,13 +85,28 @@ class AveragePosterior:
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own. Targets share a variance, so they share its spread."""
-        quiet = replace(engine, verbose=False)
-        members = engine.track(self.members, "Predicting", len(self.members))
-        each = [member.moments(z, quiet, variance=variance) for member in members]
-        priors = np.array([member.basis.kernel.diagonal(z) for member in self.members])
-        shares = np.array([one.kernel_variance for one in each]) / priors
-        own = shares.mean(axis=0) * self.best.basis.kernel.diagonal(z)
-        return _mixed(each)._replace(kernel_variance=own)
+        backend, best = engine.backend, self.best
+        queries, out = backend.asarray(z), Moments.empty(len(z), best.alpha.shape[1], NUMPY)
+        parts = replace(best.basis.parts, deviations=np.ones(best.basis.parts.size))
+        errors = backend.asarray(np.mean([one.errors for one in self.members], axis=0))
+
+        def fill(part: slice) -> None:
+            asked, each = queries[part], []
+            psi, prior = parts(asked), best.basis.kernel.diagonal(asked)
+            for one in self.members:
+                own = Moments.empty(len(asked), out.mean.shape[1], backend)
+                deviations = backend.constant(one.basis.parts.deviations)
+                one.fill(own, slice(None), asked, psi * deviations, variance)
+                own.kernel_variance[:] *= prior / one.basis.kernel.diagonal(asked)
+                each.append(own.to_numpy())
+            out.put(part, _mixed(each))
+            if variance:
+                near = errors_near(best.index, errors, asked, best.fade, engine)
+                out.local_errors[part] = backend.to_numpy(near)
+
+        row_bytes = 32 * (len(errors) + parts.size + 8 * len(self.members) * errors.shape[1])
+        engine.each(fill, engine.slices(len(z), row_bytes, 256), "Predicting")
+        return out
 
     def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
         """Predict each of some stored rows without itself."""

@@ -53,7 +53,7 @@ class Moments(NamedTuple):
         self.kernel_variance[which] = xp.clip(rest, 0, None) + xp.vecdot(own, own)
         self.variance[which] = self.kernel_variance[which] + xp.vecdot(parts, parts)
 
-    def put(self, which: np.ndarray, values: "Moments") -> None:
+    def put(self, which: np.ndarray | slice, values: "Moments") -> None:
         """Overwrite the moments of some queries."""
         for whole, part in zip(self, values, strict=True):
             whole[which] = part

@@ -80,24 +80,29 @@ class ExactPosterior(OwnMember):
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
-        backend, kernel, n = engine.backend, self.basis.kernel, len(self.alpha)
+        backend, n = engine.backend, len(self.alpha)
         queries, out = backend.asarray(z), Moments.empty(len(z), self.alpha.shape[1], backend)
-        alpha, theta = backend.constant(self.alpha), backend.constant(self.weights.mean)
 
         def fill(part: slice) -> None:
-            across = kernel(queries[part], backend.constant(self.rows.z))
-            psi = self.basis.parts(queries[part])
-            out.mean[part] = across @ alpha + psi @ theta
+            self.fill(out, part, queries[part], self.basis.parts(queries[part]), variance)
             if variance:
-                explained, root = self._roots(across, psi)
-                left = kernel.diagonal(queries[part]) - backend.xp.vecdot(explained, explained)
-                out.set_variances(part, left, root, 0)
                 own, asked = backend.constant(self.errors), queries[part]
                 out.local_errors[part] = errors_near(self.index, own, asked, self.fade, engine)
 
         row_bytes = 32 * (n + self.basis.parts.size)
         engine.each(fill, engine.slices(len(z), row_bytes, 256), "Predicting")
         return out.to_numpy()
+
+    def fill(self, out: Moments, part: slice, z: Array, psi: Array, variance: bool) -> None:
+        """Set the means of some queries, whose parts' features are given; and their variances."""
+        backend, kernel = backend_of(z), self.basis.kernel
+        across = kernel(z, backend.constant(self.rows.z))
+        alpha, theta = backend.constant(self.alpha), backend.constant(self.weights.mean)
+        out.mean[part] = across @ alpha + psi @ theta
+        if variance:
+            explained, root = self._roots(across, psi)
+            left = kernel.diagonal(z) - backend.xp.vecdot(explained, explained)
+            out.set_variances(part, left, root, 0)
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""

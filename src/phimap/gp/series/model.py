@@ -16,7 +16,7 @@ from scipy.stats import qmc
 from phimap.features.parts.base import Part, Parts
 from phimap.features.parts.series import Season
 from phimap.gp.posteriors.base import Observed
-from phimap.gp.series.kalman import innovations
+from phimap.gp.series.kalman import Innovations, innovations
 from phimap.kernels.markov import Markov
 
 # The mean and the deviation of each setting's logarithm. Times are in rows' steps. The variances
@@ -24,19 +24,22 @@ from phimap.kernels.markov import Markov
 PRIORS = {
     "noise": (0.0, 2.0),
     "level": (-1.0, 2.0),  # the variance of its step
-    "slope": (-3.5, 2.0),
+    "slope": (-4.5, 2.5),
     "slope's time": (2.0, 1.0),
     "lasting slope": (-2.0, 1.5),
-    "short term": (-1.0, 2.0),
-    "short term's time": (0.7, 0.7),
+    "short term": (0.0, 2.0),
+    "short term's time": (2.0, 1.5),
     "season": (1.0, 2.0),  # the variance of the first harmonic
     "season's drift": (-4.0, 2.0),  # and of its step
     "harmonics' decay": (0.3, 0.4),  # the power of the order by which later ones are divided
+    "slow slope": (-6.0, 2.5),  # one that lasts about as long as the rows do
+    "columns": (1.0, 3.0),  # the variance of the other columns' effects
 }
 _UNKNOWN = 1e4  # the variance of the constant, a jump or a day's effect
 _SPANS = 20  # after so many the level has returned to its line, which keeps its variance finite
 _NOISE_BY_SWITCHES = 15.0  # added to the noise's logarithm, times `Form.switches`
 _DRIFTING_HARMONICS = 6  # Later ones keep their shape, which keeps the filter's state small.
+_N_EXPONENTIALS = 4
 _DRAWS, _FEWEST_EFFECTIVE, _MOST_ROUNDS = 128, 4, 6
 
 
@@ -48,6 +51,7 @@ class Form:
     step: float  # from row to row, in u
     span: float
     switches: float = 0.0  # the share of steps from 0 to more, or back
+    column: int = 0  # the time's
 
     def settings(self, scores: np.ndarray) -> "Draws":
         """Give the settings at some standard normal scores: (settings, s)."""
@@ -59,33 +63,52 @@ class Form:
         own["noise"] *= np.exp(_NOISE_BY_SWITCHES * self.switches)
         slow = np.full(scores.shape[1], 1 / (_SPANS * self.span))
         fast = np.maximum(1 / (own["slope's time"] * self.step), 3 * slow)
-        # The integral of a slope that decays at the fast rate is two exponentials' difference.
-        slope = own["slope"] / self.step**2 / (fast * slow * (fast - slow))
+        decays = np.array([fast, _SPANS * slow])
+        # The integral of a slope that decays is the difference of two exponentials.
+        slopes = np.array([own["slope"], own["slow slope"]]) / self.step**2
+        slopes /= decays * slow * (decays - slow)
         per_step = 1 / (2 * slow * self.step)  # from a step's variance to that of the whole walk
-        variances = [own["level"] * per_step + slope * fast, -slope * slow, own["short term"]]
-        rates = [slow, fast, 1 / (own["short term's time"] * self.step)]
+        level = own["level"] * per_step + np.sum(slopes * decays, axis=0)
+        variances = np.vstack([level, -slopes * slow, own["short term"]])
+        rates = np.vstack([slow, decays, 1 / (own["short term's time"] * self.step)])
         # A season's drift is forgotten over twice the span, so within the rows it is a random walk.
         drift_rate = 1 / (2 * self.span)
         drift = own["season's drift"] / (2 * drift_rate * self.step)
-        of_parts, drifts, frequencies = {}, [np.empty((0, len(slow)))], [np.empty(0)]
+        of_parts, drifting, frequencies = [], [], []
         for part in self.parts:
-            size = own["lasting slope"] / self.step**2 if part.name == "slope" else _UNKNOWN
+            sizes, drifts = np.zeros((2, len(part.groups), len(slow)))
             if isinstance(part, Season):
-                orders = (part.frequencies / part.frequencies[0])[:, None]
-                size = own["season"] / orders ** own["harmonics' decay"]
-                drifts.append(drift / orders[:_DRIFTING_HARMONICS])
-                frequencies.append(part.frequencies[:_DRIFTING_HARMONICS])
-            of_parts[part.name] = np.broadcast_to(size, (part.groups.max() + 1, len(slow)))[
-                part.groups
-            ]
+                orders = np.tile(part.frequencies / part.frequencies[0], 2)[:, None]
+                sizes += own["season"] / orders ** own["harmonics' decay"]
+                drifts += drift / orders * (part.groups < _DRIFTING_HARMONICS)[:, None]
+            elif part.name == "slope":
+                sizes += own["lasting slope"] / self.step**2
+            else:
+                sizes += own["columns"] if part.columns.max() >= 0 else _UNKNOWN
+            of_parts.append(sizes)
+            drifting.append(drifts)
+            own_frequencies = getattr(part, "frequencies", np.empty(0))[:_DRIFTING_HARMONICS]
+            frequencies.append(own_frequencies)
+        harmonics = [each[: len(at)] for each, at in zip(drifting, frequencies, strict=True)]
         kernel = Markov(
-            np.array(variances),
-            np.array(rates),
-            np.vstack(drifts),
+            variances,
+            rates,
+            np.vstack(harmonics),
             np.concatenate(frequencies),
             drift_rate,
+            self.column,
         )
-        return Draws(kernel, np.vstack(list(of_parts.values())), own["noise"])
+        return Draws(kernel, np.vstack(of_parts), np.vstack(drifting), own["noise"])
+
+    def features(self, u: np.ndarray) -> np.ndarray:
+        """Give the features whose weights are the filter's states."""
+        return np.hstack([np.ones((len(u), _N_EXPONENTIALS)), Parts(self.parts).unscaled(u)])
+
+    def filtered(self, scores: np.ndarray, rows: Observed) -> Innovations:
+        """Predict each of some rows in order of time from the earlier ones, under each draw."""
+        draws, time = self.settings(scores), rows.z[:, self.column]
+        noise = np.outer(rows.noise, draws.noise)
+        return innovations(time, self.features(rows.z), rows.Y, noise, *draws.states())
 
 
 class Draws(NamedTuple):
@@ -93,6 +116,7 @@ class Draws(NamedTuple):
 
     kernel: Markov
     of_parts: np.ndarray  # (p, s)  the variances of the parts' weights
+    drifting: np.ndarray  # (p, s)  and those of their drift, which are the kernel's
     noise: np.ndarray  # (s,)
 
     def kernel_at(self, i: int) -> Markov:
@@ -101,6 +125,16 @@ class Draws(NamedTuple):
         return replace(
             self.kernel, **{name: getattr(self.kernel, name)[:, i].copy() for name in names}
         )
+
+    def states(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the variances and the rates of the filter's states.
+
+        A harmonic's fixed weight and its drift become one state, with the same variance and the
+        same steps. Within the rows that is nearly the same process, at a third of the cost.
+        """
+        whole = self.of_parts + self.drifting
+        rates = self.kernel.drift_rate * self.drifting / whole
+        return np.vstack([self.kernel.variances, whole]), np.vstack([self.kernel.rates, rates])
 
 
 class Weighed(NamedTuple):
@@ -134,23 +168,8 @@ def log_likelihoods(
 
     The first row only places the level, so it is conditioned on.
     """
-    (kernel, of_parts, noise), time = form.settings(scores), rows.z[:, 0]
-    phases = time[:, None] * kernel.frequencies
-    features = np.hstack(
-        [
-            np.ones((len(time), 3)),
-            np.cos(phases),
-            np.sin(phases),
-            Parts(form.parts).unscaled(rows.z),
-        ]
-    )
-    variances = np.vstack([kernel.variances, kernel.drifts, kernel.drifts, of_parts])
-    of_drifts = np.full((2 * len(kernel.drifts), len(noise)), kernel.drift_rate)
-    rates = np.vstack([kernel.rates, of_drifts, 0 * of_parts])
-    errors, totals = innovations(
-        time, features, rows.Y, np.outer(rows.noise, noise), variances, rates
-    )
-    n, is_sound = len(time) - 1, (totals > 0).all(axis=0)
+    errors, totals = form.filtered(scores, rows)
+    n, is_sound = len(totals) - 1, (totals > 0).all(axis=0)
     totals = np.where(is_sound, totals, 1)[1:]
     multiples = np.mean(errors[1:] ** 2 / totals[:, None], axis=0) + 1e-24
     each = -(n * np.log(multiples) + np.log(totals).sum(axis=0)).sum(axis=0) / 2

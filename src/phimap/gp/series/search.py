@@ -1,18 +1,21 @@
 """From a series' rows to its settings: the scale, the seasons, the jumps and the draws."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.constants import golden
 from scipy.ndimage import median_filter
+from sklearn.ensemble import ExtraTreesRegressor
 
 from phimap.data.frames import local_days
-from phimap.features.parts.base import Parts
+from phimap.features.parts.base import Fade, Part, Parts
 from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Jumps, MonthEnds, Season
 from phimap.gp.input_map import NEGLIGIBLE, InputMap, standardised
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.lognormal import Lognormal
+from phimap.gp.likelihoods.names import named
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.posteriors.average import Draw, count_draws
@@ -29,31 +32,60 @@ _FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
 _MOST_DRAWS = 8
 # A short history cannot show that its growth will not slow. The gain is in nats a row.
 _ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08
-_MOST_JUMPS = 4
+_MOST_JUMPS, _MOST_COLUMNS = 4, 64
+_CLEAR_AGREEMENT = 3.0  # in standard errors
 _JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
 _BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
 
 
-def is_plain_series(given: Given, rows: Rows) -> bool:
-    """Say whether time is the only column, and the rest of the model is left open."""
+class Found(NamedTuple):
+    """A series' form and draws, and how the filter saw its rows."""
+
+    best: Weighed
+    inputs: InputMap
+    targets: Scaling
+    weight: float  # of a typical row
+    latest: Observed
+
+
+def filter_suffices(given: Given, rows: Rows) -> bool:
+    """Say whether the model is left open, and any other columns only add their lines to it."""
     is_open = given.is_open and given.own_amplitudes and given.prior_mean is None
-    return (
-        is_open
-        and not given.has_trend
-        and given.time is not None
-        and rows.X.shape[1] == 1
-        and len(rows) > 3
-        and np.ptp(rows.X) > 0
-    )
+    if given.time is None or given.has_trend or not is_open:
+        return False
+    if len(rows) < 4 or not np.ptp(rows.X[:, given.time]):
+        return False
+    if rows.X.shape[1] == 1:
+        return True
+    if given.trend is None or rows.X.shape[1] > _MOST_COLUMNS:
+        return False
+    likelihood = named(given.likelihood)
+    if given.likelihood == "auto":
+        likelihood = likelihood_for(rows, given.time)
+    return not _trees_find_more(find_form(rows, given, likelihood.suited(rows)))
 
 
-def likelihood_for(rows: Rows) -> Likelihood:
-    """Give what ``likelihood="auto"`` is for a plain series.
+def _trees_find_more(found: Found) -> bool:
+    """Say whether the filter's errors depend on the other columns, alone or with the seasons."""
+    form, rows = found.best.form, found.latest
+    errors, totals = form.filtered(found.best.scores[:, [found.best.weights.argmax()]], rows)
+    errors = errors[:, 0, 0] / np.sqrt(totals[:, 0])
+    seasons = [part.frequencies[0] for part in form.parts if isinstance(part, Season)]
+    phases = rows.z[:, form.column, None] * seasons
+    columns = np.c_[np.delete(rows.z, form.column, axis=1), np.cos(phases), np.sin(phases)]
+    trees = ExtraTreesRegressor(40, min_samples_leaf=5, bootstrap=True, oob_score=True)
+    guesses = trees.set_params(random_state=0).fit(columns, errors).oob_prediction_
+    agreement = (guesses - guesses.mean()) * (errors - errors.mean())
+    return agreement.sum() > _CLEAR_AGREEMENT * np.linalg.norm(agreement)
+
+
+def likelihood_for(rows: Rows, time: int = 0) -> Likelihood:
+    """Give what ``likelihood="auto"`` is for a series that the filter fits.
 
     An amount takes its square root. A logarithm's forecast grows without bound, so it is taken only
     where a long history's changes from row to row are clearly in proportion to its level.
     """
-    y = rows.Y[:, 0]
+    y = rows.Y[np.argsort(rows.X[:, time], stable=True), 0]
     if y.min() <= 0:
         return SquareRoot() if y.min() == 0 < y.max() else NORMAL
     # The changes' log likelihood under Laplace's distribution, which a jump does not sway.
@@ -65,35 +97,54 @@ def likelihood_for(rows: Rows) -> Likelihood:
 
 def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool) -> Settings:
     """Give the likeliest draw's settings, with others to average over if that is wanted."""
-    time = local_days(rows.X[:, 0], given.zone)
+    found = find_form(rows, given, likelihood)
+    return _settings(found, rows.X, likelihood, count_draws(len(rows)) * averages)
+
+
+def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
+    """Find the seasons, the calendar's effects and the jumps, and weigh the draws under them."""
+    j, d = given.time or 0, rows.X.shape[1]
+    time = local_days(rows.X[:, j], given.zone)
     rows, time = rows[np.argsort(time, stable=True)], np.sort(time)
-    inputs, Y = replace(standardised(rows.X), time=0, zone=given.zone), likelihood.working(rows)
+    inputs, Y = replace(standardised(rows.X), time=j, zone=given.zone), likelihood.working(rows)
     targets = Scaling(Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights), spread(Y))
     typical, u = float(np.median(rows.weights)), inputs(rows.X)
-    proposals = propose_periods(time, targets(Y)[:, 0], given.periods, is_date=given.is_date)
+    others = np.delete(np.arange(d), j)
+    y = _less_lines(targets(Y)[:, 0], u[:, others])
+    proposals = propose_periods(time, y, given.periods, is_date=given.is_date)
     seasons = {
-        each.period: Season(0, each.period, inputs.radians(each.period / each.harmonics))
+        each.period: Season(j, each.period, inputs.radians(each.period / each.harmonics))
         for each in proposals
         if len(each.harmonics)
     }
-    n_weights = 5 + sum(len(season.groups) for season in seasons.values())
+    lines = [Lines("slope", False, np.array([j]), u[:, [j]].mean(axis=0), np.ones(1))]
+    if 1 < d <= _MOST_COLUMNS:
+        lines.append(Lines.of("linear", u, others, fades=True))
+    parts: tuple[Part, ...] = (Constant(False), *lines, *seasons.values())
+    n_weights = 4 + sum(len(part.groups) for part in parts)
     n = np.clip(_ROWS_TIMES_WEIGHTS_SQUARED // n_weights**2, _FEWEST_ROWS, _MOST_ROWS)
     latest = Observed(u, targets(Y), typical / rows.weights).take(slice(-n, None))
     latest = latest._replace(Y=latest.Y - latest.Y[0])
-    line = Lines("slope", False, np.zeros(1, int), u.mean(axis=0), np.ones(1))
-    step = float(np.ptp(u)) / np.count_nonzero(np.diff(u[:, 0]))
+    span = float(np.ptp(u[:, j])) or 1.0
+    step = span / max(int(np.count_nonzero(np.diff(u[:, j]))), 1)
     switches = float(np.diff(rows.Y[:, 0] == 0).mean())
-    form = Form((Constant(False), line, *seasons.values()), step, float(np.ptp(u)), switches)
+    form = Form(parts, step, span, switches, j)
     best = weigh(form, latest)
-    if given.is_date and step * inputs.scaling.scale[0] < 2:
-        days = MonthEnds(float(inputs.scaling.center[0]), float(inputs.scaling.scale[0]))
+    if given.is_date and step * inputs.scaling.scale[j] < 2:
+        days = MonthEnds(j, float(inputs.scaling.center[j]), float(inputs.scaling.scale[j]))
         best = _if_by_far(best, with_parts(best.form, days), latest)
     best = _with_jumps(best, latest)
     for proposal in proposals[::-1] if given.periods is None else ():
         best = _without_chance(best, seasons[proposal.period], proposal, latest)
-    return _settings(
-        best, inputs, targets, typical, likelihood, count_draws(len(rows)) * averages, len(latest.z)
-    )
+    return Found(best, inputs, targets, typical, latest)
+
+
+def _less_lines(y: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Take out the columns' lines, fitted to the latest changes from row to row."""
+    if not 0 < 10 * columns.shape[1] < len(y):
+        return y
+    changes = np.diff(np.c_[columns[-20_000:], y[-20_000:]], axis=0)
+    return y - columns @ np.linalg.lstsq(changes[:, :-1], changes[:, -1], rcond=1e-6)[0]
 
 
 def _if_by_far(best: Weighed, form: Form, rows: Observed) -> Weighed:
@@ -108,7 +159,7 @@ def _with_jumps(best: Weighed, rows: Observed) -> Weighed:
     """Take out the largest sudden changes, so that they do not pass for a trend."""
     spans: list[tuple[float, float]] = []
     while len(spans) < _MOST_JUMPS and (span := _sudden_change(best.form, rows)):
-        jumps = Jumps(*np.array([*spans, span]).T.copy())
+        jumps = Jumps(best.form.column, *np.array([*spans, span]).T.copy())
         if (wider := _if_by_far(best, with_parts(best.form, jumps), rows)) is best:
             break
         best, spans = wider, [*spans, span]
@@ -124,7 +175,7 @@ def _sudden_change(form: Form, rows: Observed) -> tuple[float, float] | None:
     mostly_moves = np.count_nonzero(changes) > 0.75 * len(changes)  # unlike intermittent demand
     changes = changes - features @ np.linalg.lstsq(features, changes, rcond=1e-6)[0]
     # A running median keeps a jump and removes a spike.
-    level, time = np.r_[0, changes.cumsum()], rows.z[:, 0]
+    level, time = np.r_[0, changes.cumsum()], rows.z[:, form.column]
     smooth = median_filter(level, 5, mode="mirror")
     lasting, brief = np.minimum(np.abs(np.diff(smooth)), np.abs(changes)), np.abs(level - smooth)
     large = _JUMP_IN_STEPS * np.sort(np.abs(changes))[:-2].mean()
@@ -137,7 +188,7 @@ def _sudden_change(form: Form, rows: Observed) -> tuple[float, float] | None:
 
 def _without_chance(best: Weighed, season: Season, proposal: Proposal, rows: Observed) -> Weighed:
     """Drop a season that gains no more than the search for periods would by chance."""
-    seen = np.ptp(rows.z)
+    seen = np.ptp(rows.z[:, best.form.column])
     if seen < 0.99 * best.form.span and season.frequencies[0] * seen < 12 * np.pi:
         return best  # the latest rows hold under six cycles, so the whole periodogram decides
     form = replace(best.form, parts=tuple(part for part in best.form.parts if part is not season))
@@ -149,16 +200,9 @@ def _without_chance(best: Weighed, season: Season, proposal: Proposal, rows: Obs
     return narrower if narrower.evidence > bar else best
 
 
-def _settings(
-    found: Weighed,
-    inputs: InputMap,
-    targets: Scaling,
-    weight: float,
-    likelihood: Likelihood,
-    n_draws: int,
-    n_rows: int,
-) -> Settings:
+def _settings(series: Found, X: np.ndarray, likelihood: Likelihood, n_draws: int) -> Settings:
     """Put the draws in the units in which the likeliest one's kernel has a variance of 1."""
+    found, inputs, targets, weight, latest = series
     draws, weights = found.form.settings(found.scores), found.weights
     best, n_draws = int(weights.argmax()), min(n_draws, _MOST_DRAWS)
     # Resample evenly along the slope's variance, which matters most, in an order that may be cut.
@@ -168,20 +212,26 @@ def _settings(
     unit = draws.kernel_at(best).variance
     factors = np.exp(np.log(found.multiples / found.multiples[:, [best]]).mean(axis=0)) / unit
     noises, deviations = weight * draws.noise * factors, np.sqrt(draws.of_parts * factors).T
+    fade, d = None, X.shape[1]
+    if d > 1:  # far outside a column's range, its line gives way to that line's usual variance
+        fade = Fade.around(inputs(X), but=inputs.time)
+        lost = np.array([part.fades for part in found.form.parts for _ in part.groups])
+        deviations = np.c_[deviations, np.sqrt(np.mean(deviations[:, lost] ** 2, axis=1))]
     noise = float(noises[chosen].mean() if n_draws else noises[best])
     kernels = {i: draws.kernel_at(i).scaled(factors[i]) for i in (best, *chosen)}
+    far = {i: kernels[i].variance + (d > 1) * float(deviations[i, -1] ** 2) for i in kernels}
     others = tuple(
-        Draw(kernels[i], deviations[i].copy(), float(noises[i] / noise), kernels[i].variance)
-        for i in chosen
+        Draw(kernels[i], deviations[i].copy(), float(noises[i] / noise), far[i]) for i in chosen
     )
-    # The phases only name the periods here. They are too small to move a distance.
+    # Only time moves a distance. The phases are there to name the periods.
     cycles = tuple(part.period for part in found.form.parts if isinstance(part, Season))
-    inputs = replace(inputs, cycles=cycles, stretch=np.r_[1, np.full(2 * len(cycles), NEGLIGIBLE)])
-    parts = Parts(found.form.parts, None, deviations[best].copy(), np.asarray(inputs.stretch))
-    # The multiple is itself uncertain: this is the mean of its posterior.
-    amplitude = targets.scale * np.sqrt(
-        unit * found.multiples[:, best] * (n_rows - 1) / max(n_rows - 3, 1)
-    )
+    stretch = np.where(np.arange(d + 2 * len(cycles)) == inputs.time, 1, NEGLIGIBLE)
+    inputs = replace(inputs, cycles=cycles, stretch=stretch)
+    parts = Parts(found.form.parts, fade, deviations[best].copy(), stretch)
+    # The multiple is itself uncertain. This is its posterior mean where each row counts for half,
+    # since real errors have heavier tails than normal ones.
+    n = max(len(latest.z) - 1, 6) / 2
+    amplitude = targets.scale * np.sqrt(unit * found.multiples[:, best] * n / (n - 2))
     untuned = Candidate(inputs, (), {}, 1.0)  # a warm start has nothing to resume
     return Settings(
         inputs, kernels[best], noise, targets.center, amplitude, untuned, parts, likelihood, others

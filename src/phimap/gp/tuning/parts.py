@@ -45,9 +45,7 @@ def with_constant(candidate: Candidate, X: np.ndarray, given: Given) -> Candidat
 
 def faded(candidate: Candidate, X: np.ndarray) -> Candidate:
     """Give a candidate the window of these rows."""
-    fade = Fade.around(candidate.inputs(X)[:, : X.shape[1]])
-    if candidate.inputs.time is not None:
-        fade.extent[candidate.inputs.time] = np.inf
+    fade = Fade.around(candidate.inputs(X)[:, : X.shape[1]], but=candidate.inputs.time)
     return replace(candidate, parts=replace(candidate.parts, fade=fade))
 
 

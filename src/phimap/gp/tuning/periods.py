@@ -185,10 +185,7 @@ class _Binned:
         # Medians over windows that widen with the frequency follow a wandering level's spectrum.
         knots = np.unique(np.geomspace(1, len(power) - 1, 60).astype(int))
         reaches = np.maximum(knots // 3, np.minimum(knots, 8 * padded // n))
-        windows = (
-            power[k - r : k + r + 1 : 1 + r // 1000] for k, r in zip(knots, reaches, strict=True)
-        )
-        medians = np.array([np.median(each) for each in windows]) + 1e-12 * power.mean() + 1e-300
+        medians = _medians(power, knots, reaches) + 1e-12 * power.mean() + 1e-300
         background = np.exp(np.interp(np.arange(len(power)), knots, np.log(medians / np.log(2))))
         ratios = power / background
         # A season whose shape drifts has side peaks, and they are no seasons of their own.
@@ -197,3 +194,10 @@ class _Binned:
             near = slice(*np.searchsorted(frequencies, [frequency - reach, frequency + reach]))
             ratios[near] = np.minimum(ratios[near], 1)
         return _Spectrum(frequencies, ratios, self.step, self.span)
+
+
+def _medians(values: np.ndarray, places: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    """Give the medians about some places. Sorting is far quicker than `np.median` on few values."""
+    each = zip(places.tolist(), reaches.tolist(), strict=True)
+    windows = (np.sort(values[k - r : k + r + 1 : 1 + r // 1000]) for k, r in each)
+    return np.array([own[len(own) // 2] + own[(len(own) - 1) // 2] for own in windows]) / 2

@@ -1,4 +1,4 @@
-"""The form of a model with ``time``.
+"""The form of a model with ``time``, where the filter of `phimap.gp.series` does not suffice.
 
 Its parts are a line, slow bends and each season's harmonics. Its kernel has two terms: one in the
 other columns, the seasons' phases and slow time, by which a season drifts and interacts; and a
@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from phimap.data.frames import local_days
+from phimap.features.parts.base import Part
 from phimap.features.parts.columns import Constant, Lines
-from phimap.features.parts.series import Bends, Season
-from phimap.gp.rows import Rows
+from phimap.features.parts.series import Bends, Jumps, MonthEnds, Season
+from phimap.gp.likelihoods.normal import NORMAL
+from phimap.gp.series.search import find_form
 from phimap.gp.settings import Given
 from phimap.gp.tuning.budget import Stage
 from phimap.gp.tuning.candidates import STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
 from phimap.gp.tuning.parameters import FIXED, Parameter
 from phimap.gp.tuning.parts import tries_parts, with_columns, with_trend
-from phimap.gp.tuning.periods import Proposal, propose_periods
 from phimap.gp.tuning.samples import Problem, Sample, Trial
 
 # Typical values for standardised targets and times, and the deviations of their logarithms. A
@@ -33,27 +33,10 @@ _STEPS = 10
 def choose_series(
     problem: Problem, plain: Candidate, given: Given, stage: Stage
 ) -> tuple[Sample, Trial]:
-    """Tune the model with all proposed seasons, and drop those that gain no more than chance."""
-    assert given.time is not None
-    X, y = problem.rows.X, _less_other_columns(problem.rows, given.time)
-    seasons = propose_periods(
-        local_days(X[:, given.time], given.zone), y, given.periods, is_date=given.is_date
-    )
-
-    def tuned(seasons: list[Proposal], target: float = np.inf) -> Trial:
-        return sample.improve(
-            with_bends_for(sample, _candidate(problem, plain, given, seasons)), _STEPS, target
-        )
-
-    sample = problem.sample(_candidate(problem, plain, given, seasons), stage)
-    best = tuned(seasons)
-    for season in seasons[::-1] if given.periods is None else ():
-        others, bar = (
-            [each for each in seasons if each is not season],
-            best.score.loss + season.chance,
-        )
-        if (trial := tuned(others, bar + 0.05 * sample.size)).score.loss < bar:
-            seasons, best = others, trial
+    """Tune the model with the seasons, jumps and calendar effects that the filter finds."""
+    parts = find_form(problem.rows, given, NORMAL).best.form.parts if len(problem.rows) > 3 else ()
+    sample = problem.sample(start := _candidate(problem, plain, given, parts), stage)
+    best = sample.improve(with_bends_for(sample, start), _STEPS)
     if len(problem.rows) > stage.whole_up_to:  # only now is it known which rows are near
         sample = problem.sample(best.candidate, stage)
         best = sample.improve(best.candidate, _STEPS // 2)
@@ -70,24 +53,13 @@ def with_bends_for(sample: Sample, candidate: Candidate) -> Candidate:
     return candidate.with_parameters(bends=Parameter.of(bends.log, WEIGHT_BOUNDS, ties))
 
 
-def _less_other_columns(rows: Rows, time: int) -> np.ndarray:
-    """Give the first target less the other columns' lines, fitted to changes between rows."""
-    others, y = np.delete(rows.X, time, axis=1), rows.Y[:, 0]
-    if not 0 < 10 * others.shape[1] < len(y):
-        return y
-    order = np.argsort(rows.X[:, time], stable=True)[-20_000:]
-    changes = np.diff(others[order], axis=0)
-    scale = np.abs(changes).max(axis=0) + 1e-300
-    slopes = np.linalg.lstsq(changes / scale, np.diff(y[order]), rcond=1e-6)[0] / scale
-    return y - (others - others[0]) @ slopes
-
-
 def _candidate(
-    problem: Problem, plain: Candidate, given: Given, seasons: list[Proposal]
+    problem: Problem, plain: Candidate, given: Given, found: tuple[Part, ...]
 ) -> Candidate:
-    """Give the start of tuning for these seasons, from one that knows nothing of time."""
+    """Give the start of tuning with some parts, from one that knows nothing of time."""
     X, time = problem.rows.X, given.time
     assert time is not None
+    seasons = [part for part in found if isinstance(part, Season)]
     d, k = X.shape[1], len(seasons)
     inputs = replace(
         plain.inputs, time=time, cycles=tuple(each.period for each in seasons), zone=given.zone
@@ -130,7 +102,7 @@ def _candidate(
         Lines.of("slope", u, np.array([time]), fades=False), _SLOPE[0] / unit
     )
     candidate = candidate.with_part(Bends.of(u, time), _BENDS[0] / unit)
-    for period, harmonics, _ in seasons:
-        season = Season(time, period, inputs.radians(period / harmonics))
-        candidate = candidate.with_part(season, _SEASON_VARIANCE / unit)
+    for part in found:
+        if isinstance(part, Season | Jumps | MonthEnds):
+            candidate = candidate.with_part(part, _SEASON_VARIANCE / unit)
     return with_columns(candidate, X, 0.05 / unit) if d > 1 and tries_parts(given, X) else candidate

@@ -41,6 +41,7 @@ class Task(NamedTuple):
     carried: Carried | None = None  # the fitted transformer of a trend
     origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
     last_stage: Stage = BUDGET.final
+    filters: bool = False  # whether it is a series that the Kalman filter fits
 
 
 def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Settings:

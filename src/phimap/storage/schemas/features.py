@@ -67,9 +67,11 @@ SCHEMAS = {
     "lines": record(Lines, "name", "fades", "used", center="p", scale="p"),
     "rules": record(Rules, "used", "height", places="ps", widths="ps", center="p"),
     "trees": record(Trees, "columns", thresholds="td", leaves="tlk", build=_trees),
-    "markov": record(Markov, "drifts", "frequencies", "drift_rate", variances="j", rates="j"),
-    "jumps": record(Jumps, starts="p", ends="p"),
-    "month_ends": record(MonthEnds, "center", "scale"),
+    "markov": record(
+        Markov, "drifts", "frequencies", "drift_rate", "column", variances="j", rates="j"
+    ),
+    "jumps": record(Jumps, "column", starts="p", ends="p"),
+    "month_ends": record(MonthEnds, "column", "center", "scale"),
     "bends": record(Bends, "column", "width", "middle", "height", places="p"),
     "season": record(Season, "column", "period", frequencies="p"),
     "curves": record(Curves, "columns", places="p", widths="p", center="p", height="p"),
