@@ -11,7 +11,6 @@ from scipy.stats import multivariate_normal
 
 import phimap
 from phimap import GPRegressor
-from phimap.features.parts.base import Parts
 from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Jumps, Season
 from phimap.gp.posteriors.base import Observed
