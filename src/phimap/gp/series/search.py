@@ -179,7 +179,8 @@ def _sudden_change(form: Form, rows: Observed) -> tuple[float, float] | None:
     smooth = median_filter(level, 5, mode="mirror")
     lasting, brief = np.minimum(np.abs(np.diff(smooth)), np.abs(changes)), np.abs(level - smooth)
     large = _JUMP_IN_STEPS * np.sort(np.abs(changes))[:-2].mean()
-    if lasting.max() > large:
+    # What other columns do beyond their lines would hide a jump from this first look.
+    if lasting.max() > large or rows.z.shape[1] > 1:
         return -np.inf, time[lasting.argmax() :][:2].mean()
     if mostly_moves and brief[at := brief[-2:].argmax() - 2] > large:
         return time[at] - form.step / 2, time[at] + form.step / 2
