@@ -31,6 +31,7 @@ class Engine:
     n_threads: int = _CORES
     memory: int = NUMPY.usual_memory
     verbose: bool = False
+    on_cluster: bool = False  # whether work that is not cut by rows may go to Dask's workers too
 
     @classmethod
     def of(cls, estimator: Any) -> "Engine":

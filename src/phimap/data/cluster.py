@@ -4,6 +4,7 @@ import shutil
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import mkdtemp
@@ -107,6 +108,19 @@ def map_chunks(
             warnings.filterwarnings("ignore", "Sending large graph")
             results = dask.compute(*map(at, starts[first : first + size]))
         yield from results
+
+
+def map_items(task: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+    """Yield ``task(item)`` in order."""
+    return map_chunks(partial(_of_item, task), range(len(items)), [items], _whole)
+
+
+def _whole(items: list[Any], i: int) -> Any:
+    return dask.delayed(items[i], traverse=False)
+
+
+def _of_item(task: Callable[[Any], Any], _: int, item: Any) -> Any:
+    return task(item)
 
 
 def _client() -> Any:

@@ -34,9 +34,9 @@ def rowwise(method: Method) -> Method:
         given = signature(method).bind(self, X, *arguments, **keywords).arguments
         if given.get("return_cov"):  # not row by row
             return method(self, X, *arguments, **keywords)
-        if np.ndim(keywords.get("exposure", 0)):  # it must stay with its rows
-            X, keywords["exposure"] = in_memory(X, keywords["exposure"])
-            return method(self, X, *arguments, **keywords)
+        if names := [k for k in ("exposure", "groups", "y_error") if np.ndim(keywords.get(k, 0))]:
+            X, *values = in_memory(X, *map(keywords.get, names))  # they must stay with their rows
+            return method(self, X, *arguments, **keywords | dict(zip(names, values, strict=True)))
         model = _for_blocks(self, X)
         answer = partial(_answer, model, method.__name__, arguments, keywords)
         results = _lazily(answer, model, X) if is_dask(X) else _in_pieces(answer, X)

@@ -16,6 +16,7 @@ from phimap.data.rowwise import rowwise
 from phimap.data.validation import validate
 from phimap.features.parts.base import Parts
 from phimap.kernels.base import Kernel, Scaling, per_column
+from phimap.kernels.grouped import Grouped, GroupEffects
 from phimap.kernels.objects import (
     ObjectKernel,
     check_kernel,
@@ -45,17 +46,20 @@ class Basis(Protocol):
 class FeatureMap:
     """All of φ: a kernel's features, and then the parts'.
 
-    The last columns of z may be there for the parts alone. They are too small to move a distance.
+    The last columns of z may be there for the parts and the groups alone. They are too small to
+    move a distance. The groups' effects have no features, so they are all in the residual.
     """
 
     basis: Basis
     parts: Parts = field(default_factory=Parts)
     n_carried: int = 0
+    effects: GroupEffects | None = None
 
     @cached_property
     def kernel(self) -> Kernel:
         """The kernel that the first features stand in for."""
-        return self.basis.kernel.padded(self.n_carried) if self.n_carried else self.basis.kernel
+        shared = self.basis.kernel.padded(self.n_carried) if self.n_carried else self.basis.kernel
+        return shared if self.effects is None else Grouped(shared, self.effects)
 
     @property
     def n_kernel(self) -> int:

@@ -1,13 +1,13 @@
 """Reading a GP estimator's arguments, and the data, weights and groups of a call to ``fit``."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_array
 from sklearn.utils.validation import check_array
 
 from phimap.compute.arguments import check_choice, check_count, check_number
@@ -17,6 +17,7 @@ from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
 from phimap.features.taylor import TaylorFeatures, largest_degree
+from phimap.gp.groups import codes_of
 from phimap.gp.likelihoods.names import checked_name
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS
 from phimap.gp.rows import Rows
@@ -28,7 +29,7 @@ from phimap.kernels.stationary import ORDERS
 MAX_FEATURES = 10_000
 
 
-def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
+def read_given(gp: Any, n_columns: int, n_targets: int, has_groups: bool = False) -> Given:
     """Check the arguments that describe the covariance and the mean."""
     kernel, scale = _kernel_and_scale(gp, n_columns)
     signal, noise, white = gp.signal_variance, gp.noise_variance, None
@@ -56,7 +57,9 @@ def read_given(gp: Any, n_columns: int, n_targets: int) -> Given:
             noise = None if white.n_dims else white.noise_level
     if gp.trend is not None and not hasattr(gp.trend, "transform"):
         check_choice("trend", gp.trend, ["auto", "linear", None])
-    return Given(kernel, scale, signal, noise, mean, white, gp.trend)
+    # A group's effect is predicted from its rows, and a kernel object is the whole covariance.
+    is_grouped = has_groups and gp.correction in KEEP_ROWS and not is_object(kernel)
+    return Given(kernel, scale, signal, noise, mean, white, gp.trend, is_grouped=is_grouped)
 
 
 def with_time(gp: Any, given: Given, X: Any) -> Given:
@@ -232,32 +235,70 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def read_exposure(exposure: Any, n_rows: int) -> np.ndarray:
-    """Give one positive exposure a row."""
-    values = np.full(n_rows, exposure) if np.isscalar(exposure) else exposure
-    values = check_array(values, ensure_2d=False, dtype=float, input_name="exposure")
+def _for_each_row(name: str, given: Any, n_rows: int, is_valid: Callable, rule: str) -> np.ndarray:
+    """Give one number a row, or an error that names the first row that breaks a rule."""
+    values = np.full(n_rows, given) if np.isscalar(given) else given
+    values = check_array(values, ensure_2d=False, dtype=float, ensure_all_finite=False)
     if values.shape != (n_rows,):
         raise ValueError(
-            f"exposure has the shape {values.shape}. Give one for each of the {n_rows} rows."
+            f"{name} has the shape {values.shape}. Give one for each of the {n_rows} rows."
         )
-    if (values <= 0).any():
-        row = np.argmax(values <= 0)
-        raise ValueError(
-            f"exposure is {values[row]:g} in row {row}, and must be positive: it is the time or "
-            "the size in which a count arose. Leave out the rows that had none."
-        )
+    if not (valid := np.isfinite(values) & is_valid(values)).all():
+        value = f"{values[valid.argmin()]:g}".replace("nan", "missing (NaN)")
+        raise ValueError(f"{name} is {value} in row {valid.argmin()}, and must be {rule}.")
     return values
 
 
+def read_exposure(exposure: Any, n_rows: int) -> np.ndarray:
+    """Give one positive exposure a row."""
+    rule = "positive: it is the time or the size in which a count arose. Leave out rows with none"
+    return _for_each_row("exposure", exposure, n_rows, lambda v: v > 0, rule)
+
+
+def read_errors(y_error: Any, n_rows: int) -> np.ndarray | None:
+    """Give each row's known standard error, if any were given."""
+    if y_error is None:
+        return None
+    rule = (
+        "a standard error from 0 to 1e150. Correct it, or give 0 for a row with no error of its own"
+    )
+    return _for_each_row("y_error", y_error, n_rows, lambda v: (v >= 0) & (v <= 1e150), rule)
+
+
+def read_groups(groups: Any, n_rows: int, *, may_lack: bool = False) -> np.ndarray | None:
+    """Give the code of each row's group, if any were given. A query may lack its label."""
+    if groups is None:
+        return None
+    groups = np.full(n_rows, groups) if np.isscalar(groups) else np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(
+            f"groups has the shape {groups.shape}. Give one label for each of the {n_rows} rows."
+        )
+    if (missing := pd.isna(groups)).any() and not may_lack:
+        raise ValueError(f"groups has no label in row {missing.argmax()}. Give every row one.")
+    codes = np.zeros(n_rows)
+    codes[~missing] = codes_of(groups[~missing])
+    return codes
+
+
 def read_rows(
-    X: np.ndarray, Y: np.ndarray, sample_weight: Any, groups: Any = None, exposure: Any = None
+    X: np.ndarray,
+    Y: np.ndarray,
+    sample_weight: Any,
+    groups: Any = None,
+    exposure: Any = None,
+    censored: Any = None,
+    y_error: Any = None,
 ) -> Rows:
-    """Check what comes with valid tables X and Y. A group's number is a hash of its label."""
+    """Check what comes with valid tables X and Y."""
     check_range("X", X)
     weights = read_weights(sample_weight, n := len(X))
-    group = None if groups is None else hash_array(_read_labels(groups, n).astype(object))
     exposure = None if exposure is None else read_exposure(exposure, n)
-    return Rows(X, Y.reshape(n, -1), weights, exposure, group)
+    if censored is not None:
+        rule = "-1, 0 or 1: the true value is below y, is y, or is above it"
+        censored = _for_each_row("censored", censored, n, lambda v: np.isin(v, (-1, 0, 1)), rule)
+    group, error = read_groups(groups, n), read_errors(y_error, n)
+    return Rows(X, Y.reshape(n, -1), weights, exposure, group, None, censored, error)
 
 
 def check_some_weight(weights: np.ndarray) -> None:
@@ -266,22 +307,16 @@ def check_some_weight(weights: np.ndarray) -> None:
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
 
 
-def _read_labels(groups: Any, n_rows: int) -> np.ndarray:
-    """Give each row's group as text."""
-    groups = np.asarray(groups)
-    if groups.shape != (n_rows,):
-        raise ValueError(
-            f"groups has the shape {groups.shape}. Give one label for each of the {n_rows} rows."
-        )
-    if (missing := pd.isna(groups)).any():
-        raise ValueError(f"groups has no label in row {missing.argmax()}. Give every row one.")
-    return groups.astype(str)
-
-
-def check_groups(rows: Rows) -> None:
-    """Refuse rows that all lie in one group."""
-    if rows.group is not None and len(np.unique(rows.group[rows.weights > 0])) < 2:
+def check_variety(rows: Rows) -> None:
+    """Refuse first rows that all lie in one group, or that are all censored."""
+    used = rows.weights > 0
+    if rows.group is not None and not np.ptp(rows.group[used]):
         raise ValueError(
             "groups has one label only, so no group can be held out. Give at least two groups, or "
             "leave groups out."
+        )
+    if rows.sides[used].all():
+        raise ValueError(
+            "Every target is censored, so nothing tells how far beyond its limit any lies. Add "
+            "rows that were measured, or predict the side of a limit as a class."
         )

@@ -32,11 +32,12 @@ def settled(model: Model, rows: Rows, engine: Engine) -> Rows:
             moments = block_left_out(model.phi, seen, engine)
         return as_cavities(settings.targets, *moments)
 
+    units = settings.likelihood.units(settings.amplitude[0], settings.noise)
     if len(rows) > _ROWS_FROM_SCRATCH:
         rows = pilot(model, settled(model, rows[::4], engine), engine).with_cavities(rows, engine)
-        return propagated(rows, left_out, _MOST_SWEEPS, 3 * _TOLERANCE)
-    rows = replace(rows, cavities=first_cavities(len(rows), settings.mean))
-    return propagated(rows, left_out, _MOST_SWEEPS, _TOLERANCE)
+        return propagated(rows, left_out, _MOST_SWEEPS, 3 * _TOLERANCE, units)
+    rows = replace(rows, cavities=first_cavities(len(rows), settings.mean, units.step))
+    return propagated(rows, left_out, _MOST_SWEEPS, _TOLERANCE, units)
 
 
 def pilot(model: Model, rows: Rows, engine: Engine) -> Model:

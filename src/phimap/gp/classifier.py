@@ -14,7 +14,7 @@ from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
 from phimap.data.validation import validate
-from phimap.gp.arguments import read_given, read_rows
+from phimap.gp.arguments import read_given, read_groups, read_rows
 from phimap.gp.calibration.blend import Blend, fit_trees, labels_of
 from phimap.gp.calibration.link import Estimates, Link
 from phimap.gp.estimator import GPEstimator
@@ -105,7 +105,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight w counts as if it had been seen w times.
         groups : array-like of shape (n_rows,), optional
-            Rows with one label are held out together, so that the link holds for new groups.
+            Rows with one label share an effect. They are held out together, so that the link holds
+            for new groups.
 
         Returns
         -------
@@ -115,7 +116,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
 
     @all_or_nothing
     def _fit_classes(self, X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any) -> Self:
-        if source := self._source(X, y, sample_weight, groups):
+        if source := self._source(X, y, sample_weight=sample_weight, groups=groups):
             y = np.concatenate(list(source.map(_labels_in, Engine.of(self), "Classes")))
         else:
             X, y = validate(self, X, y, dtype=np.float64)
@@ -129,7 +130,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         targets = partial(_indicators, classes)
         self.classes_, self._is_flat = classes, len(classes) == 2
         n_targets = 1 if self._is_flat else len(classes)
-        given = read_given(self, self.n_features_in_, n_targets)
+        given = read_given(self, self.n_features_in_, n_targets, groups is not None)
         if given.own_amplitudes:
             given = replace(given, likelihood="bernoulli" if self._is_flat else "softmax")
         if source:
@@ -176,7 +177,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         Parameters
         ----------
         X, y, sample_weight, groups
-            As for `fit`. Only the first call holds rows out, so only it uses `groups`.
+            As for `fit`. Groups have effects only if the first call had them.
         classes : array-like, optional
             Every label that will ever come, if the first call may lack some.
 
@@ -187,31 +188,34 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         if not hasattr(self, "_model"):
             return self._fit_classes(X, y, sample_weight, groups, classes)
         X, y = validate(self, X, y, dtype=np.float64, reset=False)
-        self._update(rows := read_rows(X, _indicators(self.classes_, y), sample_weight))
+        self._update(rows := read_rows(X, _indicators(self.classes_, y), sample_weight, groups))
         if self._blend:
             later_weight = self._blend.later_weight + float(rows.weights.sum())
             self._blend = replace(self._blend, later_weight=later_weight)
         return self
 
     @rowwise
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, groups: Any = None) -> np.ndarray:
         """Give each class's probability; far from all training rows, the classes' frequencies.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_columns)
             Finite numbers, in the columns seen by `fit`.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
 
         Returns
         -------
         ndarray of shape (n_queries, n_classes)
         """
-        return self._probabilities(X)[0]
+        return self._probabilities(X, groups)[0]
 
-    def _probabilities(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _probabilities(self, X: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
         """Give the probabilities, and the novelty that comes with them."""
         X, engine = self._queries(X)
         p, novelty = np.empty((len(X), len(self.classes_))), np.empty(len(X))
+        group = read_groups(groups, len(X), may_lack=True)
         for part, z in self._model.batches(X, engine):
             moments = self._model.fitted.moments(z, engine)
             estimates = self._uncalibrated(moments)
@@ -219,27 +223,35 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
                 estimates = estimates._replace(by_trees=blend.trees(X[part]))
             p[part] = self._link(estimates, blend.trust if blend else 1.0)
             novelty[part] = self._model.novelty(z, moments, engine)
+            if group is not None and self._model.settings.effects:
+                # The link and the trees suit a new group. A known one moves their odds as the GP's.
+                z = self._model.settings.inputs(X[part], group[part])
+                known = self._uncalibrated(self._model.fitted.moments(z, engine))
+                p[part] *= np.clip(known.means, 1e-4, 1) / np.clip(estimates.means, 1e-4, 1)
+                p[part] /= p[part].sum(axis=1, keepdims=True)
         return p, novelty
 
-    def _answers(self, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
-        p, novelty = self._probabilities(X)
+    def _answers(self, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
+        p, novelty = self._probabilities(X, about.get("groups"))
         each = {f"probability_{name}": own for name, own in zip(self.classes_, p.T, strict=True)}
         return {"predicted": self.classes_[p.argmax(axis=1)], **each, "novelty": novelty}
 
     @rowwise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, groups: Any = None) -> np.ndarray:
         """Give each query's likeliest class.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_columns)
             Finite numbers, in the columns seen by `fit`.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
 
         Returns
         -------
         ndarray of shape (n_queries,)
         """
-        likeliest = self.predict_proba(X).argmax(axis=1)
+        likeliest = self.predict_proba(X, groups=groups).argmax(axis=1)
         return self.classes_[likeliest]
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:

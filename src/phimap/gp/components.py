@@ -9,32 +9,61 @@ import pandas as pd
 from phimap.compute.engine import Engine
 from phimap.features.parts.series import Season
 from phimap.gp.model import Model
+from phimap.gp.posteriors.many import ManySeries
 from phimap.kernels.base import spread
 from phimap.kernels.markov import Markov
 
 
 def components(
-    model: Model, coefficients: np.ndarray, X: np.ndarray, names: Sequence[str], engine: Engine
+    model: Model,
+    coefficients: np.ndarray,
+    X: np.ndarray,
+    names: Sequence[str],
+    engine: Engine,
+    group: np.ndarray | None,
 ) -> list[pd.DataFrame]:
     """Give a frame for each target. `coefficients` are θ in the latent's units: (m, t)."""
+    if isinstance(model.posterior, ManySeries):
+        return [_of_many_series(model.posterior, model.settings.inputs(X, group), names, engine)]
     parts, theta = model.settings.parts, coefficients[model.phi.n_kernel :]
-    own = {"constant", "kernel", *(part.name for part in parts.members)}
+    of_groups = ["group"] * (model.settings.effects is not None)
+    own = {"constant", "kernel", *of_groups, *(part.name for part in parts.members)}
     labels = [
         label if isinstance(label, str) else f"{names[label]}{' (column)' * (names[label] in own)}"
         for label in parts.labels
     ]
-    columns = list(dict.fromkeys(["constant", *labels, "kernel"]))
+    columns = list(dict.fromkeys(["constant", *labels, *of_groups, "kernel"]))
     belongs = np.array(labels, str)[:, None] == np.array(columns)
     out = np.empty((theta.shape[1], len(X), len(columns)))
-    for which, z in model.batches(X, engine):
+    for which, z in model.batches(X, engine, group):
         effects = parts(z) @ (theta.T[:, :, None] * belongs)
         effects[:, :, 0] += model.settings.mean[:, None]
         for name, mean in _moving(model, z):
             effects[:, :, columns.index(name)] += (mean * model.settings.amplitude).T
         total = model.mean(model.fitted.moments(z, engine, variance=False))
+        if model.settings.effects is not None:
+            shared = model.fitted.moments(model.settings.effects.without(z), engine, variance=False)
+            effects[:, :, -2] = (total - model.mean(shared)).T
         effects[:, :, -1] = total.T - effects.sum(axis=2)
         out[:, which] = effects
     return [pd.DataFrame(each, columns=columns) for each in out]
+
+
+def _of_many_series(
+    posterior: ManySeries, z: np.ndarray, names: Sequence[str], engine: Engine
+) -> pd.DataFrame:
+    """Give each series' own components. Its constant is that of all, and the group's effect."""
+
+    def question(model: Model, u: np.ndarray) -> pd.DataFrame:
+        theta = model.fitted.coefficients() * model.settings.amplitude
+        return components(model, theta, u, names, Engine(n_threads=1), None)[0]
+
+    answers = posterior.ask(z, question, engine)
+    frame = pd.concat(
+        pd.DataFrame(np.mean(each, axis=0), at, each[0].columns) for at, each in answers
+    ).sort_index()
+    constant, kernel = posterior.rows.Y.mean(), frame.pop("kernel")
+    return frame.assign(constant=constant, group=frame["constant"] - constant, kernel=kernel)
 
 
 def _moving(model: Model, z: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

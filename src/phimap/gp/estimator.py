@@ -19,19 +19,22 @@ from phimap.data.sources import Source, is_dask, is_mapped
 from phimap.data.validation import check_columns, validate
 from phimap.gp import fitting, streaming
 from phimap.gp.arguments import (
-    check_groups,
     check_some_weight,
+    check_variety,
     read_features,
+    read_groups,
     warn_of_columns,
 )
 from phimap.gp.components import length_scales
 from phimap.gp.fitting import Fit, Plan
+from phimap.gp.groups import as_codes
 from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.names import named
 from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
-from phimap.gp.rows import Rows, merge
+from phimap.gp.rows import Rows, hash_rows, merge
 from phimap.gp.sampling import Reader
+from phimap.gp.series.population import are_many_series
 from phimap.gp.settings import Given
 from phimap.kernels.objects import is_object
 
@@ -56,32 +59,33 @@ class GPEstimator(BaseEstimator):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         raise NotImplementedError
 
-    def _answers(self, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
+    def _answers(self, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
         """Give all that is said of each query, by name, for the price of one prediction."""
         raise NotImplementedError
 
-    def _source(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None
-    ) -> Source | None:
-        """Give the arguments of ``fit`` as a source, if they are to be read in chunks."""
+    def _source(self, X: Any, y: Any, **others: Any) -> Source | None:
+        """Give the arguments of ``fit`` as a source, if they are to be read in chunks.
+
+        The others come in the order of `read_rows`.
+        """
         on_disk = is_dask(X) or is_mapped(X)
         if y is None or not (on_disk or len(getattr(X, "shape", ())) == 2):
             return None
         if not on_disk and (issparse(X) or X.shape[0] <= _MOST_ROWS_AT_ONCE):
             return None
         check_columns(self, X, reset=True)
-        return Source(X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure)
+        return Source(X, y=y, **others)
 
-    def _fit(self, given_rows: Rows, given: Given) -> Fit:
+    def _fit(self, given_rows: Rows, given: Given, *, on_cluster: bool = False) -> Fit:
         """Fit rows and set the shared attributes. The outliers come back as their numbers."""
         engine, rng = Engine.of(self), generator(self.random_state)
         check_some_weight(given_rows.weights)
         named(given.likelihood).check(given_rows)
-        check_groups(given_rows)
+        check_variety(given_rows)
         rows, places = merge(given_rows)
         plan = self._plan(given, rows, places)
         with blas_settings():
-            result = fitting.fit(rows, plan, rng, engine)
+            result = fitting.fit(rows, plan, rng, replace(engine, on_cluster=on_cluster))
         self._store(result, given)
         return result._replace(outliers=np.flatnonzero(result.outliers[places] & (places >= 0)))
 
@@ -113,8 +117,13 @@ class GPEstimator(BaseEstimator):
         if start is not None and start.n_rows < _ROWS_TO_SETTLE_CHOICES:
             start = None
         if start is not None:
-            given = replace(given, likelihood=self._model.settings.likelihood.name)
-            named(given.likelihood).check(rows)
+            earlier = named(self._model.settings.likelihood.name)
+            if not earlier.domain.excludes(rows.Y).any() and (
+                rows.is_plain or earlier.takes_limits
+            ):
+                given = replace(given, likelihood=earlier.name)
+            else:  # "auto" chooses again
+                start = None
         names, carried = getattr(self, "feature_names_in_", None), None
         if hasattr(given.trend, "transform"):
             carried = start.carried if start else Carried.fitted(given.trend, names, rows.X, rows.Y)
@@ -131,6 +140,7 @@ class GPEstimator(BaseEstimator):
             carried,
             wild[:, 0],
             self.features == "nystroem" and self.n_components == "auto",
+            not getattr(self, "robust", False) and are_many_series(given, rows),
         )
 
     def _store(self, result: Fit, given: Given) -> None:
@@ -191,6 +201,8 @@ class GPEstimator(BaseEstimator):
         self._model.settings.likelihood.check(rows)
         if not rows.weights.any():
             return
+        if rows.group is None and self._given.is_grouped:  # each row is then a group of its own
+            rows = replace(rows, group=as_codes(hash_rows(rows.measured)))
         with blas_settings():
             model = self._model.updated(rows := merge(rows)[0], Engine.of(self))
             self._store_model(model.with_likelihood(model.settings.likelihood.covering(rows)))
@@ -204,13 +216,15 @@ class GPEstimator(BaseEstimator):
         return validate(self, X, dtype=[np.float64, np.float32], reset=False), Engine.of(self)
 
     @rowwise
-    def novelty(self, X: Any) -> np.ndarray:
+    def novelty(self, X: Any, *, groups: Any = None) -> np.ndarray:
         """Say how little the training rows tell about each query.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_columns)
             Finite numbers, in the columns seen by `fit`.
+        groups : array-like of shape (n_queries,), optional
+            They matter only among many series, where a new one has a novelty of 1.
 
         Returns
         -------
@@ -220,6 +234,6 @@ class GPEstimator(BaseEstimator):
         """
         X, engine = self._queries(X)
         model, out = self._model, np.empty(len(X))
-        for part, z in model.batches(X, engine):
+        for part, z in model.batches(X, engine, read_groups(groups, len(X), may_lack=True)):
             out[part] = model.novelty(z, model.fitted.moments(z, engine), engine)
         return out

@@ -15,9 +15,10 @@ from phimap.features.base import FeatureMap, KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.gp.arguments import MAX_FEATURES
 from phimap.gp.cavities import settled
+from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap
 from phimap.gp.likelihoods.base import Likelihood
-from phimap.gp.likelihoods.names import LIKELIHOODS, OF_REGRESSORS
+from phimap.gp.likelihoods.names import OF_REGRESSORS, named
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import first_cavities
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS, Model, Summary, is_exact
@@ -27,6 +28,7 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
+from phimap.gp.series.population import tune_population
 from phimap.gp.series.search import filter_suffices, likelihood_for, tune_series
 from phimap.gp.settings import Given, Settings
 from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
@@ -58,6 +60,7 @@ class Plan:
     carried: Carried | None
     wild: np.ndarray  # the rows with a cell so far out that tuning must not see them
     may_resize: bool  # whether the number of landmarks is to be chosen
+    many_series: bool  # whether each group has the filter's whole model
 
 
 class Fit(NamedTuple):
@@ -91,6 +94,8 @@ class Prepared(NamedTuple):
 
 def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit:
     """Fit merged rows. Those of one group, and near copies, are held out together."""
+    if plan.many_series:
+        return _fit_many_series(rows, plan, rng, engine)
     exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
     prepared = prepare(rows, plan, rng, engine, exact=exact)
     model, features, holds_out, held, outliers, rows = prepared
@@ -103,6 +108,14 @@ def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit
         posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
         held_out = rows[~outliers], posterior.cross_predict(folds)
     return Fit(model, features, outliers, held_out, rows[~outliers])
+
+
+def _fit_many_series(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit:
+    settings, template = tune_population(rows, plan.given), plan.features
+    template = clone(template).set_params(n_components=_LANDMARKS_IN_TIME)
+    features = _build_features(rows.X[:_TYPICAL_ROWS], template, settings, rng, engine)
+    model = Model(settings, features._basis, "full", USUAL_NEIGHBOURS).updated(rows, engine)
+    return Fit(model, features, np.zeros(len(rows), bool), None, rows)
 
 
 def prepare(
@@ -122,6 +135,10 @@ def prepare(
     origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
     task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
     filters = plan.start is None and filter_suffices(plan.given, rows[originals])
+    if plan.given.is_grouped:
+        seen = rows[originals]
+        grouping = Grouping.of(seen.X, seen.Y[:, 0], np.asarray(seen.group), plan.given.time)
+        task = task._replace(grouping=grouping)
     if filters and plan.given.likelihood == "auto":
         likelihood = likelihood_for(rows, plan.given.time or 0)
     else:
@@ -164,7 +181,7 @@ def finish(
     model, held_out = model.plus(summaries[0], engine), None
     if len(summaries) > 1 and (held := held & ~outliers).any():
         asked = rows[rng.permutation(np.flatnonzero(held))[:HELD_OUT]]
-        held_out = asked, model.fitted.moments(model.settings.inputs(asked.X), engine)
+        held_out = asked, model.fitted.moments(model.settings.inputs(asked.X, asked.group), engine)
     for summary in summaries[1:]:
         model = model.plus(summary, engine)
     model.cells(engine)
@@ -175,7 +192,8 @@ def _sizes(rows: Rows, settings: Settings, engine: Engine) -> Sizes:
     # A generator of its own, so that giving the sizes changes no other draw of the fit.
     some = rows[np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]]
     if not settings.likelihood.is_normal(rows):
-        some = replace(some, cavities=first_cavities(len(some), settings.mean))
+        step = settings.likelihood.units(settings.amplitude[0], settings.noise).step
+        some = replace(some, cavities=first_cavities(len(some), settings.mean, step))
     kernel = settings.kernel.padded(settings.inputs.n_carried)
     return choose_sizes(kernel, settings.observe(some)[0], engine)
 
@@ -189,12 +207,13 @@ def _likelihood(
     engine: Engine,
 ) -> Likelihood:
     """Give the likelihood that is named, or choose among those that can explain the targets."""
-    if plan.given.likelihood != "auto":
-        likelihood = LIKELIHOODS[plan.given.likelihood].suited(rows)
+    if plan.given.likelihood != "auto" or (plan.robust and not rows.is_plain):
+        likelihood = named(plan.given.likelihood).suited(rows)
         if plan.robust and not likelihood.is_normal(rows):
             raise ValueError(
-                f"robust=True measures errors in normal deviations, which counts and a lognormal's "
-                f"zeros do not have. With likelihood={likelihood.name!r}, leave robust out."
+                "robust=True measures errors in normal deviations, which counts, a lognormal's "
+                "zeros, censored rows and known errors do not have. With these rows and "
+                f"likelihood={likelihood.name!r}, leave robust out."
             )
         return likelihood
     options = []
@@ -250,7 +269,7 @@ def _build_features(
             features.set_params(random_state=int(rng.integers(2**31)))
         if isinstance(features, EigenFeatures) and len(X) > EXACT_UP_TO:
             X = X[rng.choice(len(X), EXACT_UP_TO, replace=False)]
-        inputs = replace(settings.inputs, carried=None)
+        inputs = replace(settings.inputs, carried=None, grouping=None)
         features._build(X, inputs, settings.kernel, engine, **options)
     phi = FeatureMap(features._basis, settings.parts, settings.inputs.n_carried)
     if phi.size > MAX_FEATURES:

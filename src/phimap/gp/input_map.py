@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 
 from phimap.data.frames import local_days
+from phimap.gp.groups import Grouping
 from phimap.kernels.base import Scaling, spread
 
 NEGLIGIBLE = 2.0**-60
@@ -70,7 +71,8 @@ class Carried:
 class InputMap:
     """Centres and scales the columns, warps some, appends combinations of them, and stretches.
 
-    A transformer's columns follow, for the parts of φ, at a scale that no distance notices.
+    At a scale that no distance notices, there follow the group's code and features, and then a
+    transformer's columns for the parts of φ.
     """
 
     scaling: Scaling
@@ -81,9 +83,10 @@ class InputMap:
     time: int | None = None  # which column it is
     cycles: tuple[float, ...] = ()  # periods, each of which appends a cosine and a sine of time
     zone: str | None = None  # on whose clock the time is read, so that seasons follow it
+    grouping: Grouping | None = None
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        """Give the rows as the kernel sees them."""
+    def __call__(self, X: np.ndarray, group: np.ndarray | None = None) -> np.ndarray:
+        """Give the rows as the kernel sees them. Without `group`, they are one new group's."""
         u = self.scaling(X)
         if self.zone is not None and (j := self.time) is not None:
             days = X[:, j].astype(float)
@@ -96,6 +99,9 @@ class InputMap:
             phases = u[:, self.time, None] * self.radians(np.array(self.cycles))
             u = np.hstack([u, np.cos(phases), np.sin(phases)])
         u *= self.stretch
+        if self.grouping is not None:
+            codes = np.zeros(len(X)) if group is None else group
+            u = np.hstack([u, NEGLIGIBLE * np.column_stack([codes, self.grouping(X)])])
         return u if self.carried is None else np.hstack([u, NEGLIGIBLE * self.carried(X)])
 
     def radians(self, periods: np.ndarray) -> np.ndarray:
@@ -109,9 +115,15 @@ class InputMap:
 
     @property
     def n_carried(self) -> int:
-        """The number of columns that come out for the parts alone."""
+        """The number of columns that come out for the groups and the parts alone."""
         scaling = self.carried and self.carried.scaling
-        return len(scaling.scale) if scaling else 0
+        of_groups = 1 + self.grouping.size if self.grouping else 0
+        return of_groups + (len(scaling.scale) if scaling else 0)
+
+    @property
+    def group_column(self) -> int:
+        """Where the group's code comes out."""
+        return self.width - self.n_carried
 
     @property
     def width(self) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from phimap.compute.engine import Engine
 from phimap.features.base import Basis, FeatureMap
 from phimap.gp.factor import NOISE_FLOOR
+from phimap.gp.groups import Members
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import as_cavities
@@ -20,6 +21,7 @@ from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.fading import FADE
 from phimap.gp.posteriors.linear import LinearPosterior
 from phimap.gp.posteriors.local import LocalPosterior
+from phimap.gp.posteriors.many import Catalogue, ManySeries
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence, WeightPosterior, gather_evidence
 from phimap.gp.rows import Rows
@@ -85,16 +87,39 @@ class Model:
     @cached_property
     def phi(self) -> FeatureMap:
         """The kernel's features and the parts'."""
-        return FeatureMap(self.basis, self.settings.parts, self.settings.inputs.n_carried)
+        settings = self.settings
+        return FeatureMap(self.basis, settings.parts, settings.inputs.n_carried, settings.effects)
 
-    def conditioned(self, engine: Engine, cells: Cells | None = None) -> "Model":
+    @cached_property
+    def _groups(self) -> Members:
+        return Members.of(self.rows.parts, self.settings.inputs.group_column)
+
+    def knows(self, z: np.ndarray) -> np.ndarray:
+        """Mark the queries of whose groups a model with groups has seen rows."""
+        return self._groups.find(z[:, self.settings.inputs.group_column]) >= 0
+
+    @property
+    def catalogue(self) -> Catalogue | None:
+        """The draws of each of many series."""
+        return self.posterior.catalogue if isinstance(self.posterior, ManySeries) else None
+
+    def could_be_exact(self, n_rows: int) -> bool:
+        """Say whether it would condition on so many rows at once."""
+        return is_exact(self.correction, n_rows, self.n_neighbors)
+
+    def conditioned(
+        self, engine: Engine, cells: Cells | None = None, catalogue: Catalogue | None = None
+    ) -> "Model":
         """Give the model with the posterior that its rows and evidence call for."""
         posterior: Posterior
-        if self.evidence is None:
+        if self.settings.population is not None:
+            posterior = ManySeries.fit(self, catalogue or self.catalogue, engine)
+        elif self.evidence is None:
             posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine, self.fade)
             if draws := self.settings.draws[: self.n_draws]:
                 posterior = AveragePosterior.around(best, draws, engine)
-        elif self.correction == "full":
+        elif self.correction == "full" or (self.correction == "cells" and self.settings.effects):
+            # A cell lacks the rows of its queries' groups.
             posterior = self._by_neighbours()
         elif self.correction == "cells":
             size = min(REACH * self.n_neighbors, len(self.rows))
@@ -122,10 +147,13 @@ class Model:
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""
         new, offset = self.settings.observe(self.with_cavities(rows, engine))
+        if self.settings.population is not None:
+            stored, offset = self.rows.plus(new), self.log_offset + offset
+            return replace(self, rows=stored, log_offset=offset).conditioned(engine)
         if not self.is_exact:
             return self.plus(self._summary(new, offset, engine), engine)
         new = self.rows.whole().join(new) if len(self.rows) else new
-        if is_exact(self.correction, len(new.z), self.n_neighbors):
+        if self.could_be_exact(len(new.z)):
             stored, offset = RowStore().plus(new), self.log_offset + offset
             return replace(self, rows=stored, log_offset=offset).conditioned(engine)
         return replace(self, rows=RowStore()).plus(self._summary(new, offset, engine), engine)
@@ -138,7 +166,13 @@ class Model:
         """Give new rows that are not normal this model's predictions as their cavities."""
         if rows.cavities is not None or self.settings.likelihood.is_normal(rows):
             return rows
-        moments = self.fitted.moments(self.settings.inputs(rows.X), replace(engine, verbose=False))
+        if self.settings.population is not None:
+            raise ValueError(
+                "A model of many series cannot add censored rows, known errors or a lognormal's "
+                "zeros. Start again with fit, on all the rows."
+            )
+        z = self.settings.inputs(rows.X, rows.group)
+        moments = self.fitted.moments(z, replace(engine, verbose=False))
         return replace(rows, cavities=as_cavities(self.settings.targets, *moments[:2]))
 
     def plus(self, summary: Summary, engine: Engine) -> "Model":
@@ -177,7 +211,9 @@ class Model:
         """The log density of all the targets seen."""
         return float(self.fitted.log_likelihood + self.log_offset)
 
-    def batches(self, X: np.ndarray, engine: Engine) -> Iterator[tuple[slice, np.ndarray]]:
+    def batches(
+        self, X: np.ndarray, engine: Engine, group: np.ndarray | None = None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield as many queries at a time, mapped to z, as a share of the budget holds."""
         settings = self.settings
         row_bytes = 128 * (settings.inputs.width + 2 * len(settings.mean) + len(settings.draws))
@@ -185,7 +221,7 @@ class Model:
         if isinstance(self.posterior, CellPosterior):  # each batch factorises its cells again
             row_bytes //= 3
         for part in replace(engine, n_threads=1).slices(len(X), row_bytes, len(X)):
-            yield part, self.settings.inputs(X[part])
+            yield part, self.settings.inputs(X[part], None if group is None else group[part])
 
     def mean(self, moments: Moments) -> np.ndarray:
         """Give the latent function's means in its own units."""
@@ -196,5 +232,7 @@ class Model:
         if self.correction == "none":  # what φ misses is not known, even to a model that ignores it
             honest = replace(self, correction="variance").conditioned(engine)
             moments = honest.fitted.moments(z, engine)
+        elif effects := self.settings.effects:
+            moments = self.fitted.moments(z := effects.without(z), engine)
         prior = np.maximum(self.phi.kernel.diagonal(z), NOISE_FLOOR)
         return np.minimum(moments.kernel_variance / prior, 1)

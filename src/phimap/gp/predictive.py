@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import ndtri
@@ -31,6 +31,12 @@ class Queries(NamedTuple):
     X: np.ndarray  # (q, d)
     offset: np.ndarray  # (q, 1)  the logarithm of the exposure
     engine: Engine
+    group: np.ndarray | None = None  # (q,)
+    error: np.ndarray | None = None  # (q,)
+
+    def take(self, which: np.ndarray | slice) -> "Queries":
+        """Give some of the queries."""
+        return Queries(*(each[which] if isinstance(each, np.ndarray) else each for each in self))  # type: ignore[arg-type]
 
 
 class Batch(NamedTuple):
@@ -64,13 +70,16 @@ class Predictive:
     added_variance: float = 0.0  # for others
     horizon: Horizon | None = None  # for a series
     smearing: Smearing | None = None  # for a logarithmic link
+    correlation: np.ndarray | None = None  # (t, t)  among several targets' errors
+    known_factor: float = 1.0  # on the variances of groups that the model knows
 
     @classmethod
     def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
         """Calibrate on rows that were predicted without themselves."""
         settings = model.settings
         if held.cavities is not None:
-            added = added_variance(settings.likelihood, held, settings.latent(moments))
+            unit = settings.likelihood.units(settings.amplitude[0], settings.noise).step
+            added = added_variance(settings.likelihood, held, settings.latent(moments), unit)
             return cls(model, None, added)
         (_, Y, noise), unit = settings.observe(held)[0], settings.prior_variance
         scaled = settings.relative(moments), Y / unit**0.5, noise / unit, settings.noise / unit
@@ -81,16 +90,35 @@ class Predictive:
         """How the targets depend on the latent function."""
         return cast(RegressorLikelihood, self.model.settings.likelihood)
 
-    def latent(self, z: np.ndarray, moments: Moments, offset: np.ndarray | float = 0.0) -> Latent:
+    def latent(self, z: np.ndarray, moments: Moments, queries: Queries) -> Latent:
         """Give the latent function's calibrated distribution."""
         settings, calibration = self.model.settings, self.calibration
         factor = 1.0 if calibration is None else calibration.factor(settings.relative(moments))
+        factor = self._by_group(z, factor, 1.0, self.known_factor)
         mean, variance, noise, _ = settings.latent(moments, factor)
         if self.horizon is not None:
             ahead = self.horizon.added(z[:, settings.inputs.time, None])
             variance = variance + ahead * settings.amplitude**2
         variance = variance + self.added_variance
-        return self.likelihood.placed(Latent(mean + offset, variance, noise, offset))
+        latent = self.likelihood.placed(
+            Latent(mean + queries.offset, variance, noise, queries.offset)
+        )
+        if queries.error is None or not queries.error.any():
+            return latent
+        return self.likelihood.with_error(latent, queries.error[:, None])
+
+    def _by_group(self, z: np.ndarray, held: Any, plain: float, known: float) -> Any:
+        """Give what held-out groups have shown to new groups only, and only where it widens.
+
+        The rows of a group err together, so they show far less than their number suggests.
+        """
+        if self.model.settings.effects is None:
+            return held
+        return np.where(self.model.knows(z)[:, None], known, np.maximum(held, plain))
+
+    def correlated(self, draws: np.ndarray) -> np.ndarray:
+        """Give the targets' correlation to draws that have none: (q, t, count)."""
+        return draws if self.correlation is None else np.linalg.cholesky(self.correlation) @ draws
 
     def summarise(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Give the targets' means and deviations."""
@@ -100,6 +128,9 @@ class Predictive:
 
     def realise(self, latent: Latent, f: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """Give the expected targets at draws of the latent, or with `rng` noisy ones."""
+        if rng is not None and self.correlation is not None:
+            f = f + np.sqrt(latent.noise)[..., None] * self.correlated(rng.standard_normal(f.shape))
+            latent = latent._replace(noise=0 * latent.noise)
         if rng is not None:
             return self.likelihood.draw(latent.at(f), rng)
         return self._smeared(latent)[..., None] * self.likelihood.expected(latent.at(f))
@@ -111,9 +142,9 @@ class Predictive:
 
     def batches(self, queries: Queries) -> Iterator[Batch]:
         """Predict as many queries at a time as a share of the budget holds."""
-        for which, z in self.model.batches(queries.X, queries.engine):
+        for which, z in self.model.batches(queries.X, queries.engine, queries.group):
             moments = self.model.fitted.moments(z, queries.engine)
-            yield Batch(which, z, moments, self.latent(z, moments, queries.offset[which]))
+            yield Batch(which, z, moments, self.latent(z, moments, queries.take(which)))
 
     def mean(self, queries: Queries) -> np.ndarray:
         """Give the targets' means. Only normal ones can do without the variances."""
@@ -121,7 +152,7 @@ class Predictive:
             return self.moments(queries, include_noise=True)[0]
         model, engine = self.model, queries.engine
         mean = np.empty((len(queries.X), len(model.settings.mean)))
-        for which, z in model.batches(queries.X, engine):
+        for which, z in model.batches(queries.X, engine, queries.group):
             mean[which] = model.mean(model.fitted.moments(z, engine, variance=False))
         return mean
 
@@ -140,18 +171,19 @@ class Predictive:
         for which, z, moments, latent in self.batches(queries):
             score = ndtri((1 + level) / 2)
             if self.calibration is not None:
-                score = self.calibration.half_width(self.model.settings.relative(moments), level)
+                held = self.calibration.half_width(self.model.settings.relative(moments), level)
+                score = self._by_group(z, held, score, score)
             ends = (likelihood.quantile(latent, sign * score) for sign in (-1, 1))
             with _overflowing(out[:, which]) as own:
                 own[:] = *self.summarise(latent, True), *ends
             novelty[which] = self.model.novelty(z, moments, queries.engine)
         return dict(zip(("predicted", "std", "low", "high"), out, strict=True), novelty=novelty)
 
-    def log_density(self, queries: Queries, Y: np.ndarray) -> np.ndarray:
+    def log_density(self, queries: Queries, rows: Rows) -> np.ndarray:
         """Give each target's log density."""
-        out = np.empty(Y.shape)
-        for batch in self.batches(queries):
-            out[batch.which] = self.likelihood.log_density(Y[batch.which], batch.latent)
+        out, sides = np.empty(rows.Y.shape), rows.sides
+        for which, _, _, latent in self.batches(queries):
+            out[which] = self.likelihood.log_score(rows.Y[which], sides[which], latent)
         return out
 
     def covariance(self, queries: Queries, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -177,22 +209,22 @@ class Predictive:
             values, vectors = np.linalg.eigh(correlation)
             root = vectors * np.sqrt(np.maximum(values, 0))
         draws = np.tensordot(root, rng.standard_normal((*latent.mean.shape, count)), 1)
-        f = latent.mean[..., None] + np.sqrt(latent.variance)[..., None] * draws
+        f = latent.mean[..., None] + np.sqrt(latent.variance)[..., None] * self.correlated(draws)
         return self.realise(latent, f, rng if include_noise else None)
 
     def _joint(self, queries: Queries) -> tuple[Latent, np.ndarray]:
         """Give the latent function's distribution at each query, and its correlation."""
-        X, offset, engine = queries
+        X, engine = queries.X, queries.engine
         if len(X) > MAX_JOINT_QUERIES:
             raise ValueError(
                 f"{len(X):,} queries are past the limit of {MAX_JOINT_QUERIES:,} for a joint "
                 "covariance. Ask for fewer at once, or use return_std or sample_functions."
             )
-        z, posterior = self.model.settings.inputs(X), self.model.fitted
+        z, posterior = self.model.settings.inputs(X, queries.group), self.model.fitted
         correlation, moments = posterior.covariance(z, engine), posterior.moments(z, engine)
         # Where the function is known to rounding, so is its covariance with everything.
         deviation = np.sqrt(np.maximum(moments.variance, 1e-300))
         correlation /= deviation
         correlation /= deviation[:, None]
         np.fill_diagonal(correlation, 1)
-        return self.latent(z, moments, offset), np.clip(correlation, -1, 1, out=correlation)
+        return self.latent(z, moments, queries), np.clip(correlation, -1, 1, out=correlation)

@@ -14,16 +14,21 @@ from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
 from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import ScoreMixin, in_memory, rowwise
+from phimap.data.sources import is_dask
 from phimap.data.validation import validate
 from phimap.gp.arguments import (
     check_range,
+    read_errors,
     read_exposure,
     read_given,
+    read_groups,
     read_likelihood,
     read_rows,
     with_time,
 )
+from phimap.gp.calibration.correlation import target_correlation
 from phimap.gp.calibration.horizon import Horizon
+from phimap.gp.calibration.known_groups import known_factor
 from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.components import components
 from phimap.gp.decisions.functions import Functions
@@ -185,7 +190,15 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
     @all_or_nothing
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, exposure: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        exposure: Any = None,
+        censored: Any = None,
+        y_error: Any = None,
     ) -> Self:
         """Learn what was not given, and condition on the rows.
 
@@ -198,9 +211,14 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight w has noise ``noise_variance / w``, as if it had been seen w times.
         groups : array-like of shape (n_rows,), optional
-            Rows with one label are held out together, so that the error bars hold for new groups.
+            Rows with one label share a level and up to two slopes, and are held out together. With
+            `time`, long groups are each a series of their own.
         exposure : float or array-like of shape (n_rows,), optional
             For counts: the time or size to which each is proportional.
+        censored : array-like of shape (n_rows,), optional
+            -1, 0 or 1: the true value is below y, is y, or is above it.
+        y_error : float or array-like of shape (n_rows,), optional
+            Each row's known standard error, in y's units. The learned noise adds to it.
 
         Returns
         -------
@@ -209,31 +227,51 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         check_choice("calibrate", self.calibrate, ["auto", True, False])
         check_choice("robust", self.robust, [False, True])
         as_given = X
-        if source := self._source(X, y, sample_weight, groups, exposure):
+        others = {"sample_weight": sample_weight, "groups": groups, "exposure": exposure}
+        others |= {"censored": censored, "y_error": y_error}
+        on_cluster = is_dask(X) or is_dask(y)
+        # A series needs its rows together, and a model that keeps them must hold them anyway.
+        is_whole = self.time is not None and groups is not None and self.correction in KEEP_ROWS
+        if is_whole:
+            X, y, *values = in_memory(X, y, *others.values())
+            others = dict(zip(others, values, strict=True))
+        if source := None if is_whole else self._source(X, y, **others):
             shape = source.arrays[1].shape[1:]
         else:
             X, y = self._validate(X, y, reset=True)
             shape = y.shape[1:]
         t, self._is_flat, self._has_exposure = math.prod(shape), not shape, exposure is not None
-        given = with_time(self, read_given(self, self.n_features_in_, t), as_given)
+        given = with_time(
+            self, read_given(self, self.n_features_in_, t, groups is not None), as_given
+        )
         given = replace(given, likelihood=read_likelihood(self, given, t, self._has_exposure))
+        if given.likelihood == "auto" and y_error is not None:  # those are in the target's units
+            given = replace(given, likelihood="normal")
         if source:
             result = self._fit_source(source, _checked_targets, t, given)
         else:
-            result = self._fit(read_rows(X, y, sample_weight, groups, exposure), given)
+            result = self._fit(read_rows(X, y, *others.values()), given, on_cluster=on_cluster)
         predictive = Predictive(result.model)
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
         self._smearing = None
-        if predictive.likelihood.is_logarithmic and given.stays_in_range and given.time is None:
+        has_totals = given.stays_in_range and given.time is None and not result.rows.sides.any()
+        if predictive.likelihood.is_logarithmic and has_totals:
             quiet = replace(Engine.of(self), verbose=False)
             self._smearing = Smearing.fit(
-                result.rows, lambda X: predictive.mean(Queries(X, np.zeros((len(X), 1)), quiet))
+                result.rows,
+                lambda some: predictive.mean(
+                    Queries(some.X, np.zeros((len(some), 1)), quiet, some.group)
+                ),
             )
         self._calibration, self._added_variance = predictive.calibration, predictive.added_variance
         settings, self._horizon = result.model.settings, None
-        if settings.inputs.time is not None and self.calibrate:
-            with blas_settings():
+        with blas_settings():
+            self._correlation = target_correlation(settings, result.typical)
+            self._known_factor = (
+                1.0 if result.held_out is None else known_factor(settings, result.rows)
+            )
+            if settings.inputs.time is not None and self.calibrate and not given.is_grouped:
                 self._horizon = Horizon.fit(settings, result.typical)
         self.periods_ = np.array(settings.inputs.cycles)
         self.likelihood_, self.outliers_ = predictive.likelihood.name, result.outliers
@@ -242,7 +280,15 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, exposure: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        exposure: Any = None,
+        censored: Any = None,
+        y_error: Any = None,
     ) -> Self:
         """Condition on more rows.
 
@@ -251,23 +297,25 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
         Parameters
         ----------
-        X, y, sample_weight, groups, exposure
-            As for `fit`. Only the first call holds rows out, so only it uses `groups`.
+        X, y, sample_weight, groups, exposure, censored, y_error
+            As for `fit`. Groups have effects only if the first call had them.
 
         Returns
         -------
         self
         """
         if not hasattr(self, "_model"):
-            return self.fit(X, y, sample_weight, groups, exposure=exposure)
-        queries, rows = self._new_rows(X, y, sample_weight, exposure)
+            return self.fit(
+                X, y, sample_weight, groups, exposure=exposure, censored=censored, y_error=y_error
+            )
+        queries, rows = self._new_rows(X, y, sample_weight, groups, exposure, censored, y_error)
         weights, outliers = rows.weights, np.zeros(len(rows), bool)
         if self.robust:
             working = self._predictive.likelihood.working(rows)
             for which, _, _, latent in self._predictive.batches(queries):
                 mean, std = NORMAL.moments(latent, True)
                 outliers[which] = (np.abs(working[which] - mean) > DEVIATIONS * std).any(axis=1)
-            outliers &= weights > 0
+            outliers &= (weights > 0) & (rows.sides == 0)
         self._update(replace(rows, weights=weights * ~outliers))
         if self._horizon is not None:
             inputs = self._model.settings.inputs
@@ -284,6 +332,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         include_noise: bool = True,
         *,
         exposure: Any = None,
+        groups: Any = None,
+        y_error: Any = None,
     ) -> Any:
         """Predict the targets. A query's result does not depend on the other queries.
 
@@ -299,6 +349,10 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             Describe a new measurement; False describes its expectation.
         exposure : float or array-like of shape (n_queries,), optional
             Required if `fit` was given one.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
+        y_error : float or array-like of shape (n_queries,), optional
+            Each row's known standard error, which adds to the noise.
 
         Returns
         -------
@@ -313,7 +367,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 "Ask for return_std or return_cov, not both. The standard deviations are the "
                 "square roots of the covariance's diagonal."
             )
-        queries = self._asked(X, exposure)
+        queries = self._asked(X, exposure, groups, y_error)
         if return_cov:
             return tuple(map(self._per_target, self._predictive.covariance(queries, include_noise)))
         if return_std:
@@ -322,7 +376,13 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
     @rowwise
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, exposure: Any = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        exposure: Any = None,
+        groups: Any = None,
+        y_error: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give intervals that hold a new measurement with a chosen probability.
 
@@ -337,22 +397,35 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             The probability, between 0 and 1.
         exposure : float or array-like of shape (n_queries,), optional
             Required if `fit` was given one.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
+        y_error : float or array-like of shape (n_queries,), optional
+            Each row's known standard error, which adds to the noise.
 
         Returns
         -------
         low, high : ndarray of shape (n_queries,) or (n_queries, n_targets)
         """
-        answers = self._answers(X, level, exposure)
+        answers = self._answers(X, level, exposure=exposure, groups=groups, y_error=y_error)
         return answers["low"], answers["high"]
 
-    def _answers(self, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
+    def _answers(self, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
         check_number("level", level, 0, 1)
-        queries = self._asked(X, exposure)
+        queries = self._asked(X, **about)
         answers = self._predictive.answers(queries, level)
         return {k: v if k == "novelty" else self._per_target(v) for k, v in answers.items()}
 
-    def log_density(self, X: Any, y: Any, *, exposure: Any = None) -> np.ndarray:
-        """Give the log density of new targets; for counts and a lognormal's zeros, log probability.
+    def log_density(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        exposure: Any = None,
+        groups: Any = None,
+        censored: Any = None,
+        y_error: Any = None,
+    ) -> np.ndarray:
+        """Give the log density of new targets; or log probability, for counts, zeros and limits.
 
         Parameters
         ----------
@@ -362,33 +435,45 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             Their targets.
         exposure : float or array-like of shape (n_queries,), optional
             Required if `fit` was given one.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
+        censored : array-like of shape (n_queries,), optional
+            As for `fit`.
+        y_error : float or array-like of shape (n_queries,), optional
+            Each row's known standard error, which adds to the noise.
 
         Returns
         -------
         ndarray of the shape of y
         """
-        queries, rows = self._new_rows(*in_memory(X, y, None, exposure))
-        return self._per_target(self._predictive.log_density(queries, rows.Y))
+        X, y, groups, *others = in_memory(X, y, groups, exposure, censored, y_error)
+        queries, rows = self._new_rows(X, y, None, None, *others)
+        queries = queries._replace(group=read_groups(groups, len(rows), may_lack=True))
+        return self._per_target(self._predictive.log_density(queries, rows))
 
-    def components(self, X: Any) -> pd.DataFrame:
+    def components(self, X: Any, *, groups: Any = None) -> pd.DataFrame:
         """Take the latent mean apart. For a normal likelihood, that is the prediction.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_columns)
             Finite numbers, in the columns seen by `fit`.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
 
         Returns
         -------
         DataFrame of shape (n_queries, n_components)
-            Columns that add up to the latent mean: "constant", one for each part of φ, and
-            "kernel" with its correction. An input column's own effect, its line and its curve
-            together, is under its name. With several targets, the first level is the target.
+            Columns that add up to the latent mean: "constant", one for each part of φ, "group" if
+            there are groups, and "kernel" with its correction. An input column's line and curve
+            are under its name. With several targets, the first level is the target.
         """
         rows, engine = self._queries(X)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(rows.shape[1])])
         theta = self.coef_.reshape(len(self.coef_), -1)
-        each = components(self._model, theta, rows, names, engine)
+        each = components(
+            self._model, theta, rows, names, engine, read_groups(groups, len(rows), may_lack=True)
+        )
         frame = each[0] if self._is_flat else pd.concat(dict(enumerate(each)), axis=1)
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
@@ -400,6 +485,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         include_noise: bool = False,
         *,
         exposure: Any = None,
+        groups: Any = None,
+        y_error: Any = None,
     ) -> np.ndarray:
         """Draw whole functions from the posterior.
 
@@ -417,13 +504,20 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             Draw measurements instead of their expectation.
         exposure : float or array-like of shape (n_queries,), optional
             Required if `fit` was given one.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
+        y_error : float or array-like of shape (n_queries,), optional
+            Each row's known standard error, which adds to the noise.
 
         Returns
         -------
         ndarray of shape (n_queries, n_samples) or (n_queries, n_targets, n_samples)
         """
         check_count("n_samples", n_samples)
-        queries, rng = self._asked(*in_memory(X, exposure)), generator(random_state)
+        queries, rng = (
+            self._asked(*in_memory(X, exposure, groups, y_error)),
+            generator(random_state),
+        )
         if len(queries.X) <= MAX_JOINT_QUERIES:
             samples = self._predictive.samples(queries, n_samples, include_noise, rng)
         else:
@@ -434,22 +528,28 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     @property
     def _predictive(self) -> Predictive:
         adjustments = self._calibration, self._added_variance, self._horizon, self._smearing
-        return Predictive(self._model, *adjustments)
+        return Predictive(self._model, *adjustments, self._correlation, self._known_factor)
 
-    def _asked(self, X: Any, exposure: Any) -> Queries:
-        return self._exposed(*self._queries(X), exposure)
+    def _asked(
+        self, X: Any, exposure: Any = None, groups: Any = None, y_error: Any = None
+    ) -> Queries:
+        X, engine = self._queries(X)
+        group, error = read_groups(groups, len(X), may_lack=True), read_errors(y_error, len(X))
+        self._model.settings.likelihood.check_limits(error is None or not error.any())
+        return Queries(X, self._offset(exposure, len(X)), engine, group, error)
 
-    def _exposed(self, X: np.ndarray, engine: Engine, exposure: Any) -> Queries:
+    def _offset(self, exposure: Any, n_rows: int) -> np.ndarray:
         if self._has_exposure == (exposure is None):
             raise ValueError(
                 "The model was fitted with exposure, so give exposure= here too: 1 for a rate."
                 if self._has_exposure
                 else "The model was fitted without exposure. Give it to fit too, or leave it out."
             )
-        offset = 0.0 if exposure is None else np.log(read_exposure(exposure, len(X)))[:, None]
-        return Queries(X, np.broadcast_to(offset, (len(X), 1)), engine)
+        offset = 0.0 if exposure is None else np.log(read_exposure(exposure, n_rows))[:, None]
+        return np.broadcast_to(offset, (n_rows, 1))
 
-    def _new_rows(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> tuple[Queries, Rows]:
+    def _new_rows(self, X: Any, y: Any, *others: Any) -> tuple[Queries, Rows]:
+        """Check rows with targets. The others come in the order of `read_rows`."""
         check_is_fitted(self, "_model")
         X, y = self._validate(X, y, reset=False)
         Y, n_targets = y.reshape(len(y), -1), len(self._model.settings.mean)
@@ -458,9 +558,10 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 f"y has {Y.shape[1]} targets, but the model has {n_targets}. Pass the same "
                 "targets in every call, or start again with fit."
             )
-        rows = read_rows(X, Y, sample_weight, exposure=exposure)
+        rows = read_rows(X, Y, *others)
         self._model.settings.likelihood.check(rows)
-        return self._exposed(X, Engine.of(self), exposure), rows
+        offset = self._offset(rows.exposure, len(X))
+        return Queries(X, offset, Engine.of(self), rows.group, rows.error), rows
 
     def _validate(self, X: Any, y: Any, *, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         checks = {"dtype": np.float64}, {"dtype": np.float64, "ensure_2d": False}
@@ -474,7 +575,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if self.calibrate == "auto":
             suits = self.correction in KEEP_ROWS and given.noise_variance is None
             # Rows among their neighbours say nothing of a forecast, which `Horizon` calibrates.
-            suits &= given.time is None or self.n_features_in_ > 1
+            suits &= given.time is None or self.n_features_in_ > 1 or given.is_grouped
             return suits and n_rows >= _ENOUGH_TO_CALIBRATE
         if self.calibrate and n_rows < _FEWEST_TO_CALIBRATE:
             raise ValueError(

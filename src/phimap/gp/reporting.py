@@ -15,9 +15,9 @@ GP = TypeVar("GP", bound=GPEstimator)
 __all__ = ["Snapshot", "answers", "likelihood_of", "restored", "snapshot"]
 
 
-def answers(gp: GPEstimator, X: Any, level: float, exposure: Any = None) -> dict[str, np.ndarray]:
+def answers(gp: GPEstimator, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
     """Give all that is said of each query, by name, for the price of one prediction."""
-    return gp._answers(X, level, exposure)
+    return gp._answers(X, level, **about)
 
 
 def likelihood_of(gp: Any) -> RegressorLikelihood:

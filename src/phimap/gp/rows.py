@@ -18,9 +18,11 @@ class Rows:
     Y: np.ndarray  # (n, t)
     weights: np.ndarray  # (n,)  how often each was seen
     exposure: np.ndarray | None = None  # (n,)  the time or size to which a count is proportional
-    group: np.ndarray | None = None  # (n,)  integers; a group is held out whole
+    group: np.ndarray | None = None  # (n,)  a number for each; a group is held out whole
     # For rows that are not normal, the latent's means and variance at each, given the others.
     cavities: np.ndarray | None = None  # (n, t + 1)
+    censored: np.ndarray | None = None  # (n,)  the true target is below Y at -1, and above at 1
+    error: np.ndarray | None = None  # (n,)  the target's known standard error
 
     def __len__(self) -> int:
         return len(self.X)
@@ -36,7 +38,17 @@ class Rows:
     @property
     def measured(self) -> list[np.ndarray]:
         """The fields in which two rows must agree to be copies of each other."""
-        return [each for each in (self.X, self.Y, self.exposure) if each is not None]
+        return [each for name, each in self.fields.items() if name not in ("weights", "cavities")]
+
+    @property
+    def sides(self) -> np.ndarray:
+        """For each row, the side on which it is censored, or 0."""
+        return np.zeros(len(self)) if self.censored is None else self.censored
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether no target is censored or has an error of its own."""
+        return not any(each is not None and each.any() for each in (self.censored, self.error))
 
 
 def merge(rows: Rows) -> tuple[Rows, np.ndarray]:
@@ -52,10 +64,9 @@ def merge(rows: Rows) -> tuple[Rows, np.ndarray]:
     is_first = np.concatenate([[True], (table[1:] != table[:-1]).any(axis=1)])
     places = np.full(len(rows), -1)
     places[used] = np.cumsum(is_first) - 1
-    weights, group = np.bincount(places[used], rows.weights[used]), rows.group
-    if group is not None:  # copies in several groups go to the lowest
-        group = np.minimum.reduceat(group[used], np.flatnonzero(is_first))
-    return replace(rows[used[is_first]], weights=weights, group=group), places
+    return replace(
+        rows[used[is_first]], weights=np.bincount(places[used], rows.weights[used])
+    ), places
 
 
 def _lexical_order(table: np.ndarray) -> np.ndarray:

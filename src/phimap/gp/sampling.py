@@ -41,13 +41,11 @@ class Keyed(NamedTuple):
         fields = {
             name: np.zeros((len(keys), *each.shape[1:]), each.dtype) for name, each in own.items()
         }
-        if "group" in fields:
-            fields["group"][:] = np.iinfo(np.uint64).max
         for part in parts:
             places = np.searchsorted(keys, part.keys)
             for name, each in part.rows.fields.items():
-                if combine := {"weights": np.add, "group": np.minimum}.get(name):
-                    combine.at(fields[name], places, each)
+                if name == "weights":
+                    np.add.at(fields[name], places, each)
                 else:
                     fields[name][places] = each
         return cls(Rows(**fields), keys)
@@ -55,7 +53,7 @@ class Keyed(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """Checks a chunk of X, y, weights, groups and any exposures, and gives its rows their keys."""
+    """Checks a chunk of X, y and what comes with them, and gives its rows their keys."""
 
     targets: Callable[[np.ndarray], np.ndarray]
     salt: int

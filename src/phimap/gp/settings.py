@@ -15,8 +15,10 @@ from phimap.gp.likelihoods.propagation import beyond_sites, scaled_sites
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.rows import Rows
+from phimap.gp.series.model import Population
 from phimap.gp.tuning.candidates import Candidate
 from phimap.kernels.base import Kernel, Scaling
+from phimap.kernels.grouped import GroupEffects
 from phimap.kernels.objects import is_object
 
 
@@ -36,6 +38,7 @@ class Given:
     periods: tuple[float, ...] | None = None  # None is to be found
     is_date: bool = False  # whether the time is in days, so that the calendar applies
     zone: str | None = None  # that of the dates
+    is_grouped: bool = False  # whether each group has its own effect
 
     @property
     def is_auto(self) -> bool:
@@ -73,7 +76,7 @@ class Given:
 class Settings:
     """The latent function is ``mean + amplitude · f(inputs(x))``.
 
-    f is the sum of a kernel's term, of variance 1, and the parts.
+    f is the sum of a kernel's term, of variance 1, the parts, and any group's own effect.
     """
 
     inputs: InputMap
@@ -85,6 +88,8 @@ class Settings:
     parts: Parts = field(default_factory=Parts)
     likelihood: Likelihood = NORMAL
     draws: tuple[Draw, ...] = ()  # to average over
+    effects: GroupEffects | None = None
+    population: Population | None = None  # if each group is a series with settings of its own
 
     @property
     def targets(self) -> Scaling:
@@ -100,7 +105,8 @@ class Settings:
 
     def covariance(self, z: np.ndarray) -> np.ndarray:
         """Give f's prior covariance among some rows."""
-        return self.kernel.padded(self.inputs.n_carried)(z) + NUMPY.gram(self.parts(z).T)
+        shared = self.kernel.padded(self.inputs.n_carried)(z) + NUMPY.gram(self.parts(z).T)
+        return shared if self.effects is None else shared + self.effects(z, z)
 
     def observe(self, rows: Rows) -> tuple[Observed, float]:
         """Give rows as a posterior sees them, and what their log density has beyond its own."""
@@ -115,13 +121,14 @@ class Settings:
             Y, own_noise = sites.targets, np.maximum(sites.noise, NOISE_FLOOR)
             # A posterior's own log density counts every target in full.
             offset += beyond_sites(sites._replace(rank=Y.shape[1]), self.targets, rows.cavities)
-        return Observed(self.inputs(rows.X), Y, own_noise), offset
+        return Observed(self.inputs(rows.X, rows.group), Y, own_noise), offset
 
     def latent(self, moments: Moments, factor: np.ndarray | float = 1.0) -> Latent:
         """Give a posterior's moments in the latent's units, with a factor on the variances."""
         unit = np.broadcast_to(factor * self.amplitude**2, moments.mean.shape)
         mean = self.mean + self.amplitude * moments.mean
-        return Latent(mean, unit * moments.variance[:, None], unit * self.noise)
+        noise = unit * self.noise * moments.noise[:, None]
+        return Latent(mean, unit * moments.variance[:, None], noise)
 
     def relative(self, moments: Moments) -> Moments:
         """Give moments in the units in which the prior variance is 1, as calibrations take them."""

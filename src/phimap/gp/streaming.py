@@ -10,7 +10,7 @@ from phimap.compute.engine import Engine
 from phimap.compute.memory import free_memory
 from phimap.data.sources import Chunk, Source
 from phimap.gp import fitting, sampling
-from phimap.gp.arguments import check_groups, check_some_weight
+from phimap.gp.arguments import check_some_weight, check_variety
 from phimap.gp.cavities import pilot
 from phimap.gp.fitting import Fit, Plan
 from phimap.gp.likelihoods.normal import NORMAL
@@ -78,7 +78,7 @@ def fit(
     check_some_weight(sample.rows.weights)
     rows, places = merge(sample.rows)
     sample, plan = sample.take(np.argsort(places)), plan_for(rows)
-    check_groups(rows)
+    check_variety(rows)
     if is_all:
         result = fitting.fit(rows, plan, rng, engine)
         odd = partial(_numbers_of, reader, sample.keys[result.outliers])
@@ -91,7 +91,8 @@ def fit(
     if plan.correction in KEEP_ROWS:
         check_room(source.n_rows, model.settings.inputs.width, len(model.settings.mean), budget)
     totals, outliers = [_Total.empty(model, source.n_rows) for _ in range(2)], []
-    guide = None if model.settings.likelihood == NORMAL else pilot(model, prepared.rows, engine)
+    is_normal = model.settings.likelihood == NORMAL and rows.censored is None and rows.error is None
+    guide = None if is_normal else pilot(model, prepared.rows, engine)
     work = _Summariser(model, guide, reader, np.unique(sample.units[prepared.held]), plan.robust)
     for summaries, numbers, largest in source.map(work, engine, "Fitting"):
         outliers.append(numbers)

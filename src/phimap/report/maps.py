@@ -30,7 +30,9 @@ def of_table(model: TableModel) -> list[Section]:
     x, y = (np.linspace(support.low[j], support.high[j], _PIXELS) for j in axes)
     values = np.tile(features.encoding.typical, (_PIXELS**2, 1))
     values[:, axes] = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    said = answers(model.gp, features(values), LEVEL, None if model.exposure is None else 1)
+    said = answers(
+        model.gp, features(values), LEVEL, exposure=None if model.exposure is None else 1
+    )
     across, up = (columns[j].name for j in axes)
     aspect = np.ptp(x) / np.ptp(y)  # which makes it square
     if re.fullmatch(_AXES[0][1], up.lower()) and np.abs(y).max() <= 90:

@@ -24,14 +24,14 @@ class Smearing:
     large: np.ndarray  # (t,)  the mean from which it applies in full
 
     @classmethod
-    def fit(cls, rows: Rows, predict: Callable[[np.ndarray], np.ndarray]) -> "Smearing | None":
+    def fit(cls, rows: Rows, predict: Callable[[Rows], np.ndarray]) -> "Smearing | None":
         """Bring the total of the training rows' means as near to their targets' as chance would."""
         # All of the largest targets count, and a sample stands for the others.
         order = np.argsort(-(rows.Y / (rows.weights @ rows.Y + 1e-300)).max(axis=1))
         largest, rest = np.split(order, [_ROWS])
         sampled = rest[:: len(rest) // _ROWS + 1]
         some = rows[np.r_[largest, sampled]]
-        weights, means = some.weights.copy(), predict(some.X) + 1e-300
+        weights, means = some.weights.copy(), predict(some) + 1e-300
         weights[len(largest) :] *= len(rest) / max(len(sampled), 1)
         totals, weights = (
             weights @ some.Y,

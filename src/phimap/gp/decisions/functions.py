@@ -29,7 +29,7 @@ class Functions:
     ) -> "Functions":
         """Draw `count` functions for each target."""
         model, engine = predictive.model, replace(engine, verbose=False)
-        if not isinstance(model.phi.kernel, Stationary | Markov):
+        if not isinstance(model.settings.kernel, Stationary | Markov):
             raise ValueError(
                 "A kernel object has no random features to draw whole functions from. Use sample_y "
                 "on up to 10,000 queries at once, or a named kernel."
@@ -38,7 +38,7 @@ class Functions:
         owners = rng.permutation(len(each))[np.arange(count) % len(each)]
         n_each = max(_FREQUENCIES // len(each), _FEWEST_FREQUENCIES)
         for place, n_owned in zip(*np.unique(owners, return_counts=True), strict=True):
-            kernel = cast(Stationary | Markov, each[place].basis.kernel)
+            kernel = cast(Stationary | Markov, each[place].basis.basis.kernel)
             waves = Waves.draw(kernel, n_each, n_owned * len(model.settings.mean), rng)
             errors[place] = each[place].draw_errors(waves, rng, engine)
         return cls(predictive, owners, errors)
@@ -51,12 +51,15 @@ class Functions:
         row_bytes = 128 * out[0].size + 32 * model.phi.size
         parts = replace(engine, n_threads=1).slices(len(out), row_bytes, 2**13)
         for part in queries.engine.track(parts, "Sampling", len(parts)):
-            z, f = model.settings.inputs(queries.X[part]), out[part]
+            asked, f = queries.take(part), out[part]
+            z = model.settings.inputs(asked.X, asked.group)
             own, moments, apart = self._moments(z, engine)
             for place, errors in self.errors.items():
                 drawn = errors(z, engine).reshape(*own.mean.shape, -1)
-                f[:, :, self.owners == place] = drawn + apart[place, :, :, None]
-            latent = self.predictive.latent(z, moments, queries.offset[part])
+                f[:, :, self.owners == place] = (
+                    self.predictive.correlated(drawn) + apart[place, :, :, None]
+                )
+            latent = self.predictive.latent(z, moments, asked)
             f *= np.sqrt(latent.variance / np.maximum(own.variance, 1e-300)[:, None])[..., None]
             f += latent.mean[..., None]
             f[:] = self.predictive.realise(latent, f, rng)

@@ -1,13 +1,18 @@
 """Each training row, predicted without itself and its copies. The settings stay as they are."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.gp.decisions.stored import query_keys, row_keys
+from phimap.gp.likelihoods.propagation import as_cavities
 from phimap.gp.model import Model
 from phimap.gp.posteriors.base import Moments, Observed
-from phimap.gp.rows import Rows
+from phimap.gp.rows import Rows, hash_rows
+
+_SWEEPS = 8
 
 
 def left_out(model: Model, rows: Rows, engine: Engine) -> Moments:
@@ -15,8 +20,8 @@ def left_out(model: Model, rows: Rows, engine: Engine) -> Moments:
     if not len(model.rows):
         seen, _ = model.settings.observe(model.with_cavities(rows, engine))
         return model.fitted.without_each(seen, np.empty(0, int), engine)
-    stored, z = model.rows.whole(), model.settings.inputs(rows.X)
-    places = _places(model, stored, rows, z)
+    stored, z = model.rows.whole(), model.settings.inputs(rows.X, rows.group)
+    places = _places(model, stored, rows, z, engine)
     is_held, out = places >= 0, Moments.empty(len(z), stored.Y.shape[1], NUMPY)
     if len(stored.z) < 2:
         raise ValueError("The model has one distinct row, so none is left without it. Fit more.")
@@ -33,22 +38,38 @@ def left_out(model: Model, rows: Rows, engine: Engine) -> Moments:
     return out
 
 
-def _places(model: Model, stored: Observed, rows: Rows, z: np.ndarray) -> np.ndarray:
+def _places(
+    model: Model, stored: Observed, rows: Rows, z: np.ndarray, engine: Engine
+) -> np.ndarray:
     """Give each row's number among the stored ones, or -1."""
     settings, keys, own_keys = model.settings, query_keys(model, z), row_keys(model, stored.z)
-    Y = settings.targets(settings.likelihood.working(rows))
-    order, own_order = np.lexsort([*Y.T, keys]), np.lexsort([*stored.Y.T, own_keys])
-    first, last = (np.searchsorted(own_keys[own_order], keys, side) for side in ("left", "right"))
-    places = np.full(len(z), -1)
-    if settings.likelihood.is_normal(rows):
-        for offset in range((last - first).max()):
-            open_ = np.flatnonzero((places < 0) & (first + offset < last))
-            at = own_order[first[open_] + offset]
-            is_same = np.isclose(stored.Y[at], Y[open_], rtol=1e-12, atol=1e-12).all(axis=1)
-            places[open_[is_same]] = at[is_same]
-        return places
-    # Only their sites are stored. Among rows at one place, those rise with the targets.
-    ranks = np.argsort(order) - np.searchsorted(keys[order], keys)
-    is_held = first + ranks < last
-    places[is_held] = own_order[(first + ranks)[is_held]]
+    if rows.group is not None and settings.inputs.grouping is not None:
+        j = settings.inputs.group_column
+        keys, own_keys = keys ^ hash_rows([z[:, j]], 1), own_keys ^ hash_rows([stored.z[:, j]], 1)
+    order = np.argsort(own_keys, stable=True)
+    first, last = (np.searchsorted(own_keys[order], keys, side) for side in ("left", "right"))
+    is_normal = settings.likelihood.is_normal(rows)
+    seen = settings.observe(rows)[0] if is_normal else _as_sites(model, rows, z, engine)
+    places, least = np.full(len(z), -1), np.full(len(z), np.inf)
+    for offset in range((last - first).max()):
+        open_ = np.flatnonzero(first + offset < last)
+        own, other = seen.take(open_), stored.take(at := order[first[open_] + offset])
+        if is_normal:
+            gaps = np.where(np.all(np.isclose(other.Y, own.Y, 1e-12, 1e-12), axis=1), 0, np.inf)
+        else:  # only the sites are stored, so take the one that is most like the row's own
+            gaps = np.sum((other.Y - own.Y) ** 2, axis=1) / own.noise
+            gaps += np.log(other.noise / own.noise) ** 2
+        closer = gaps < least[open_]
+        places[open_[closer]], least[open_[closer]] = at[closer], gaps[closer]
     return places
+
+
+def _as_sites(model: Model, rows: Rows, z: np.ndarray, engine: Engine) -> Observed:
+    """Give the sites that training rows must have, for the posterior to be what it is."""
+    settings = model.settings
+    mean, variance = cavity = model.fitted.best.moments(z, engine)[:2]
+    for _ in range(_SWEEPS):
+        seen, _ = settings.observe(replace(rows, cavities=as_cavities(settings.targets, *cavity)))
+        kept = np.maximum(1 - variance / seen.noise, 1e-3)
+        cavity = seen.Y - (seen.Y - mean) / kept[:, None], variance / kept
+    return seen

@@ -97,7 +97,9 @@ class Decisions(GPEstimator):
             return among(acquisition, options, n)
 
     @rowwise
-    def predict_gradient(self, X: Any, return_std: bool = False, *, exposure: Any = None) -> Any:
+    def predict_gradient(
+        self, X: Any, return_std: bool = False, *, exposure: Any = None, groups: Any = None
+    ) -> Any:
         """Give the slope of `predict` along each column, in the data's units.
 
         Parameters
@@ -108,6 +110,8 @@ class Decisions(GPEstimator):
             Also give the standard deviations of the expected target's slopes.
         exposure : float or array-like of shape (n_queries,), optional
             Required if `fit` was given one.
+        groups : array-like of shape (n_queries,), optional
+            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
 
         Returns
         -------
@@ -115,7 +119,7 @@ class Decisions(GPEstimator):
         std : ndarray of the same shape
             Only with `return_std`.
         """
-        queries = self._asked(X, exposure)
+        queries = self._asked(X, exposure, groups)
         gradient = self._per_target(slopes(self._predictive, queries))
         if not return_std:
             return gradient
@@ -136,9 +140,9 @@ class Decisions(GPEstimator):
         Returns
         -------
         callable
-            From X, and ``exposure=`` if `fit` was given one, to the expected targets: an array of
-            shape (n_queries, n_samples) or (n_queries, n_targets, n_samples). A row's values do
-            not depend on the other rows, or on later fits.
+            From X, with ``exposure=`` and ``groups=`` as for `predict`, to the expected targets: an
+            array of shape (n_queries, n_samples) or (n_queries, n_targets, n_samples). A row's
+            values do not depend on the other rows, or on later fits.
         """
         check_is_fitted(self, "_model")
         check_count("n_samples", n_samples)
@@ -148,13 +152,21 @@ class Decisions(GPEstimator):
         )
 
     def leave_one_out(
-        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        groups: Any = None,
+        censored: Any = None,
+        y_error: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Predict each training row without it and its copies, under the settings as they are.
 
         Parameters
         ----------
-        X, y, sample_weight, exposure
+        X, y, sample_weight, exposure, groups, censored, y_error
             As they were given to `fit`. The weights matter only to a model that keeps no rows.
 
         Returns
@@ -162,20 +174,22 @@ class Decisions(GPEstimator):
         mean, std : ndarray of the shape of y
             Of a new measurement at each row.
         """
-        X, y, sample_weight, exposure = in_memory(X, y, sample_weight, exposure)
-        (X, offset, engine), rows = self._new_rows(X, y, sample_weight, exposure)
+        given = in_memory(X, y, sample_weight, groups, exposure, censored, y_error)
+        queries, rows = self._new_rows(*given)
+        z, engine = self._model.settings.inputs(queries.X, queries.group), queries.engine
         check_some_weight(rows.weights)
         rows, places = merge(rows)
         moments = left_out(self._model, rows, engine).take(places)
         if (unseen := places < 0).any():
-            plain = self._model.fitted.moments(self._model.settings.inputs(X[unseen]), engine)
-            moments.put(unseen, plain)
-        latent = self._predictive.latent(self._model.settings.inputs(X), moments, offset)
+            moments.put(unseen, self._model.fitted.moments(z[unseen], engine))
+        latent = self._predictive.latent(z, moments, queries)
         mean, std = self._predictive.summarise(latent, True)
         return self._per_target(mean), self._per_target(std)
 
-    def _evaluate(self, functions: Functions, X: Any, *, exposure: Any = None) -> np.ndarray:
-        return self._per_target(functions(self._asked(*in_memory(X, exposure))), axis=1)
+    def _evaluate(
+        self, functions: Functions, X: Any, *, exposure: Any = None, groups: Any = None
+    ) -> np.ndarray:
+        return self._per_target(functions(self._asked(*in_memory(X, exposure, groups))), axis=1)
 
     def _rows(self, X: Any) -> np.ndarray:
         return self._queries(*in_memory(X))[0].astype(float)

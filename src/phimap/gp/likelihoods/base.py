@@ -34,6 +34,13 @@ class Sites(NamedTuple):
     rank: float = 1.0  # in how many of the t directions a typical real row says something
 
 
+class Units(NamedTuple):
+    """Sizes on the latent's scale, for expectation propagation. A logarithm has natural ones."""
+
+    step: float = 1.0  # a large move
+    precision: float = 1.0  # what one row can tell
+
+
 class Domain(NamedTuple):
     """The targets that a likelihood can explain."""
 
@@ -57,6 +64,7 @@ class Likelihood(Protocol):
     name: ClassVar[str]  # the ``likelihood`` argument that asks for it
     domain: ClassVar[Domain] = Domain()
     takes_exposure: ClassVar[bool] = False
+    takes_limits: ClassVar[bool] = False  # whether rows may be censored, or have known errors
     joins_targets: ClassVar[bool] = False  # whether a row's targets are one observation
     # Where tuning starts its own parameter, as a share of the latent's variance. At 0 it has none.
     first_noise: ClassVar[float] = 0.1
@@ -70,10 +78,20 @@ class Likelihood(Protocol):
                 f"y is {'negative: ' * bool(value < 0)}{value:g} in row {first + row}, but "
                 f"{self.domain.rule}. Correct it, or use another likelihood than {self.name!r}."
             )
+        self.check_limits(rows.is_plain)
         if rows.Y.shape[1] > 1 and not (self.is_normal(rows) or self.joins_targets):
             raise ValueError(
-                f"y has {rows.Y.shape[1]} targets. Counts and a lognormal's zeros give each "
-                f"target's rows their own noise, so fit one at a time under {self.name!r}."
+                f"y has {rows.Y.shape[1]} targets. Counts, a lognormal's zeros, censoring and "
+                "known errors give each target's rows their own noise, so fit one at a time under "
+                f"{self.name!r}."
+            )
+
+    def check_limits(self, is_plain: bool) -> None:
+        """Refuse censored targets and known errors, unless it takes them."""
+        if not (is_plain or self.takes_limits):
+            raise ValueError(
+                "Censored targets and known errors need the likelihood 'normal' or 'lognormal', "
+                f"and this is {self.name!r}. Fit with one of those."
             )
 
     def suited(self, rows: Rows) -> Self:
@@ -99,6 +117,10 @@ class Likelihood(Protocol):
     def scale(self, own: np.ndarray) -> np.ndarray:
         """Give a typical size of the latent function, from that of the `working` targets."""
         return own
+
+    def units(self, amplitude: float, noise: float) -> Units:
+        """Give the sizes of a latent function of some amplitude, with this share of noise."""
+        return Units()
 
     def prior_mean(self, mean: np.ndarray, variance: float) -> np.ndarray:
         """Give the prior mean of a latent of some variance, from that of the `working` targets."""
@@ -135,6 +157,19 @@ class RegressorLikelihood(Likelihood, Protocol):
 
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         """Give each target's log density, or its log probability if it has one."""
+
+    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
+        """Give the log probability of a target below y, at a side of -1, or above it, at 1."""
+        raise TypeError(f"{self.name} takes no limits")
+
+    def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
+        """Add known standard errors, in the target's units, to the noise."""
+        raise TypeError(f"{self.name} takes no known errors")
+
+    def log_score(self, y: np.ndarray, sides: np.ndarray, latent: Latent) -> np.ndarray:
+        """Give `log_density`, or `log_beyond` for the rows that are censored."""
+        found, side = self.log_density(y, latent), sides[:, None]
+        return np.where(side, self.log_beyond(y, side, latent), found) if side.any() else found
 
     def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
         """Give the log probability of each target, if targets are rounded to a step."""

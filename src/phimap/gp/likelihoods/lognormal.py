@@ -5,19 +5,19 @@ link goes on in a straight line.
 """
 
 from dataclasses import dataclass, replace
-from operator import itemgetter
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
 from phimap.gp.likelihoods.normal import NORMAL, log_between, partial_moment
-from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, matched_sites, points
+from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
 from phimap.gp.rows import Rows
 
 # As a share of a large target. Rounding leaves less of a sum that should be 0.
 _REMNANT = 1e-12
+_PAST_A_LIMIT = 2.0  # in logarithms: how far above its limit a censored target counts as seen
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Lognormal(RegressorLikelihood):
     least: float = 0.0  # targets up to this count as zeros
     knee: tuple[float, ...] = (np.inf,)  # for each target, the logarithm where the link straightens
 
-    name, is_logarithmic = "lognormal", True
+    name, is_logarithmic, takes_limits = "lognormal", True, True
     domain = Domain("a lognormal amount is from 0 up", lowest=0.0)
 
     def suited(self, rows: Rows) -> "Lognormal":
@@ -64,12 +64,11 @@ class Lognormal(RegressorLikelihood):
         return replace(self, knee=(-np.inf,)).covering(rows)
 
     def covering(self, rows: Rows) -> "Lognormal":
-        return replace(
-            self, knee=tuple(np.maximum(self.knee, self.working(rows).max(axis=0)).tolist())
-        )
+        logs = self.working(rows) + _PAST_A_LIMIT * (rows.sides[:, None] > 0)
+        return replace(self, knee=tuple(np.maximum(self.knee, logs.max(axis=0)).tolist()))
 
     def is_normal(self, rows: Rows) -> bool:
-        return bool((self.least < rows.Y).all())
+        return rows.is_plain and bool((self.least < rows.Y).all())
 
     def working(self, rows: Rows) -> np.ndarray:
         return self._logs(rows.Y)
@@ -88,27 +87,23 @@ class Lognormal(RegressorLikelihood):
         whole = np.exp(np.minimum(u, knee)) * (1 + np.maximum(u - knee, 0))
         return np.maximum(whole - self.shift, 0)
 
+    def _in_logs(self, rows: Rows) -> Rows:
+        """Give the normal rows that these are, with their zeros censored at the floor."""
+        logs, is_zero = self._logs(rows.Y), (rows.Y[:, 0] <= self.least) & (rows.sides == 0)
+        rows = replace(rows, Y=logs, censored=rows.sides - is_zero)
+        if rows.error is None:
+            return rows
+        variance = _of_logarithm(rows.error[:, None], logs)
+        return replace(rows, Y=logs + variance / 2, error=np.sqrt(variance[:, 0]))
+
     def sites(self, rows: Rows, cavity: Latent) -> Sites:
-        sites = NORMAL.sites(replace(rows, Y=self._logs(rows.Y)), cavity)
-        zero = rows.Y[:, 0] <= self.least
-        below, w = cavity.map(itemgetter(zero)), rows.weights[zero, None]
-        deviation = np.sqrt(below.noise)
-
-        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            gap = np.maximum((self.floor - f) / deviation, -1e3)
-            hazard = np.exp(-(gap**2) / 2 - log_ndtr(gap)) / np.sqrt(2 * np.pi)
-            return -w * hazard / deviation, w * hazard * (gap + hazard) / below.noise
-
-        censored = matched_sites(
-            lambda f: w * log_ndtr((self.floor - f) / deviation), derivatives, below
-        )
-        for whole, part in zip(sites[:3], censored[:3], strict=True):
-            whole[zero] = part
-        return sites
+        return NORMAL.sites(self._in_logs(rows), cavity)
 
     def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
-        rows = rows[rows.Y[:, 0] > self.least]
-        return NORMAL.log_offset(rows, noise) - rows.weights @ self._logs(rows.Y).sum(axis=1)
+        rows = self._in_logs(rows)
+        return NORMAL.log_offset(rows, noise) - rows.weights * (rows.sides == 0) @ rows.Y.sum(
+            axis=1
+        )
 
     def describe_noise(self, variance: float) -> str:
         return f"The noise is about {np.sqrt(np.expm1(variance)):.0%} of the target"
@@ -150,6 +145,13 @@ class Lognormal(RegressorLikelihood):
         above = NORMAL.log_density(self._latents(y), latent) - np.minimum(self._logs(y), self.knee)
         return np.where(y > self.least, above, log_between(-np.inf, self.floor, latent))
 
+    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
+        return NORMAL.log_beyond(self._latents(y), side, latent)
+
+    def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
+        variance = _of_logarithm(error, latent.mean)
+        return latent._replace(mean=latent.mean - variance / 2, noise=latent.noise + variance)
+
     def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
         low = np.where(y > step / 2, self._latents(y - step / 2), -np.inf)
         return log_between(low, self._latents(y + step / 2), latent)
@@ -160,6 +162,11 @@ class Lognormal(RegressorLikelihood):
 
     def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
         return self._amounts(NORMAL.draw(drawn, rng))
+
+
+def _of_logarithm(error: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Give the variance of the logarithm of a lognormal amount, which has this standard error."""
+    return np.logaddexp(0, 2 * (np.log(error + 1e-300) - logs))
 
 
 def _by_target(values: tuple[float, ...], like: np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
-"""The target is the function plus normal noise."""
+"""The target is the function plus normal noise. It may be censored, or have a known error."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import erfcx, log_ndtr
 from scipy.stats import norm
 
-from phimap.gp.likelihoods.base import Latent, RegressorLikelihood, Sites
+from phimap.gp.likelihoods.base import Latent, RegressorLikelihood, Sites, Units
+from phimap.gp.likelihoods.propagation import LEAST_PRECISION
+from phimap.gp.likelihoods.quadrature import matched_sites
 from phimap.gp.rows import Rows
 from phimap.tables.names import number
 
@@ -15,17 +18,32 @@ from phimap.tables.names import number
 class Normal(RegressorLikelihood):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
-    name, is_logarithmic = "normal", False
+    name, is_logarithmic, takes_limits = "normal", False, True
+
+    def is_normal(self, rows: Rows) -> bool:
+        return rows.is_plain
+
+    def units(self, amplitude: float, noise: float) -> Units:
+        return Units(amplitude, amplitude * np.sqrt(noise))
 
     def sites(self, rows: Rows, cavity: Latent) -> Sites:
+        if rows.error is not None:
+            cavity = self.with_error(cavity, rows.error[:, None])
         noise = cavity.noise / rows.weights[:, None]
         log_density = norm.logpdf(rows.Y, cavity.mean, np.sqrt(cavity.variance + noise))
-        return Sites(rows.Y, noise[:, 0], log_density[:, 0])
+        sites = Sites(rows.Y.copy(), noise[:, 0], log_density[:, 0])
+        if (which := rows.sides != 0).any():
+            censored = _censored_sites(rows[which], cavity.map(itemgetter(which)))
+            for whole, part in zip(sites[:3], censored[:3], strict=True):
+                whole[which] = part
+        return sites
 
     def log_offset(self, rows: Rows, noise: np.ndarray) -> float:
         """A row of weight w counts as w equal observations."""
-        weights, log_noise = rows.weights, np.log(2 * np.pi * noise).sum()
-        return -((weights - 1).sum() * log_noise + len(noise) * np.log(weights).sum()) / 2
+        rows = rows if rows.censored is None else rows[rows.censored == 0]
+        own = 0 if rows.error is None else rows.error[:, None] ** 2
+        weights, log_noise = rows.weights, np.log(2 * np.pi * (noise + own)).sum(axis=-1)
+        return -(np.sum((weights - 1) * log_noise) + len(noise) * np.log(weights).sum()) / 2
 
     def describe_noise(self, variance: float) -> str:
         return f"The noise has a standard deviation of {number(variance**0.5)}"
@@ -43,6 +61,12 @@ class Normal(RegressorLikelihood):
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         return norm.logpdf(y, latent.mean, np.sqrt(latent.variance + latent.noise))
 
+    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
+        return log_ndtr(side * (latent.mean - y) / np.sqrt(latent.variance + latent.noise + 1e-300))
+
+    def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
+        return latent._replace(noise=latent.noise + error**2)
+
     def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
         return log_between(y - step / 2, y + step / 2, latent)
 
@@ -54,6 +78,34 @@ class Normal(RegressorLikelihood):
 
 
 NORMAL = Normal()
+
+
+def _censored_sites(rows: Rows, cavity: Latent) -> Sites:
+    """Give the sites of rows whose targets lie beyond a limit."""
+    # In these units each limit is at 0, the target is above it, and its deviation is 1.
+    unit = rows.sides[:, None] * np.sqrt(cavity.variance + cavity.noise)
+    mean, variance, noise = (cavity.mean - rows.Y) / unit, *(v / unit**2 for v in cavity[1:3])
+    slope, curvature = _of_log_ndtr(mean)
+    added = np.clip(1 / (curvature + 1e-300) - variance, 1e-12, 1 / LEAST_PRECISION)
+    sites = Sites(mean + slope * (variance + added), added[:, 0], log_ndtr(mean[:, 0]))
+    if (heavy := rows.weights != 1).any():  # a power of the probability has no closed form
+        w, deviation = rows.weights[heavy, None], np.sqrt(noise[heavy])
+
+        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            slope, curvature = _of_log_ndtr(f / deviation)
+            return w * slope / deviation, w * curvature / deviation**2
+
+        own = Latent(mean[heavy], variance[heavy], noise[heavy])
+        found = matched_sites(lambda f: w * log_ndtr(f / deviation), derivatives, own)
+        for whole, part in zip(sites[:3], found[:3], strict=True):
+            whole[heavy] = part
+    return Sites(rows.Y + unit * sites.targets, unit[:, 0] ** 2 * sites.noise, sites.log_density)
+
+
+def _of_log_ndtr(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the slope of the normal distribution function's logarithm, and minus its curvature."""
+    hazard = np.sqrt(2 / np.pi) / erfcx(-x / np.sqrt(2))
+    return hazard, np.where(x < -1e3, 1, hazard * (x + hazard))
 
 
 def log_between(low: np.ndarray | float, high: np.ndarray | float, latent: Latent) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from phimap.gp.likelihoods.base import Latent, Likelihood, Sites
+from phimap.gp.likelihoods.base import Latent, Likelihood, Sites, Units
 from phimap.gp.rows import Rows
 from phimap.kernels.base import Scaling
 
@@ -18,9 +18,9 @@ LEAST_PRECISION = 1e-5
 """Of a site. A row far on the right side of a boundary says little, and rounding could say less."""
 
 
-def first_cavities(n_rows: int, mean: np.ndarray) -> np.ndarray:
+def first_cavities(n_rows: int, mean: np.ndarray, deviation: float = 1.0) -> np.ndarray:
     """Give the cavities to start from, when nothing is known but a prior mean."""
-    return np.tile([*mean, 1.0], (n_rows, 1))
+    return np.tile([*mean, deviation**2], (n_rows, 1))
 
 
 def as_cavities(targets: Scaling, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -49,21 +49,21 @@ def beyond_sites(sites: Sites, targets: Scaling, cavities: np.ndarray) -> float:
     return np.sum(sites.log_density - site_density(sites, *cavity))
 
 
-def towards(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+def towards(old: np.ndarray, new: np.ndarray, unit: float = 1.0) -> np.ndarray:
     """Move latent means towards new ones, by longer steps where they are far out already."""
-    longest = _LONGEST_STEP + np.abs(old - old.mean(axis=0)) / 2
+    longest = unit * _LONGEST_STEP + np.abs(old - old.mean(axis=0)) / 2
     return old + np.clip(new - old, -longest, longest)
 
 
 def propagated(
-    rows: Rows, left_out: Callable[[Rows], np.ndarray], sweeps: int, tolerance: float
+    rows: Rows, left_out: Callable[[Rows], np.ndarray], sweeps: int, tolerance: float, units: Units
 ) -> Rows:
     """Move the rows' cavities to those that their sites give, until moves are below `tolerance`."""
     for _ in range(sweeps):
         old, new = rows.cavities, left_out(rows)
         assert old is not None
-        mean, variance = towards(old[:, :-1], new[:, :-1]), new[:, -1:]
+        mean, variance = towards(old[:, :-1], new[:, :-1], units.step), new[:, -1:]
         rows = replace(rows, cavities=np.hstack([mean, variance]))
-        if np.mean((mean - old[:, :-1]) ** 2 / (1 + variance)) < tolerance**2:
+        if np.mean((mean - old[:, :-1]) ** 2 / (units.precision**2 + variance)) < tolerance**2:
             break
     return rows

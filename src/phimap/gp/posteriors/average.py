@@ -12,6 +12,7 @@ from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.posteriors.exact import ExactOutlook, ExactPosterior
 from phimap.gp.posteriors.fading import errors_near
 from phimap.kernels.base import Kernel
+from phimap.kernels.grouped import GroupEffects
 
 # More would steady the average little. On more rows the draws fall together, and cost more.
 _MOST_DRAWS, _ROWS_OF_ONE_PAIR = 16, 1000
@@ -29,16 +30,18 @@ class Draw(NamedTuple):
     deviations: np.ndarray  # of the parts' weights
     noise: float  # a multiple of the rows' own
     prior_variance: float
+    effects: GroupEffects | None = None
 
 
 @dataclass(frozen=True)
-class _KernelOnly:
+class KernelOnly:
     """A basis of no features, which is all that an exact posterior needs."""
 
     kernel: Kernel
     size = 0
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
+        """Give no features."""
         return z[:, :0]
 
 
@@ -57,7 +60,7 @@ class AveragePosterior:
 
         def member(draw: Draw) -> ExactPosterior:
             parts = replace(best.basis.parts, deviations=draw.deviations)
-            phi = FeatureMap(_KernelOnly(draw.kernel), parts, best.basis.n_carried)
+            phi = FeatureMap(KernelOnly(draw.kernel), parts, best.basis.n_carried, draw.effects)
             rows = best.rows._replace(noise=best.rows.noise * draw.noise)
             return ExactPosterior.fit(phi, rows, engine, best.fade, best.index)
 
@@ -128,6 +131,6 @@ class AveragePosterior:
 
 def _mixed(each: list[Moments]) -> Moments:
     """Give the moments of a mixture with equal weights."""
-    means, variances, errors, own = map(np.array, zip(*each, strict=True))
+    means, variances, errors, own, noise = map(np.array, zip(*each, strict=True))
     variance = variances.mean(axis=0) + means.var(axis=0).mean(axis=1)
-    return Moments(means.mean(axis=0), variance, errors.mean(axis=0), own.mean(axis=0))
+    return Moments(means.mean(axis=0), variance, errors.mean(axis=0), own.mean(axis=0), noise[0])

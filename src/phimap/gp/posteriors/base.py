@@ -39,13 +39,14 @@ class Moments(NamedTuple):
     variance: Array  # (q,)
     local_errors: Array  # (q, t, windows)  from `average_errors`
     kernel_variance: Array  # (q,)  what the variance would be if the parts' weights were known
+    noise: Array  # (q,)  as a multiple of the settings' own: 1, unless each series has its own
 
     @classmethod
     def empty(cls, n_queries: int, n_targets: int, backend: Backend) -> "Moments":
         """Give arrays to be filled."""
         shape = (n_queries, n_targets, N_WINDOWS)
         mean, variance, own = map(backend.zeros, (shape[:2], shape[:1], shape[:1]))
-        return cls(mean, variance, backend.zeros(shape) + 1, own)
+        return cls(mean, variance, backend.zeros(shape) + 1, own, own + 1)
 
     def set_variances(self, which: Array | slice, rest: Array, root: Array, n_kernel: int) -> None:
         """Set variances to `rest` plus θ's share ``|root|²``, which starts with the kernel's."""
@@ -149,13 +150,17 @@ class RowErrors:
         rng: np.random.Generator,
         engine: Engine,
     ) -> None:
-        self._waves, self._parts = waves, basis.parts
+        self._waves, self._parts, self._effects = waves, basis.parts, basis.effects
+        if basis.effects is not None:
+            shape = len(basis.effects.deviations), waves.n_functions
+            self._salts = rng.integers(2**64, size=shape, dtype=np.uint64)
         self._theta = rng.standard_normal((basis.parts.size, waves.n_functions))
         noise = np.sqrt(rows.noise)[:, None] * rng.standard_normal((len(rows.z), waves.n_functions))
         self._predictor = condition(rows._replace(Y=self._prior(rows.z, engine) + noise))
 
     def _prior(self, z: np.ndarray, engine: Engine) -> np.ndarray:
-        return self._waves(z, engine) + self._parts(z) @ self._theta
+        shared = self._waves(z, engine) + self._parts(z) @ self._theta
+        return shared if self._effects is None else shared + self._effects.drawn(z, self._salts)
 
     def __call__(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the errors at some queries."""

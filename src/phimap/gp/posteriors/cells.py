@@ -253,5 +253,5 @@ class CellPosterior(OwnMember):
             parts = engine.slices(len(numbers), parts_bytes, most=1)
             without_waiting(lambda how: engine.each(lambda part: one(part, how), parts, label))
 
-        for numbers, z, used, places in wide.groups(centres, engine):
+        for numbers, z, used, places in wide.regions(centres, engine):
             solve_group(backend.to_numpy(numbers), wide.region(used, z[:0], engine), used, places)

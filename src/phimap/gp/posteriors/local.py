@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.sparse import csc_array
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.gp.factor import Factorise, without_waiting
+from phimap.gp.groups import Members
 from phimap.gp.posteriors.base import Errors, Moments, Observed, Posterior, RowErrors
 from phimap.gp.posteriors.fading import FADE, N_LOCAL_ERRORS, average_errors, blur, distances_to
 from phimap.gp.posteriors.local_solves import Neighbourhoods, Region, Solves, solver_for
@@ -128,23 +130,40 @@ class LocalPosterior(ByWeights):
             total[touched] += G[:, part][touched] @ half.T
         return (total + total.T) / 2
 
+    @cached_property
+    def _members(self) -> Members:
+        assert self.basis.effects is not None
+        return Members.of(self.rows.parts, self.basis.effects.column)
+
+    @property
+    def _from_group(self) -> int:
+        """The most neighbours that are taken from a query's group, however far they lie."""
+        return 0 if self.basis.effects is None else self.n_neighbors // 2
+
     def _neighbours(self, z: Array, engine: Engine, without: Array = None) -> Array:
-        """Give each query's neighbours, the nearest last."""
-        xp, k = engine.backend.xp, self.n_neighbors + (without is not None)
-        parts = engine.slices(len(z), 16 * k * (1 + z.shape[1]), 256)
-        found = engine.map(lambda part: engine.nearest(self.rows.indexes, z[part], k), parts)
-        near = xp.concat(list(found))
+        """Give each query's neighbours, the nearest last. Its group's rows count as the nearest."""
+        backend, xp, k = engine.backend, engine.backend.xp, self.n_neighbors + (without is not None)
+
+        def search(part: slice) -> Array:
+            near = engine.nearest(self.rows.indexes, z[part], k)
+            if self.basis.effects is None or not self._from_group:
+                return near
+            near, codes = map(backend.to_numpy, (near, z[part, self.basis.effects.column]))
+            return backend.asarray(self._members.ahead_of(near, codes, self._from_group))
+
+        parts = engine.slices(len(z), k * (16 + 16 * z.shape[1] + self._from_group), 256)
+        near = xp.concat(list(engine.map(search, parts)))
         if without is not None:
             is_past = xp.cumsum(near[:, :-1] == without[:, None], 1) > 0
             near = xp.where(is_past, near[:, 1:], near[:, :-1])
         return xp.flip(near, axis=1)
 
-    def groups(
+    def regions(
         self, z: np.ndarray, engine: Engine, without: Array = None
     ) -> Iterator[tuple[Array, ...]]:
         """Yield near queries' numbers and rows, their neighbours, and each one's places in those.
 
-        A group is as large as the memory for the neighbours' features allows.
+        A region is as large as the memory for the neighbours' features allows.
         """
         backend = engine.backend
         most_rows = engine.memory * 0.7 // (8 * (self.basis.size + z.shape[1]))
@@ -196,6 +215,8 @@ class LocalPosterior(ByWeights):
 
             def one(part: slice, factorise: Factorise) -> None:
                 distances = distances_to(region.z[xp.flip(places[part], axis=1)], rows[part])
+                if m := self._from_group:  # so that those never fade
+                    distances[:, :m] = xp.minimum(distances[:, :m], distances[:, m, None])
                 added = xp.flip(blur(distances, fade), axis=1)
                 asked = Neighbourhoods(members[part], added, min(n_errors, self.n_neighbors))
                 solves = solver.solve(self.basis, region, asked, factorise)
@@ -209,8 +230,8 @@ class LocalPosterior(ByWeights):
                 lambda how: engine.each(lambda part: one(part, how), parts, "Predicting")
             )
 
-        for group in self.groups(z, engine, without):
-            solve_region(*group)
+        for each in self.regions(z, engine, without):
+            solve_region(*each)
 
 
 class LocalOutlook(NamedTuple):

@@ -9,6 +9,7 @@ from phimap.compute.backend import NUMPY, Array, backend_of, diagonal
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import Factorise, add_to_diagonal, factorise, without_waiting
+from phimap.gp.groups import together
 from phimap.gp.posteriors.base import Moments, Observed, OwnMember, deviance, left_out
 
 _ROUNDING = 1e-13  # of a sum over many rows, as a share of its size
@@ -77,8 +78,11 @@ def block_size(n_rows: int, n_features: int) -> int:
 
 
 def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Array]:
-    size = block_size(len(rows.z), basis.n_kernel)
-    return engine.stacks(engine.backend.split_rows(rows.z, size), 64 * size * (size + basis.size))
+    backend, z, size = engine.backend, rows.z, block_size(len(rows.z), basis.n_kernel)
+    if basis.effects is not None:
+        z = backend.to_numpy(z)
+        z = backend.asarray(together(z, z[:, basis.effects.column], size // 4))
+    return engine.stacks(backend.split_rows(z, size), 64 * size * (size + basis.size))
 
 
 def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[Array, Array]:

@@ -4,11 +4,12 @@ The settings are never optimised. They are drawn from their priors, weighed by t
 likelihood, and averaged.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.constants import golden
 from scipy.optimize import brentq
 from scipy.special import ndtri, softmax
 from scipy.stats import qmc
@@ -52,13 +53,16 @@ class Form:
     span: float
     switches: float = 0.0  # the share of steps from 0 to more, or back
     column: int = 0  # the time's
+    priors: np.ndarray = field(default_factory=lambda: np.array([*PRIORS.values()]))
+    # A series of few rows is topped up with so many made-up errors of this squared size.
+    n_typical: int = 0
+    typical: float = 0.0
 
     def settings(self, scores: np.ndarray) -> "Draws":
         """Give the settings at some standard normal scores: (settings, s)."""
-        own = {
-            name: np.exp(mean + deviation * score)
-            for (name, (mean, deviation)), score in zip(PRIORS.items(), scores, strict=True)
-        }
+        own = dict(
+            zip(PRIORS, np.exp(self.priors[:, :1] + self.priors[:, 1:] * scores), strict=True)
+        )
         # In intermittent demand, a run of sales or of zeros is mostly chance.
         own["noise"] *= np.exp(_NOISE_BY_SWITCHES * self.switches)
         slow = np.full(scores.shape[1], 1 / (_SPANS * self.span))
@@ -156,9 +160,27 @@ class Weighed(NamedTuple):
         """The form's log marginal likelihood, but for a constant."""
         return float(np.logaddexp.reduce(self.log_prior + self.log_likelihood))
 
+    def thinned(self, n_draws: int) -> "Weighed":
+        """Keep the likeliest draw, and after it some of equal weight, in an order that may be cut.
+
+        They are resampled evenly along the slope's variance, which matters most.
+        """
+        order, levels = np.argsort(self.scores[2]), (np.arange(n_draws) + 0.5) / max(n_draws, 1)
+        levels, weights = levels[np.argsort(np.arange(n_draws) * golden % 1)], self.weights
+        kept = np.r_[weights.argmax(), order[np.searchsorted(weights[order].cumsum(), levels)]]
+        return Weighed(self.form, *(each[..., kept] for each in self[1:]))
+
     def under(self, form: Form, rows: Observed) -> "Weighed":
         """Weigh the same draws under another form, or by other rows."""
         return Weighed(form, self.scores, self.log_prior, *log_likelihoods(form, self.scores, rows))
+
+
+@dataclass(frozen=True)
+class Population:
+    """What many series share. Each is divided by its own size first."""
+
+    form: Form  # with the seasons and the calendar for its parts, and a typical series' sizes
+    is_relative: bool  # whether errors go with a series' level, as a logarithm's do not
 
 
 def log_likelihoods(
@@ -169,9 +191,10 @@ def log_likelihoods(
     The first row only places the level, so it is conditioned on.
     """
     errors, totals = form.filtered(scores, rows)
-    n, is_sound = len(totals) - 1, (totals > 0).all(axis=0)
+    n, is_sound = len(totals) - 1 + form.n_typical, (totals > 0).all(axis=0)
     totals = np.where(is_sound, totals, 1)[1:]
-    multiples = np.mean(errors[1:] ** 2 / totals[:, None], axis=0) + 1e-24
+    multiples = np.sum(errors[1:] ** 2 / totals[:, None], axis=0) + form.n_typical * form.typical
+    multiples = multiples / n + 1e-24
     each = -(n * np.log(multiples) + np.log(totals).sum(axis=0)).sum(axis=0) / 2
     return np.where(is_sound & np.isfinite(each), each, -1e300), multiples
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.constants import golden
 from scipy.ndimage import median_filter
 from sklearn.ensemble import ExtraTreesRegressor
 
@@ -32,7 +31,7 @@ _FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
 _MOST_DRAWS = 8
 # A short history cannot show that its growth will not slow. The gain is in nats a row.
 _ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08
-_MOST_JUMPS, _MOST_COLUMNS = 4, 64
+MOST_JUMPS, MOST_COLUMNS = 4, 64
 _CLEAR_AGREEMENT = 3.0  # in standard errors
 _JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
 _BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
@@ -48,20 +47,25 @@ class Found(NamedTuple):
     latest: Observed
 
 
-def filter_suffices(given: Given, rows: Rows) -> bool:
-    """Say whether the model is left open, and any other columns only add their lines to it."""
+def is_left_open(given: Given, rows: Rows) -> bool:
+    """Say whether there is a time, and nothing is given or known that the filter cannot take."""
     is_open = given.is_open and given.own_amplitudes and given.prior_mean is None
     if given.time is None or given.has_trend or not is_open:
         return False
-    if len(rows) < 4 or not np.ptp(rows.X[:, given.time]):
+    return rows.is_plain and len(rows) >= 4 and bool(np.ptp(rows.X[:, given.time]))
+
+
+def filter_suffices(given: Given, rows: Rows) -> bool:
+    """Say whether the model is left open, and any other columns only add their lines to it."""
+    if given.is_grouped or not is_left_open(given, rows):
         return False
     if rows.X.shape[1] == 1:
         return True
-    if given.trend is None or rows.X.shape[1] > _MOST_COLUMNS:
+    if given.trend is None or rows.X.shape[1] > MOST_COLUMNS:
         return False
     likelihood = named(given.likelihood)
     if given.likelihood == "auto":
-        likelihood = likelihood_for(rows, given.time)
+        likelihood = likelihood_for(rows, given.time or 0)
     return not _trees_find_more(find_form(rows, given, likelihood.suited(rows)))
 
 
@@ -98,7 +102,8 @@ def likelihood_for(rows: Rows, time: int = 0) -> Likelihood:
 def tune_series(rows: Rows, given: Given, likelihood: Likelihood, averages: bool) -> Settings:
     """Give the likeliest draw's settings, with others to average over if that is wanted."""
     found = find_form(rows, given, likelihood)
-    return _settings(found, rows.X, likelihood, count_draws(len(rows)) * averages)
+    n_draws = min(count_draws(len(rows)) * averages, _MOST_DRAWS)
+    return settings_of(found._replace(best=found.best.thinned(n_draws)), rows.X, likelihood)
 
 
 def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
@@ -117,14 +122,8 @@ def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
         for each in proposals
         if len(each.harmonics)
     }
-    lines = [Lines("slope", False, np.array([j]), u[:, [j]].mean(axis=0), np.ones(1))]
-    if 1 < d <= _MOST_COLUMNS:
-        lines.append(Lines.of("linear", u, others, fades=True))
-    parts: tuple[Part, ...] = (Constant(False), *lines, *seasons.values())
-    n_weights = 4 + sum(len(part.groups) for part in parts)
-    n = np.clip(_ROWS_TIMES_WEIGHTS_SQUARED // n_weights**2, _FEWEST_ROWS, _MOST_ROWS)
-    latest = Observed(u, targets(Y), typical / rows.weights).take(slice(-n, None))
-    latest = latest._replace(Y=latest.Y - latest.Y[0])
+    parts = series_parts(u, j, *seasons.values())
+    latest = latest_rows(Observed(u, targets(Y), typical / rows.weights), parts)
     span = float(np.ptp(u[:, j])) or 1.0
     step = span / max(int(np.count_nonzero(np.diff(u[:, j]))), 1)
     switches = float(np.diff(rows.Y[:, 0] == 0).mean())
@@ -133,10 +132,26 @@ def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
     if given.is_date and step * inputs.scaling.scale[j] < 2:
         days = MonthEnds(j, float(inputs.scaling.center[j]), float(inputs.scaling.scale[j]))
         best = _if_by_far(best, with_parts(best.form, days), latest)
-    best = _with_jumps(best, latest)
+    best = with_jumps(best, latest)
     for proposal in proposals[::-1] if given.periods is None else ():
         best = _without_chance(best, seasons[proposal.period], proposal, latest)
     return Found(best, inputs, targets, typical, latest)
+
+
+def series_parts(u: np.ndarray, time: int, *others: Part) -> tuple[Part, ...]:
+    """Give a constant, a slope and the other columns' lines, before some other parts."""
+    lines = [Lines("slope", False, np.array([time]), u[:, [time]].mean(axis=0), np.ones(1))]
+    if 1 < (d := u.shape[1]) <= MOST_COLUMNS:
+        lines.append(Lines.of("linear", u, np.delete(np.arange(d), time), fades=True))
+    return Constant(False), *lines, *others
+
+
+def latest_rows(rows: Observed, parts: tuple[Part, ...]) -> Observed:
+    """Give the rows by which a series' settings are weighed, starting from 0."""
+    n_weights = 4 + sum(len(part.groups) for part in parts)
+    n = np.clip(_ROWS_TIMES_WEIGHTS_SQUARED // n_weights**2, _FEWEST_ROWS, _MOST_ROWS)
+    latest = rows.take(slice(-n, None))
+    return latest._replace(Y=latest.Y - latest.Y[0])
 
 
 def _less_lines(y: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -155,10 +170,10 @@ def _if_by_far(best: Weighed, form: Form, rows: Observed) -> Weighed:
     return wider if wider.evidence > best.evidence + _BY_FAR else best
 
 
-def _with_jumps(best: Weighed, rows: Observed) -> Weighed:
+def with_jumps(best: Weighed, rows: Observed) -> Weighed:
     """Take out the largest sudden changes, so that they do not pass for a trend."""
     spans: list[tuple[float, float]] = []
-    while len(spans) < _MOST_JUMPS and (span := _sudden_change(best.form, rows)):
+    while len(spans) < MOST_JUMPS and (span := _sudden_change(best.form, rows)):
         jumps = Jumps(best.form.column, *np.array([*spans, span]).T.copy())
         if (wider := _if_by_far(best, with_parts(best.form, jumps), rows)) is best:
             break
@@ -201,15 +216,10 @@ def _without_chance(best: Weighed, season: Season, proposal: Proposal, rows: Obs
     return narrower if narrower.evidence > bar else best
 
 
-def _settings(series: Found, X: np.ndarray, likelihood: Likelihood, n_draws: int) -> Settings:
-    """Put the draws in the units in which the likeliest one's kernel has a variance of 1."""
+def settings_of(series: Found, X: np.ndarray, likelihood: Likelihood) -> Settings:
+    """Put thinned draws in the units in which the likeliest one's kernel has a variance of 1."""
     found, inputs, targets, weight, latest = series
-    draws, weights = found.form.settings(found.scores), found.weights
-    best, n_draws = int(weights.argmax()), min(n_draws, _MOST_DRAWS)
-    # Resample evenly along the slope's variance, which matters most, in an order that may be cut.
-    order, levels = np.argsort(found.scores[2]), (np.arange(n_draws) + 0.5) / max(n_draws, 1)
-    levels = levels[np.argsort(np.arange(n_draws) * golden % 1)]
-    chosen = order[np.searchsorted(weights[order].cumsum(), levels)]
+    draws, best, chosen = found.form.settings(found.scores), 0, range(1, len(found.scores.T))
     unit = draws.kernel_at(best).variance
     factors = np.exp(np.log(found.multiples / found.multiples[:, [best]]).mean(axis=0)) / unit
     noises, deviations = weight * draws.noise * factors, np.sqrt(draws.of_parts * factors).T
@@ -218,7 +228,7 @@ def _settings(series: Found, X: np.ndarray, likelihood: Likelihood, n_draws: int
         fade = Fade.around(inputs(X), but=inputs.time)
         lost = np.array([part.fades for part in found.form.parts for _ in part.groups])
         deviations = np.c_[deviations, np.sqrt(np.mean(deviations[:, lost] ** 2, axis=1))]
-    noise = float(noises[chosen].mean() if n_draws else noises[best])
+    noise = float(noises[1:].mean() if chosen else noises[best])
     kernels = {i: draws.kernel_at(i).scaled(factors[i]) for i in (best, *chosen)}
     far = {i: kernels[i].variance + (d > 1) * float(deviations[i, -1] ** 2) for i in kernels}
     others = tuple(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from phimap.features.parts.base import Part, Parts
+from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap
 from phimap.gp.tuning.parameters import Coordinates, Parameter
 from phimap.kernels.objects import ObjectKernel, is_object
@@ -25,6 +26,7 @@ class Candidate:
 
     A named kernel has ``"weights"`` (terms,) and ``"stretch"`` (terms, columns), the inverse length
     scales. A kernel object has its ``"theta"``. Each part has its variances, under its own name.
+    The variances of the groups' own features are the ``"effects"``.
     """
 
     inputs: InputMap
@@ -36,6 +38,7 @@ class Candidate:
     n_rows: int = 0  # on which its form was chosen
     # Where a parameter's entries differ in kind, each one's own prior: the logs' centre and width.
     priors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    grouping: Grouping | None = None
 
     @property
     def noise(self) -> float:
@@ -96,6 +99,14 @@ class Candidate:
         members = (*(each for each in self.parts.members if each.name != part.name), part)
         added = {part.name: Parameter.of(np.full(n, np.log(variance / n)), WEIGHT_BOUNDS)}
         return replace(self.with_parameters(**added), parts=replace(self.parts, members=members))
+
+    def with_grouping(self, grouping: Grouping | None) -> "Candidate":
+        """Let each group depart from the others in these features, if there are any."""
+        if grouping is None:
+            return self
+        ties = grouping.variances
+        variances = Parameter.of(np.log(0.3 / (1 + ties.max())) + 0 * ties, WEIGHT_BOUNDS, ties)
+        return replace(self.with_parameters(effects=variances), grouping=grouping)
 
     def metric(self, X: np.ndarray) -> np.ndarray:
         """Give the stretch of each column under which distance tells how far the kernel falls."""

@@ -9,7 +9,7 @@ from phimap.gp.settings import Given
 from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.forms import shared_scale
-from phimap.gp.tuning.judge import DOUBT, Judge
+from phimap.gp.tuning.judge import DOUBT, Judge, Losses
 from phimap.gp.tuning.parts import tries_parts, with_columns, with_constant
 from phimap.gp.tuning.samples import Problem
 from phimap.gp.tuning.series import choose_series
@@ -39,17 +39,19 @@ def choose_likelihood(
         )
         judge = judge.on(problem) if judge else Judge.of(problem, candidate, BUDGET.rough_judge)
         mean, variance, noise, _ = judge.predictions(candidate)
-        y, unit = rows.Y[judge.sample.members.ravel()], targets.scale**2
+        seen, unit = rows[judge.sample.members.ravel()], targets.scale**2
+        y, side = seen.Y, seen.sides[:, None]
         noise = noise / problem.typical_weight
         latent = Latent(targets.center + targets.scale * mean, unit * variance, unit * noise)
         # A step far below a target's own size would be lost to rounding.
         with np.errstate(all="ignore"):  # a lognormal's mean can overflow, and then it loses
-            squares = (likelihood.moments(latent, True)[0] - y) ** 2
-            losses.append(
-                judge.combined(
-                    likelihood.log_mass(y, np.maximum(step, 1e-6 * np.abs(y)), latent), squares
-                )
-            )
+            log_mass = likelihood.log_mass(y, np.maximum(step, 1e-6 * np.abs(y)), latent)
+            if side.any():  # a censored row has no error to square
+                each = -np.where(side, likelihood.log_beyond(y, side, latent), log_mass)[:, 0]
+                losses.append(Losses(each, each))
+            else:
+                squares = (likelihood.moments(latent, True)[0] - y) ** 2
+                losses.append(judge.combined(log_mass, squares))
     assert judge is not None
     best = int(np.argmin([np.nan_to_num(each.total.sum(), nan=np.inf) for each in losses]))
     return options[best if judge.margin(losses[0], losses[best]) > DOUBT / 2 else 0]

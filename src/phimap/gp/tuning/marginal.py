@@ -60,6 +60,8 @@ class Blocks(NamedTuple):
     site_noise: Array = None  # (b, n)  stands in for the rows' noise if they are not normal
     n_landmarks: int = 0  # so many first features are the kernel's own, and are taken out of it
     rank: float | None = None  # that of the sites, which stands in for the number of targets
+    member_of: Array = None  # (b, n)  each row's group, if groups have their own effects
+    effects: Array = None  # (b, n, v)  the features of those, each times its deviation
 
     def in_float32(self) -> "Blocks":
         """Give blocks whose score takes half the time, and fails where rounding would matter."""
@@ -80,6 +82,11 @@ class Blocks(NamedTuple):
     def noises(self, noise: float) -> Array:
         """Give each row's noise variance, where that of a normal row of weight 1 is `noise`."""
         return noise * self.rows.noise if self.site_noise is None else self.site_noise
+
+    def within_groups(self, which: slice, like: Array) -> tuple[Array, Array]:
+        """Give which pairs of some blocks' rows share a group, and the features of its effect."""
+        group = self.member_of[which]
+        return _like(group[:, :, None] == group[:, None], like), _like(self.effects[which], like)
 
     def factors(self, kernel: Kernel, noise: float, which: slice) -> Array:
         """Give the Cholesky factors of some blocks' kernel matrices, with their noise."""
@@ -154,7 +161,7 @@ def score(
     """
     backend = engine.backend
     blocks = blocks._replace(site_noise=blocks.noises(noise))
-    is_named = (type(kernel), type(backend)) == (Stationary, Backend)
+    is_named = (type(kernel), type(backend)) == (Stationary, Backend) and blocks.effects is None
     if is_named and blocks.features is None and len(blocks.rows.z) >= _BLOCKS_TO_COMPILE:
         total = _fused_total(cast(Stationary, kernel), noise, blocks, moves, engine)
     else:
@@ -223,6 +230,9 @@ def _total(
     def factored(which: slice) -> _Factored:
         z, Y, _ = blocks.rows.take(which)
         K, differentiate = kernel.linearise(z) if moves else (kernel(z), None)
+        if blocks.effects is not None:
+            same, effects = blocks.within_groups(which, K)
+            K = K + same * (effects @ effects.mT)
         sizes = 1 * diagonal(K)
         if blocks.n_landmarks:
             K = backend.subtract_outer(K, blocks.features[which, :, : blocks.n_landmarks])
@@ -301,6 +311,10 @@ def _terms(
     moves = {name: _like(along, alpha) for name, along in moves.items()}
     by_noise = xp.vecdot(precisions, own_noise)[:, None], (alpha.mT * own_noise[:, None])[..., None]
     by_name = own.differentiate(inverse, alpha) | {"noise": Derivative(*by_noise)}
+    if blocks.effects is not None:
+        same, psi = blocks.within_groups(own.which, alpha)
+        products = psi[:, None] * (same[:, None] @ (alpha.mT[..., None] * psi[:, None]))
+        by_name["effects"] = Derivative(xp.sum(psi * ((inverse * same) @ psi), axis=1), products)
     for name, groups in blocks.groups.items() if shared else ():
         effects = features[:, None] @ (shared.mean.T[:, :, None] * groups)  # type: ignore[union-attr]
         by_name[name] = Derivative(0 * effects[:, 0, 0], effects)

@@ -11,6 +11,7 @@ from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.features.nystroem import LandmarkBasis
 from phimap.gp.factor import add_to_diagonal
+from phimap.gp.groups import together
 from phimap.gp.input_map import InputMap
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
@@ -28,6 +29,7 @@ _LARGE_GAIN = 0.05
 # Fewer rows are quick enough in float64. And over more length scales than this, float32 would lose
 # the gaps between near rows when derivatives square the coordinates.
 _ROWS_FOR_FLOAT32, _MOST_SCALES_FOR_FLOAT32 = 600, 1000
+_ROWS_OF_A_GROUP = 32  # that stay together. More would leave a block too few groups to compare.
 
 
 Objective = Callable[[np.ndarray], Score]
@@ -65,6 +67,8 @@ class Problem:
             return Sample(self, stage, np.arange(n)[None], np.ones((1, n), bool))
         n_near, order = int(size * stage.near_share), self.rng.permutation(n)
         z, backend = candidate.inputs(X) * candidate.metric(X), self.engine.backend
+        if candidate.grouping is not None:
+            z = together(z, np.asarray(self.rows.group), _ROWS_OF_A_GROUP)
         cells = backend.split_rows(backend.asarray(z), n_near + 1)
         places = (np.arange(n_blocks) + self.rng.random()) * len(cells) / n_blocks
         near = [cells[place][:size] for place in places.astype(int)]
@@ -108,6 +112,11 @@ class Sample:
         move = self.problem.engine.backend.asarray
         seen = Observed(*(move(each.reshape(shape + each.shape[1:])) for each in flat))
         blocks = Blocks(seen)
+        if candidate.grouping is not None:
+            group, psi = np.asarray(rows.group), candidate.grouping(rows.X)
+            blocks = blocks._replace(
+                member_of=move(group.reshape(shape)), effects=move(psi.reshape(*shape, -1))
+            )
         if real := self.problem.non_normal:
             blocks = real.as_sites(blocks, real.rows[self.members.ravel()], candidate.noise)
         if not (parts := candidate.parts.members):
@@ -181,6 +190,9 @@ class Sample:
 
         def on(blocks: Blocks, moved: Candidate, x: np.ndarray) -> Score:
             deviations = np.r_[np.ones(blocks.n_landmarks), moved.part_deviations()]
+            if moved.grouping is not None:
+                sizes = problem.engine.backend.asarray(moved.parameters["effects"].value ** 0.5)
+                blocks = blocks._replace(effects=blocks.effects * sizes)
             normal = partial(score, moved.covariance(), moved.noise, engine=problem.engine)
             normal = partial(normal, rescale=problem.rescale, deviations=deviations)
             if real := problem.non_normal:

@@ -94,6 +94,7 @@ def _candidate(
         n_rows=plain.n_rows,
         priors={name: np.array(each).reshape(-1, 2) for name, each in priors.items()},
     )
+    candidate = candidate.with_grouping(plain.grouping)
     some = X[np.r_[: len(X) : -(-len(X) // 4096), X[:, time].argmin(), X[:, time].argmax()]]
     u, candidate = inputs(some), with_trend(candidate, some, given)
     if given.prior_mean is None:

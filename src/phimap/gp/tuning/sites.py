@@ -55,7 +55,8 @@ class NonNormal:
             found = normal(self.as_sites(blocks, rows, noise), moves={}).left_out
             return as_cavities(self.targets, *found) if found else np.asarray(rows.cavities)
 
-        rows = propagated(self.rows[members], left_out, _MOST_SWEEPS, _TOLERANCE)
+        units = self.likelihood.units(self.targets.scale[0], noise)
+        rows = propagated(self.rows[members], left_out, _MOST_SWEEPS, _TOLERANCE, units)
         sites = self._sites(rows, noise)
         result = normal(_with_sites(blocks, sites), moves=moves)
         if not result.left_out:

@@ -7,6 +7,7 @@ import numpy as np
 
 from phimap.compute.engine import Engine
 from phimap.gp.factor import not_positive_definite
+from phimap.gp.groups import Grouping
 from phimap.gp.input_map import NEGLIGIBLE, Carried, InputMap, standardised
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.propagation import first_cavities
@@ -24,6 +25,7 @@ from phimap.gp.tuning.series import with_bends_for
 from phimap.gp.tuning.sites import NonNormal
 from phimap.gp.tuning.targets import winsorised
 from phimap.kernels.base import Scaling, spread
+from phimap.kernels.grouped import GroupEffects
 from phimap.kernels.objects import is_object
 
 # No data can tell a noise below this share of its leave-one-out variance from none. A lower floor
@@ -42,6 +44,7 @@ class Task(NamedTuple):
     origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
     last_stage: Stage = BUDGET.final
     filters: bool = False  # whether it is a series that the Kalman filter fits
+    grouping: Grouping | None = None
 
 
 def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Settings:
@@ -133,9 +136,8 @@ def pose(
         scale = np.full_like(scale, np.sqrt(task.start.unit) if task.start else scale.max())
     targets, real = Scaling(mean, scale), None
     if not is_normal:
-        real = NonNormal(
-            likelihood, targets, replace(rows, cavities=first_cavities(len(rows), mean))
-        )
+        cavities = first_cavities(len(rows), mean, likelihood.units(scale[0], 1.0).step)
+        real = NonNormal(likelihood, targets, replace(rows, cavities=cavities))
     has_priors = given.is_open or given.time is not None or not is_normal
     scaled = Rows(rows.X, targets(Y), rows.weights, group=rows.group)
     return Problem(scaled, rescale, rng, engine, has_priors, real), targets
@@ -174,6 +176,7 @@ def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:
         own["stretch"] = stretch
     candidate = Candidate(inputs, kernel, {"noise": noise} | own, unit)
     candidate = with_trend(replace(candidate, carried=task.carried, n_rows=len(X)), X, given)
+    candidate = candidate.with_grouping(task.grouping)
     return with_constant(candidate, X, given) if problem.non_normal else candidate
 
 
@@ -183,12 +186,25 @@ def _settings(
     """Move the candidate's scales into the input map, and its variance into the amplitudes."""
     metric = candidate.metric(X)
     kernel, variance = candidate.covariance().normalised(X, metric)
-    inputs = replace(candidate.inputs, stretch=metric, carried=candidate.carried)
+    inputs = replace(
+        candidate.inputs, stretch=metric, carried=candidate.carried, grouping=candidate.grouping
+    )
     parts = candidate.parts.with_variances(candidate.part_variances())
     stretch = np.r_[metric, np.full(inputs.n_carried, NEGLIGIBLE)]
     parts = replace(parts, deviations=parts.deviations / np.sqrt(variance), stretch=stretch)
     noise, amplitude = candidate.noise / variance, targets.scale * np.sqrt(variance)
-    return Settings(inputs, kernel, noise, targets.center, amplitude, candidate, parts, likelihood)
+    effects = _effects(candidate, inputs, 1 / variance)
+    return Settings(
+        inputs, kernel, noise, targets.center, amplitude, candidate, parts, likelihood, (), effects
+    )
+
+
+def _effects(candidate: Candidate, inputs: InputMap, factor: float) -> GroupEffects | None:
+    """Give the groups' term of the kernel, with a factor on its variances."""
+    if candidate.grouping is None:
+        return None
+    deviations = np.sqrt(factor * candidate.parameters["effects"].value)
+    return GroupEffects(inputs.group_column, deviations / NEGLIGIBLE)
 
 
 def _with_draws(
@@ -210,9 +226,9 @@ def _with_draws(
         )
         kernel = replace(kernel, weights=weights, stretch=stretch)
         share = float(noise / noises.mean()) if is_normal else 1.0
-        found.append(
-            Draw(kernel, parts.deviations, share, float(weights.sum() + parts.far_variance))
-        )
+        far = float(weights.sum() + parts.far_variance)
+        effects = _effects(candidate, settings.inputs, multiple / unit)
+        found.append(Draw(kernel, parts.deviations, share, far, effects))
     return replace(settings, noise=float(noises.mean()), draws=tuple(found))
 
 

@@ -138,6 +138,7 @@ def _kernel_from_2(old: Record) -> Record:
 
 
 def _candidate_from_2(old: Record) -> Record:
+    old = _with(old, grouping=None)
     if not isinstance(name := old.parts["kernel"], str):
         return old
     return _with(old, kernel=(name,) * len(old.parts["parameters"]["weights"].parts["log"]))
@@ -145,26 +146,29 @@ def _candidate_from_2(old: Record) -> Record:
 
 def _given_from_2(old: Record) -> Record:
     """Version 2 noted that two classes have no noise as if the user had said so."""
-    old = _with(old, zone=None)
+    old = _with(old, zone=None, is_grouped=False)
     return _with(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
 
 
-def _without(name: str, old: Record) -> Record:
-    """Say of a fitted estimator that it has none of something that it could not yet learn."""
+def _having(old: Record, **parts: Any) -> Record:
+    """Give a fitted estimator neutral values for what it could not yet learn."""
     learned = old.parts["learned"]
-    return _with(old, learned=learned | {name: None}) if "model" in learned else old
+    return _with(old, learned=learned | parts) if "model" in learned else old
 
 
 FROM_2: dict[str, Callable[[Record], Record]] = {
     "stationary": _kernel_from_2,
     "candidate": _candidate_from_2,
     "given": _given_from_2,
-    "GPClassifier": partial(_without, "blend"),
-    "GPRegressor": partial(_without, "smearing"),
+    "GPClassifier": partial(_having, blend=None),
+    "GPRegressor": partial(_having, smearing=None, correlation=None, known_factor=1.0),
     # Its links were exponential throughout.
     "counts": partial(_with, knee=np.inf),
     "lognormal": partial(_with, least=0.0, knee=(np.inf,)),
-    "input_map": partial(_with, zone=None),
+    "input_map": partial(_with, zone=None, grouping=None),
+    "settings": partial(_with, effects=None, population=None),
+    "model": partial(_with, catalogue=None),
+    "draw": partial(_with, effects=None),
     "series": partial(_with, zone=None),
     "earlier": partial(_with, in_time=True),
 }

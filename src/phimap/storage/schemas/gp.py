@@ -10,6 +10,7 @@ from phimap.gp.calibration.link import Link
 from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
+from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap, Warp
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
@@ -21,12 +22,16 @@ from phimap.gp.model import Model, Snapshot
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.cells import Cells
+from phimap.gp.posteriors.many import Catalogue
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence
 from phimap.gp.regressor import GPRegressor
+from phimap.gp.series.model import Form, Population
+from phimap.gp.series.population import Drawn
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.parameters import Parameter
+from phimap.kernels.grouped import GroupEffects
 from phimap.storage.schema import Schema, estimator, record
 
 _GP = {
@@ -53,11 +58,11 @@ def _row_store(parts: tuple[Observed, ...], indexes: tuple[Index, ...] | None) -
 
 def _model_parts(model: Model) -> dict[str, Any]:
     """Factorisations are large, and quick to repeat. The cells' solutions are neither."""
-    names = "settings basis correction n_neighbors rows evidence log_offset fade"
+    names = "settings basis correction n_neighbors rows evidence log_offset fade catalogue"
     return {name: getattr(model, name) for name in names.split()} | {"cells": model.cells(Engine())}
 
 
-def _model(cells: Cells | None, **parts: Any) -> Model:
+def _model(cells: Cells | None, catalogue: Catalogue | None, **parts: Any) -> Model:
     model = Model(**parts)
     if len(model.rows) and model.rows.parts[0].z.shape[1] != model.settings.inputs.width:
         raise ValueError("the rows have the wrong shape")
@@ -65,7 +70,7 @@ def _model(cells: Cells | None, **parts: Any) -> Model:
         raise ValueError("the evidence has the wrong shape")
     if cells is not None and cells.members.shape != cells.alpha.shape[:2]:
         raise ValueError("the cells have the wrong shape")
-    return model.conditioned(Engine(), cells)
+    return model.conditioned(Engine(), cells, catalogue)
 
 
 SCHEMAS = {
@@ -78,6 +83,8 @@ SCHEMAS = {
         likelihood="likelihood_",
         horizon="_horizon",
         smearing="_smearing",
+        correlation="_correlation",
+        known_factor="_known_factor",
         periods="periods_",
         outliers="outliers_",
     ),
@@ -86,25 +93,61 @@ SCHEMAS = {
     ),
     "warp": record(Warp, "columns", start="c", length="c", bend="c", scale="c"),
     "input_map": record(
-        InputMap, "scaling", "warp", "directions", "stretch", "carried", "time", "cycles", "zone"
+        InputMap,
+        "scaling",
+        "warp",
+        "directions",
+        "stretch",
+        "carried",
+        "time",
+        "cycles",
+        "zone",
+        "grouping",
     ),
     "carried": record(Carried, "transformer", "names", "scaling", own_sizes=True),
     "given": record(
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
-        *("white", "trend", "likelihood", "time", "periods", "is_date", "zone"),
+        *("white", "trend", "likelihood", "time", "periods", "is_date", "zone", "is_grouped"),
     ),
     "parameter": record(Parameter, "log", "low", "high", "ties"),
     "candidate": record(
-        Candidate, "inputs", "kernel", "parameters", "unit", "parts", "carried", "n_rows", "priors"
+        Candidate,
+        "inputs",
+        "kernel",
+        "parameters",
+        "unit",
+        "parts",
+        "carried",
+        "n_rows",
+        "priors",
+        "grouping",
     ),
     "settings": record(
         Settings,
-        *("inputs", "kernel", "noise", "candidate", "parts", "likelihood", "draws"),
+        *(
+            "inputs",
+            "kernel",
+            "noise",
+            "candidate",
+            "parts",
+            "likelihood",
+            "draws",
+            "effects",
+            "population",
+        ),
         mean="T",
         amplitude="T",
     ),
-    "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance"),
+    "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance", "effects"),
+    "grouping": record(Grouping, "columns", low="c", extent="c"),
+    "group_effects": record(GroupEffects, "column", deviations="v"),
+    "population": record(Population, "form", "is_relative"),
+    "series_form": record(
+        Form, "parts", "step", "span", "switches", "column", "priors", "n_typical", "typical"
+    ),
+    "catalogue": record(Catalogue, "drawn", keys="g"),
+    "drawn": record(Drawn, scores="gps", multiples="gs", jumps="gbj", log_likelihood="g"),
     "normal": record(Normal),
     "lognormal": record(Lognormal, "shift", "floor", "least", "knee"),
     "square_root": record(SquareRoot),

@@ -157,7 +157,7 @@ def _as_forecast(
 ) -> tuple[Scores, np.ndarray]:
     """Give the latest rows' scores beside a rule of thumb's, and their forecast to draw."""
     train, test = _cases(table, split, features)
-    said = reporting.answers(gp, test.X, LEVEL, test.exposure)
+    said = reporting.answers(gp, test.X, LEVEL, exposure=test.exposure)
     band = averaged(test.X[:, gp.time], said["predicted"], said["low"], said["high"])
     return of_forecast(scores, train, test, gp.time, gp.periods_), band
 

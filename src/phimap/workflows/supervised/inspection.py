@@ -55,7 +55,7 @@ class Inspection:
     def answers(self) -> dict[str, np.ndarray]:
         """All that is said of the held-out rows."""
         X = self.features(self.held.values)
-        return reporting.answers(self.gp, X, LEVEL, self.held.exposure)
+        return reporting.answers(self.gp, X, LEVEL, exposure=self.held.exposure)
 
     @cached_property
     def probabilities(self) -> np.ndarray:

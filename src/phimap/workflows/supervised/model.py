@@ -327,7 +327,9 @@ def named(said: dict[str, np.ndarray], target: str) -> dict[str, np.ndarray]:
 
 def said_of(model: TableModel, queries: ParsedQueries, level: float) -> dict[str, np.ndarray]:
     """Give all that is said of each row, by name."""
-    said = reporting.answers(model.gp, features_of(model)(queries.values), level, queries.exposure)
+    said = reporting.answers(
+        model.gp, features_of(model)(queries.values), level, exposure=queries.exposure
+    )
     if "std" not in said:
         return said
     mean, std = said["predicted"], _with_gaps(model, queries, said["predicted"], said["std"])

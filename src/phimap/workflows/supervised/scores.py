@@ -83,7 +83,7 @@ def score(gp: Any, train: Cases, test: Cases) -> Scores:
         own, plain = (_of_classes(classes, y, p, weights) for p in guesses)
         linear = _of_classes(classes, y, _linear(train, test, classes), weights)["log loss"]
     else:
-        said = answers(gp, X, LEVEL, exposure)
+        said = answers(gp, X, LEVEL, exposure=exposure)
         own = of_numbers(y, said["predicted"], said["low"], said["high"], weights)
         seen, size = _exposure(train), _exposure(test)
         rates = train.y.sum() / seen.sum(), *np.quantile(train.y / seen, TAILS)
