@@ -33,7 +33,9 @@ def fit_table(
     categorical: str | Sequence[str] | None = None,
     numeric: str | Sequence[str] | None = None,
     weight: str | None = None,
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
+    error: str | None = None,
+    event: str | None = None,
     time: str | None = None,
     period: float | Sequence[float] | None = None,
     learn_features: bool = False,
@@ -56,7 +58,8 @@ def fit_table(
     table : path, data frame, dict of columns or list of dicts
         The frame may be pandas', polars' or Arrow's. The order of its columns does not matter.
     target : str
-        The column to predict. Rows without a value there are left out, with a warning.
+        The column to predict. Rows without a value there are left out, with a warning. Cells such
+        as ``<0.5`` and ``>8064`` are censored.
     output : path, optional
         Where to save the model.
     task : {"auto", "regression", "classification"}, default="auto"
@@ -69,8 +72,13 @@ def fit_table(
         Columns to leave out, to take as categories, and to take as numbers.
     weight : str, optional
         The column that says how often each row counts.
-    group : str, optional
-        The column whose groups, such as patients or sites, are held out whole.
+    group : str or list of str, optional
+        The columns that name a row's group, such as a patient, or with a time its series. Each
+        group gets its own effect, and both known and new groups are scored.
+    error : str, optional
+        The column of the targets' known standard errors.
+    event : str, optional
+        The column that is 1 where the target, a time, is exact, and 0 where it is still running.
     time : str, optional
         The column that orders the rows; by default the first date. A regression follows it with a
         trend and seasons. If you name it, or it is the only column, the scores are a forecast's.
@@ -115,7 +123,18 @@ def fit_table(
         resources, likelihood, correction, learn_features, scheduler is not None, periods
     )
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
-    roles = Roles(target, weight, group, time, None, *names, exposure=exposure)
+    roles = Roles(
+        target,
+        weight,
+        None,
+        time,
+        None,
+        *names,
+        exposure=exposure,
+        groups=as_tuple(group),
+        error=error,
+        event=event,
+    )
     if unknown := reading.keys() - signature(ReadOptions.of).parameters:
         raise TypeError(
             f"fit_table has no option {min(unknown)!r}. Its options are those of the command "

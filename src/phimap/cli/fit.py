@@ -14,6 +14,7 @@ EXAMPLES = options.examples(
     "phimap fit housing.csv --target median_house_value -o housing.phimap",
     "phimap fit hour.csv --target cnt --drop casual --drop registered -o bike.phimap",
     "phimap fit sales.csv --target units --time week -o sales.phimap",
+    "phimap fit sales.csv --target units --group store --group item -o sales.phimap",
     "phimap fit policies.csv --target claims --exposure years -o claims.phimap",
     "phimap fit visits.xlsx --target outcome --group patient --missing=-999 -o visits.phimap",
 )
@@ -23,7 +24,7 @@ EXAMPLES = options.examples(
 @options.reads_tables
 def fit(
     table: options.Table,
-    target: Annotated[str, options.column("--target", "-t", help="The column to predict.")],
+    target: Annotated[list[str], options.column("--target", "-t", help="The column to predict.")],
     output: options.ModelOutput,
     reading: ReadOptions,
     task: Annotated[
@@ -39,7 +40,11 @@ def fit(
     numeric: options.Numeric = None,
     weight: Annotated[str | None, options.column(help="How often each row counts.")] = None,
     group: Annotated[
-        str | None, options.column(help="Hold out whole groups, such as patients or sites.")
+        list[str] | None, options.column(help="Names a patient, a site or a series. Repeatable.")
+    ] = None,
+    error: Annotated[str | None, options.column(help="The target's known standard error.")] = None,
+    event: Annotated[
+        str | None, options.column(help="1 where a time is exact, 0 where it is still running.")
     ] = None,
     time: Annotated[
         str | None, options.column(help="Forecast along this; by default the first date.")
@@ -68,7 +73,7 @@ def fit(
 
     model = fit_table(
         table,
-        target,
+        options.only_target(target),
         output=output,
         task=task,
         likelihood=likelihood,
@@ -78,6 +83,8 @@ def fit(
         numeric=numeric,
         weight=weight,
         group=group,
+        error=error,
+        event=event,
         time=time,
         period=period or None,
         learn_features=learn_features,
@@ -94,6 +101,8 @@ def fit(
     if hasattr(model.gp, "likelihood_"):
         chosen = "; --likelihood names another" * (likelihood == "auto" and exposure is None)
         say(f"\nThe likelihood is {model.gp.likelihood_}{chosen}.")
+    if (calendars := summary_of(model).calendars) and summary_of(model).by_series:
+        say(f"The table holds {len(calendars.labels):,} series.")
     if (series := summary_of(model).series) is not None:
         lengths = " and ".join(f"{length:.5g}" for length in model.gp.periods_)
         unit = " days" * (model.encoder.summary_[series.column].startswith("date"))
@@ -111,6 +120,9 @@ def _show_table(table: Any) -> None:
         say(f"Classification of {name} into {len(table.classes):,} classes, on {size}.")
     if not table.scan.is_whole:
         say(f"The columns are judged by a sample of {len(table.scan.sample):,} rows.")
+    if "censored" in table.about:
+        sides = table.named(table.sample.about)["censored"]
+        say(f"{(sides != 0).mean():.0%} of the targets are censored: only a limit is known.")
     show_columns(table.encoder.summary_)
 
 
@@ -122,7 +134,9 @@ def _show_scores(summary: Any) -> None:
         size, whole = f"{held.scores.n_rows:,}", ", in whole groups" * (held.group is not None)
         forecast = f"a forecast of the latest {size} rows"
         _show(forecast if summary.is_forecast else f"{size} held-out rows{whole}", held.scores)
-        say(held.scores.against_linear())
+        say(summary.by_series.verdict() if summary.by_series else held.scores.against_linear())
+    if summary.known is not None:
+        _show(f"{summary.known.n_rows:,} more rows of known groups", summary.known)
     if latest is not None:
         _show(f"the latest {latest.n_rows:,} rows", latest)
 

@@ -138,3 +138,13 @@ def check_output(output: Path | None, *inputs: Path) -> None:
         raise ValueError(f"There is no folder {output.parent} for --output. Make it first.")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise ValueError(f"--output would overwrite the input {output}. Choose another name.")
+
+
+def only_target(targets: list[str]) -> str:
+    """Give the one target. Typer would take the last of several, and say nothing."""
+    if len(set(targets)) > 1:
+        raise ValueError(
+            f"--target is given {len(targets)} times, and this command takes one. Run it for each, "
+            "with --drop for the others."
+        )
+    return targets[0]

@@ -26,7 +26,8 @@ def predict(
         Path | None, typer.Argument(help="The rows to predict, in any format.")
     ] = None,
     ahead: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="In place of a table: continue a series.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="In place of a table: continue each series."),
     ] = None,
     output: options.TableOutput = None,
     level: Annotated[
@@ -36,7 +37,7 @@ def predict(
         bool, typer.Option("--explain", help="Add what each column contributes to a regression.")
     ] = False,
     total: Annotated[
-        bool, typer.Option("--total", help="Give one row, for the sum of the rows' targets.")
+        bool, typer.Option("--total", help="Give one row a series, for the sum of its targets.")
     ] = False,
     memory: options.Memory = "auto",
     jobs: options.Jobs = None,

@@ -24,7 +24,8 @@ _MOST_ROWS = 1000
 def suggest(
     table: options.Table,
     target: Annotated[
-        str, options.column("--target", "-t", help="What was measured; empty for a run under way.")
+        list[str],
+        options.column("--target", "-t", help="What was measured; empty for a run under way."),
     ],
     reading: ReadOptions,
     output: options.TableOutput = None,
@@ -65,8 +66,8 @@ def suggest(
 
     gp = GPRegressor(likelihood=likelihood, random_state=seed, **settings(device, jobs, memory))
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
-    roles = Roles(target, None, None, None, None, *names)
-    rows = pd.concat(training_chunks(table, reading, [target])())
+    roles = Roles(options.only_target(target), None, None, None, None, *names)
+    rows = pd.concat(training_chunks(table, reading, target)())
     runs, choice = Runs.of(rows, roles, reading.notation, bound or []), None
     n_pending, best = int(np.isnan(runs.y).sum()), (np.nanmax if maximize else np.nanmin)(runs.y)
     say(

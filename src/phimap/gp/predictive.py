@@ -23,6 +23,7 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.rows import Rows
 
 MAX_JOINT_QUERIES = 10_000
+_GROUPS_TO_CALIBRATE = 20
 
 
 class Queries(NamedTuple):
@@ -77,6 +78,8 @@ class Predictive:
     def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
         """Calibrate on rows that were predicted without themselves."""
         settings = model.settings
+        if settings.effects and len(np.unique(np.asarray(held.group))) < _GROUPS_TO_CALIBRATE:
+            return cls(model)
         if held.cavities is not None:
             unit = settings.likelihood.units(settings.amplitude[0], settings.noise).step
             added = added_variance(settings.likelihood, held, settings.latent(moments), unit)

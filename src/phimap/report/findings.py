@@ -47,10 +47,13 @@ def worst_rows(inspection: Inspection, main: list[int]) -> Section:
         cells = [[label(held.y[i]), label(said["predicted"][i]), f"{p[i]:.1%}"] for i in worst]
         reading = "These held-out rows had the least probability for their own class."
     else:
-        errors = np.abs(held.y - said["predicted"])
+        errors, sides = said["predicted"] - held.y, held.about.get("censored", 0 * held.y)
+        errors = np.abs(errors) * (sides * errors <= 0)  # past its limit, a prediction may be right
         worst, headings = np.argsort(-errors, kind="stable")[:_MOST_ROWS], ["low", "high"]
         shown = np.column_stack([held.y, said["predicted"], said["low"], said["high"]])
         cells = [list(map(number, shown[i])) for i in worst]
+        for own, i in zip(cells, worst, strict=True):
+            own[0] = ("", ">", "<")[int(sides[i])] + own[0]
         share = np.sum(errors[worst] ** 2) / max(np.sum(errors**2), np.finfo(float).tiny)
         reading = f"These {len(worst)} held-out rows make {share:.0%} of the squared error."
     columns = [(inspection.columns[j], held.values[:, j]) for j in main]

@@ -12,7 +12,7 @@ from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
 from phimap.tables.names import counted, number, quoted
 from phimap.workflows.supervised.inspection import Inspection
-from phimap.workflows.supervised.model import TableModel, summary_of
+from phimap.workflows.supervised.model import FitSummary, TableModel, summary_of
 from phimap.workflows.supervised.scores import Scores
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_LISTED = 20, 6, 6, 4
@@ -23,6 +23,12 @@ def of_table(model: TableModel) -> Page:
     summary = summary_of(model)
     title, held = f"Predicting {model.target}", summary.held_out
     lead = f"A Gaussian process, fitted to {counted(summary.n_rows, 'row')} of {summary.source}."
+    if held is not None and summary.by_series is not None:
+        lead += f" Each series of {quoted(held.group)} has its own model. The scores are of their "
+        lead += f"latest {counted(held.scores.n_rows, 'row')}, forecast from the earlier ones."
+        each = series.of_many(model, summary.by_series)
+        sections = [_scores(held.scores, summary), *each, _columns(model)]
+        return Page(title, lead, _headline(held.scores), sections, summary.warnings)
     is_classes = isinstance(model.gp, GPClassifier)
     drawn = [] if is_classes else [*series.of_table(model), *maps.of_table(model)]
     if held is None:
@@ -44,12 +50,9 @@ def of_table(model: TableModel) -> Page:
     return Page(
         title,
         f"{lead} Its scores are of {rows} and predicted before the model saw them.",
+        _headline(held.scores),
         [
-            (own, f"{name}; {held.scores.baseline} {plain}")
-            for name, own, plain in held.scores.lines()
-        ],
-        [
-            _scores(held.scores, summary.latest),
+            _scores(held.scores, summary),
             *drawn,
             *checks(inspection),
             *_of_columns(model, inspection),
@@ -59,9 +62,21 @@ def of_table(model: TableModel) -> Page:
     )
 
 
-def _scores(scores: Scores, latest: Scores | None) -> Section:
+def _headline(scores: Scores) -> list[tuple[str, str]]:
+    return [(own, f"{name}; {scores.baseline} {plain}") for name, own, plain in scores.lines()]
+
+
+def _scores(scores: Scores, summary: FitSummary) -> Section:
+    latest, known = summary.latest, summary.known
     headings, rows = ["", "model", scores.baseline], scores.lines()
     reading = f"{scores.against_linear()} {scores.on_baseline()}".strip()
+    if known is not None:
+        headings += ["model, known groups", f"{known.baseline}, known groups"]
+        rows = [row + own[1:] for row, own in zip(rows, known.lines(), strict=True)]
+        reading += (
+            " The first figures are for groups that the model had never met. The others are for "
+            f"{counted(known.n_rows, 'more row')} of groups that it knew."
+        )
     if latest is not None:
         headings += ["model, latest rows", f"{latest.baseline}, latest rows"]
         rows = [row + late[1:] for row, late in zip(rows, latest.lines(), strict=True)]
@@ -103,7 +118,7 @@ def _reliance(
     drawing.name_ticks(ax.yaxis, [columns[j].name for j in order])
     ax.set(xlabel=f"rise in {measure}", ylim=(len(order) - 0.4, -0.6), xticks=[])
     ax.margins(x=0.15)
-    per_unit = " at an exposure of 1" * (inspection.held.exposure is not None)
+    per_unit = " at an exposure of 1" * ("exposure" in inspection.held.about)
     band = (
         "The band spans the middle half of those rows."
         if is_classes

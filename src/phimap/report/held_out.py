@@ -11,6 +11,7 @@ from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
 from phimap.tables.names import number, quoted
 from phimap.workflows.supervised.inspection import Inspection
+from phimap.workflows.supervised.scores import asked, inside
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_CLASSES = 20
@@ -18,24 +19,23 @@ _MOST_CLASSES = 20
 
 def of_numbers(inspection: Inspection) -> list[Section]:
     """Give predicted against actual, the intervals' coverage, and error against novelty."""
-    X, y = inspection.features(inspection.held.values), inspection.held.y
-    name, said = label(inspection.target), inspection.answers
-    mean, outside = said["predicted"], (y < said["low"]) | (y > said["high"])
+    name, said, cases = label(inspection.target), inspection.answers, inspection.cases
+    y, mean, sides = cases.y, said["predicted"], cases.about.get("censored", 0 * cases.y)
+    outside = ((y < said["low"]) & (sides <= 0)) | ((y > said["high"]) & (sides >= 0))
     cloud, strip = drawing.small(3.4, 4.4), drawing.small(3.4, 4.4)
     cloud.axline((mean[0], mean[0]), slope=1, c=GREY, lw=0.8)
-    _dots(cloud, mean, y, outside)
+    _dots(cloud, mean, y, outside, sides)
     cloud.set(xlabel=f"predicted {name}", ylabel="actual")
     cloud.locator_params("x", nbins=5)
     some = np.argsort(mean)[np.unique(np.linspace(0, len(y) - 1, 60).astype(int))]
     strip.vlines(range(len(some)), said["low"][some], said["high"][some], BLUE, alpha=0.3, lw=3)
-    _dots(strip, np.arange(len(some)), y[some], outside[some])
+    _dots(strip, np.arange(len(some)), y[some], outside[some], sides[some])
     strip.set(xlabel=f"{len(some)} rows, by their prediction", ylabel=name, xticks=[])
 
-    bands = (
-        inspection.gp.predict_interval(X, level, exposure=inspection.held.exposure)
-        for level in _LEVELS
-    )
-    shares = [np.mean((low <= y) & (y <= high)) for low, high in bands]
+    gp, X = inspection.gp, cases.X
+    density = gp.log_density(X, y, **cases.about) if sides.any() else 0 * y
+    bands = ((gp.predict_interval(X, level, **asked(cases.about)), level) for level in _LEVELS)
+    shares = [inside(density, low, high, cases, level).mean() for (low, high), level in bands]
     promised = _against_promise(_LEVELS, shares, len(y), "the interval's level", "rows inside it")
     errors, novelty = _by_novelty(said["novelty"], "RMSE")
     errors.plot(
@@ -46,11 +46,13 @@ def of_numbers(inspection: Inspection) -> list[Section]:
     )
     errors.legend()
     errors.set_ylim(bottom=0)
-    return [
+    sections = [
         Section(
             "Predicted against actual",
             "Each dot is a row, and a perfect model would put them all on the line. The bars are "
-            "95% intervals. Orange rows fall outside theirs, as one in twenty should.",
+            "95% intervals. Orange rows fall outside theirs, as one in twenty should."
+            + " A triangle is a limit, and points to where the true value lies."
+            * bool(sides.any()),
             [picture(cloud, "Actual against predicted"), picture(strip, "Rows with intervals")],
         ),
         Section(
@@ -67,6 +69,7 @@ def of_numbers(inspection: Inspection) -> list[Section]:
             [picture(errors, "Actual and expected error by novelty")],
         ),
     ]
+    return sections[:2] if sides.any() else sections  # a censored row has no error to draw
 
 
 def of_classes(inspection: Inspection) -> list[Section]:
@@ -138,10 +141,13 @@ def _on_novelty(novelty: np.ndarray) -> str:
     )
 
 
-def _dots(ax: Any, x: np.ndarray, y: np.ndarray, outside: np.ndarray) -> None:
+def _dots(ax: Any, x: np.ndarray, y: np.ndarray, outside: np.ndarray, sides: np.ndarray) -> None:
     size = 6 if len(x) > 300 else 14
-    for rows, colour in (~outside, BLUE), (outside, ORANGE):
-        ax.scatter(x[rows], y[rows], size, colour, alpha=0.6, lw=0, rasterized=len(x) > 300)
+    style = {"alpha": 0.6, "lw": 0, "rasterized": len(x) > 300}
+    for side in np.unique(sides).astype(int):
+        for rows, colour in (~outside, BLUE), (outside, ORANGE):
+            rows = rows & (sides == side)
+            ax.scatter(x[rows], y[rows], size * (1 + abs(side)), colour, "o^v"[side], **style)
 
 
 def _binned(by: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -3,14 +3,19 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.dates import AutoDateLocator
 
+from phimap.data.frames import to_days
 from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.reporting import likelihood_of
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Picture, Section
+from phimap.workflows.supervised.groups import codes_of_keys
 from phimap.workflows.supervised.model import (
+    BySeries,
+    Example,
     ParsedQueries,
     TableModel,
     features_of,
@@ -21,12 +26,68 @@ from phimap.workflows.supervised.scores import LEVEL
 from phimap.workflows.supervised.series import Series
 
 _POINTS, _MOST_AHEAD = 300, 500
+_DARK = "#3e4c59"
 
 
 def of_table(model: TableModel) -> list[Section]:
     """Draw the series and take it apart, if the model has a column of times."""
     series = summary_of(model).series
     return [] if series is None else [_forecast(model, series), _parts(model, series)]
+
+
+def of_many(model: TableModel, found: BySeries) -> list[Section]:
+    """Show how the series fared beside their baselines, and draw the largest and the worst."""
+    ax, edges = drawing.small(2.6, 5.2), np.linspace(-2, 2, 25)
+    counts = np.histogram(np.clip(np.log2(found.ratios), -2, 2), edges)[0]
+    ax.bar(
+        edges[:-1], counts, 0.95 / 6, align="edge", color=np.where(edges[1:] > 0.01, ORANGE, BLUE)
+    )
+    ax.set_xticks(range(-2, 3), ["¼ or less", "½", "the same", "twice", "4 times or more"])
+    ax.set(xlabel="mean absolute error, over the baseline's", ylabel="series")
+    ax.locator_params("y", integer=True)
+    bands = (
+        " Orange is the test: a forecast of the latest rows from the earlier ones. Blue, if it is "
+        "there, is the forecast from all of them. Bands are 95% intervals."
+    )
+    return [
+        Section(
+            "Series by series",
+            f"{found.verdict()} Over a few rows, some lose by chance.",
+            [picture(ax, "The series' errors over their baselines'")],
+        ),
+        Section(
+            "The largest series", bands.strip(), [_example(model, one) for one in found.largest]
+        ),
+        Section(
+            "The worst series",
+            "These fared worst beside their baselines, for their size. Look for a change that "
+            "their past could not show.",
+            [_example(model, one) for one in found.worst],
+        ),
+    ]
+
+
+def _example(model: TableModel, one: Example) -> Picture:
+    summary, encoding, ax = summary_of(model), features_of(model).encoding, drawing.small(2.6, 4.4)
+    assert summary.series is not None and summary.calendars is not None
+    column: Any = encoding.column(summary.series.column)
+    keys = summary.calendars.labels[[one.group]]
+    ax.plot(column.spell(one.record[:, 0]), one.record[:, 1], c=_DARK, lw=0.8, zorder=3)
+    _band(ax, column.spell(one.forecast[:, 0]), *one.forecast.T[1:], ORANGE, "test")
+    if len(encoding.columns) == 1 and model.exposure is None:
+        n = int(np.clip(len(one.record) / 6, 2, _MOST_AHEAD))
+        cells = summary.calendars.next_times(summary.series, column, n, np.array([one.group]))
+        later = to_days(pd.Series(cells)) if column.kind == "date" else cells.to_numpy()
+        groups = codes_of_keys(pd.DataFrame(keys)).repeat(n)
+        said = said_of(model, ParsedQueries(later[:, None], {"groups": groups}), LEVEL)
+        _band(
+            ax, column.spell(later), said["predicted"], said["low"], said["high"], BLUE, "forecast"
+        )
+    if column.kind == "date":
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
+    title = "\n".join(label(key, 50) for key in keys[0, :3])
+    ax.set(title=title, ylabel=label(model.target))
+    return picture(ax, title)
 
 
 def _in_words(period: float, column: Any) -> str:
@@ -40,7 +101,7 @@ def _forecast(model: TableModel, series: Series) -> Section:
     encoding, ax = features_of(model).encoding, drawing.wide(3.4).subplots()
     column: Any = encoding.column(series.column)
     times, y = series.record.T
-    ax.plot(column.spell(times), y, c="#3e4c59", lw=0.8, label="actual", zorder=3)
+    ax.plot(column.spell(times), y, c=_DARK, lw=0.8, label="actual", zorder=3)
     reading = "The dark line is the target, averaged over rows that are close in time."
     if series.forecast is not None:
         _band(ax, column.spell(series.forecast[:, 0]), *series.forecast.T[1:], ORANGE, "test")
@@ -50,7 +111,7 @@ def _forecast(model: TableModel, series: Series) -> Section:
     if len(encoding.columns) == 1 and model.exposure is None:
         n = int(np.clip(np.ptp(times) / series.spacing / 8, 2, _MOST_AHEAD))
         later = series.next_times(column, n)
-        said = said_of(model, ParsedQueries(later[:, None], None), LEVEL)
+        said = said_of(model, ParsedQueries(later[:, None], {}), LEVEL)
         ends = said["predicted"], said["low"], said["high"]
         _band(ax, column.spell(later), *ends, BLUE, "forecast")
         reading += " The blue forecast is that of the model of all the rows."

@@ -111,12 +111,17 @@ class Category:
     n_gaps: int
     # Each level's mean target: without the rows of each fold in turn, and then with all of them.
     means: np.ndarray | None = None  # (FOLDS + 1, levels + 2, targets); gaps and unseen come last
+    # The frequency of a value that training never saw: a typical one, since no row has 0.
+    unseen_count: float = 0.0
 
     @classmethod
     def of(cls, name: str, text: pd.Series) -> "Category":
         """Learn from labels."""
         counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        return cls(name, list(counts.index), counts.to_numpy(int), int(text.isna().sum()))
+        typical = float(np.expm1(counts @ np.log1p(counts) / max(counts.sum(), 1)))
+        return cls(
+            name, list(counts.index), counts.to_numpy(int), int(text.isna().sum()), None, typical
+        )
 
     @property
     def is_many(self) -> bool:
@@ -178,7 +183,9 @@ class Category:
         out = [values == place for place in range(self._n_indicated)]
         out += [np.isnan(values)] * bool(self.n_gaps)
         if self.is_many:
-            out.append(np.log1p(np.r_[self.counts, self.n_gaps, 0])[self._places(values)])
+            out.append(
+                np.log1p(np.r_[self.counts, self.n_gaps, self.unseen_count])[self._places(values)]
+            )
         if self.means is not None:
             out += list(self.means[FOLDS if folds is None else folds, self._places(values)].T)
         return out

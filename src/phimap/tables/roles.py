@@ -27,12 +27,15 @@ class Roles:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     exposure: str | None = field(default=None, kw_only=True)
+    groups: tuple[str, ...] = field(default=(), kw_only=True)  # together they make one group
+    error: str | None = field(default=None, kw_only=True)
+    event: str | None = field(default=None, kw_only=True)
 
     @property
     def singles(self) -> list[str]:
         """The names of the columns that each have a part of their own."""
         given = (getattr(self, role.name) for role in fields(self))
-        return [str(name) for name in given if not isinstance(name, tuple | None)]
+        return [str(name) for name in given if not isinstance(name, tuple | None)] + [*self.groups]
 
     def found_in(self, frame: pd.DataFrame) -> "Roles":
         """Give the names as the table spells them."""
@@ -43,8 +46,8 @@ class Roles:
             elif given is not None:
                 found[role.name] = find_column(str(given), frame)
         if self.target is not None:
-            others = [found.get(role) for role in ("weight", "group", "time", "exposure")]
-            others += found["drop"]
+            roles = "weight", "group", "time", "exposure", "error", "event"
+            others = [*map(found.get, roles), *found["drop"], *found["groups"]]
             if found["target"] in others:
                 raise ValueError(
                     f"{quoted(found['target'])} is the target, and cannot be given for another "
@@ -77,6 +80,21 @@ def exposures_of(cells: pd.Series, notation: Notation) -> np.ndarray:
     exposures = numbers(cells, notation)
     refuse(cells, ~(exposures > 0), "but an exposure is a number above 0. Correct it.")
     return exposures
+
+
+def errors_of(cells: pd.Series, notation: Notation) -> np.ndarray:
+    """Read a column of known standard errors."""
+    errors = numbers(cells, notation)
+    refuse(cells, ~(errors >= 0), "but an error is a number of at least 0. Correct it.")
+    return errors
+
+
+def events_of(cells: pd.Series, notation: Notation) -> np.ndarray:
+    """Read a column that says whether each time has ended."""
+    events = numbers(cells, notation)
+    problem = "but an event is 1 where the time is exact, and 0 where it is still running."
+    refuse(cells, ~np.isin(events, (0, 1)), f"{problem} Correct it.")
+    return events
 
 
 def groups_of(cells: pd.Series, notation: Notation) -> np.ndarray:

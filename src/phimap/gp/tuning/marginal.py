@@ -88,9 +88,16 @@ class Blocks(NamedTuple):
         group = self.member_of[which]
         return _like(group[:, :, None] == group[:, None], like), _like(self.effects[which], like)
 
+    def with_effects(self, K: Array, which: slice) -> Array:
+        """Give some blocks' matrices with the groups' term, if there is one."""
+        if self.effects is None:
+            return K
+        same, psi = self.within_groups(which, K)
+        return K + same * (psi @ psi.mT)
+
     def factors(self, kernel: Kernel, noise: float, which: slice) -> Array:
         """Give the Cholesky factors of some blocks' kernel matrices, with their noise."""
-        K = kernel(self.rows.z[which])
+        K = self.with_effects(kernel(self.rows.z[which]), which)
         return _noisy_factor(K, self.noises(noise)[which], diagonal(K))
 
     def stacks(self, engine: Engine) -> list[slice]:
@@ -230,9 +237,7 @@ def _total(
     def factored(which: slice) -> _Factored:
         z, Y, _ = blocks.rows.take(which)
         K, differentiate = kernel.linearise(z) if moves else (kernel(z), None)
-        if blocks.effects is not None:
-            same, effects = blocks.within_groups(which, K)
-            K = K + same * (effects @ effects.mT)
+        K = blocks.with_effects(K, which)
         sizes = 1 * diagonal(K)
         if blocks.n_landmarks:
             K = backend.subtract_outer(K, blocks.features[which, :, : blocks.n_landmarks])

@@ -114,6 +114,7 @@ class Sample:
         blocks = Blocks(seen)
         if candidate.grouping is not None:
             group, psi = np.asarray(rows.group), candidate.grouping(rows.X)
+            psi *= candidate.parameters["effects"].value ** 0.5
             blocks = blocks._replace(
                 member_of=move(group.reshape(shape)), effects=move(psi.reshape(*shape, -1))
             )
@@ -191,7 +192,8 @@ class Sample:
         def on(blocks: Blocks, moved: Candidate, x: np.ndarray) -> Score:
             deviations = np.r_[np.ones(blocks.n_landmarks), moved.part_deviations()]
             if moved.grouping is not None:
-                sizes = problem.engine.backend.asarray(moved.parameters["effects"].value ** 0.5)
+                change = moved.parameters["effects"].log - candidate.parameters["effects"].log
+                sizes = problem.engine.backend.asarray(np.exp(change / 2))
                 blocks = blocks._replace(effects=blocks.effects * sizes)
             normal = partial(score, moved.covariance(), moved.noise, engine=problem.engine)
             normal = partial(normal, rescale=problem.rescale, deviations=deviations)

@@ -1,5 +1,7 @@
 """What the migrations of several kinds share."""
 
+from typing import Any
+
 from phimap.storage.tree import Record
 
 _FITTED_BY_SKLEARN = ("n_features_in_", "feature_names_in_", "_sklearn_output_config")
@@ -22,3 +24,8 @@ def estimator_from_1(old: Record, attributes: str) -> Record:
 def without_underscores(old: Record) -> Record:
     """Version 1 named some parts after private attributes."""
     return Record(old.kind, {name.lstrip("_"): part for name, part in old.parts.items()})
+
+
+def with_parts(old: Record, **parts: Any) -> Record:
+    """Give a record with some parts added or replaced."""
+    return Record(old.kind, old.parts | parts)

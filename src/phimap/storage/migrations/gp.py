@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phimap.storage.migrations.common import estimator_from_1
+from phimap.storage.migrations.common import estimator_from_1, with_parts
 from phimap.storage.migrations.features import no_parts
 from phimap.storage.tree import Record
 
@@ -87,17 +87,13 @@ def _candidate(old: Record) -> Record:
 
 
 def _settings(old: Record) -> Record:
-    return _with(old, parts=no_parts(), likelihood=Record("normal", {}), draws=())
+    return with_parts(old, parts=no_parts(), likelihood=Record("normal", {}), draws=())
 
 
 def _link(old: Record) -> Record:
     """Version 1 had no terms in the errors of the nearest rows."""
     added = {"coefficients": np.pad(old.parts["coefficients"], (0, 2)), "least": 0.02}
-    return _with(_renamed("link", old, reach="high"), precision=0.02, **added)
-
-
-def _with(old: Record, **added: Any) -> Record:
-    return Record(old.kind, old.parts | added)
+    return with_parts(_renamed("link", old, reach="high"), precision=0.02, **added)
 
 
 def _model(old: Record) -> Record:
@@ -126,7 +122,7 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "mark": partial(_renamed, "snapshot"),
     "calibration": partial(_renamed, "calibration", least="low", reach="high"),
     "link": _link,
-    "input_map": partial(_with, carried=None, time=None, cycles=()),
+    "input_map": partial(with_parts, carried=None, time=None, cycles=()),
     "settings": _settings,
 }
 
@@ -138,22 +134,22 @@ def _kernel_from_2(old: Record) -> Record:
 
 
 def _candidate_from_2(old: Record) -> Record:
-    old = _with(old, grouping=None)
+    old = with_parts(old, grouping=None)
     if not isinstance(name := old.parts["kernel"], str):
         return old
-    return _with(old, kernel=(name,) * len(old.parts["parameters"]["weights"].parts["log"]))
+    return with_parts(old, kernel=(name,) * len(old.parts["parameters"]["weights"].parts["log"]))
 
 
 def _given_from_2(old: Record) -> Record:
     """Version 2 noted that two classes have no noise as if the user had said so."""
-    old = _with(old, zone=None, is_grouped=False)
-    return _with(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
+    old = with_parts(old, zone=None, is_grouped=False)
+    return with_parts(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
 
 
 def _having(old: Record, **parts: Any) -> Record:
     """Give a fitted estimator neutral values for what it could not yet learn."""
     learned = old.parts["learned"]
-    return _with(old, learned=learned | parts) if "model" in learned else old
+    return with_parts(old, learned=learned | parts) if "model" in learned else old
 
 
 FROM_2: dict[str, Callable[[Record], Record]] = {
@@ -163,12 +159,10 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
     "GPClassifier": partial(_having, blend=None),
     "GPRegressor": partial(_having, smearing=None, correlation=None, known_factor=1.0),
     # Its links were exponential throughout.
-    "counts": partial(_with, knee=np.inf),
-    "lognormal": partial(_with, least=0.0, knee=(np.inf,)),
-    "input_map": partial(_with, zone=None, grouping=None),
-    "settings": partial(_with, effects=None, population=None),
-    "model": partial(_with, catalogue=None),
-    "draw": partial(_with, effects=None),
-    "series": partial(_with, zone=None),
-    "earlier": partial(_with, in_time=True),
+    "counts": partial(with_parts, knee=np.inf),
+    "lognormal": partial(with_parts, least=0.0, knee=(np.inf,)),
+    "input_map": partial(with_parts, zone=None, grouping=None),
+    "settings": partial(with_parts, effects=None, population=None),
+    "model": partial(with_parts, catalogue=None),
+    "draw": partial(with_parts, effects=None),
 }

@@ -1,8 +1,9 @@
 """Migrations of the encoder and the models of tables."""
 
 from collections.abc import Callable
+from functools import partial
 
-from phimap.storage.migrations.common import estimator_from_1
+from phimap.storage.migrations.common import estimator_from_1, with_parts
 from phimap.storage.tree import Record
 
 
@@ -36,4 +37,20 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "held_out": _held_out,
     "scores": _scores,
     "table_model": _table_model,
+}
+
+
+def _held_out_from_2(old: Record) -> Record:
+    parts = dict(old.parts)
+    exposure = parts.pop("exposure")
+    return Record(old.kind, parts | {"about": {} if exposure is None else {"exposure": exposure}})
+
+
+FROM_2: dict[str, Callable[[Record], Record]] = {
+    "held_out": _held_out_from_2,
+    "series": partial(with_parts, zone=None),
+    "earlier": partial(with_parts, in_time=True),
+    "category": partial(with_parts, unseen_count=0.0),
+    "fit_summary": partial(with_parts, known=None, calendars=None, by_series=None),
+    "table_model": partial(with_parts, groups=(), error=None),
 }

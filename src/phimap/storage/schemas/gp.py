@@ -140,13 +140,13 @@ SCHEMAS = {
         amplitude="T",
     ),
     "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance", "effects"),
-    "grouping": record(Grouping, "columns", low="c", extent="c"),
+    "grouping": record(Grouping, "columns", "low", "extent"),
     "group_effects": record(GroupEffects, "column", deviations="v"),
     "population": record(Population, "form", "is_relative"),
     "series_form": record(
         Form, "parts", "step", "span", "switches", "column", "priors", "n_typical", "typical"
     ),
-    "catalogue": record(Catalogue, "drawn", keys="g"),
+    "catalogue": record(Catalogue, "drawn", "keys"),
     "drawn": record(Drawn, scores="gps", multiples="gs", jumps="gbj", log_likelihood="g"),
     "normal": record(Normal),
     "lognormal": record(Lognormal, "shift", "floor", "least", "knee"),

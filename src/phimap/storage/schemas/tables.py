@@ -5,7 +5,15 @@ from phimap.tables.columns import Category, Quantity
 from phimap.tables.encoder import TableEncoder
 from phimap.tables.encoding import Encoding
 from phimap.tables.options import Notation
-from phimap.workflows.supervised.model import Earlier, FitSummary, HeldOut, TableModel
+from phimap.workflows.supervised.groups import Calendars
+from phimap.workflows.supervised.model import (
+    BySeries,
+    Earlier,
+    Example,
+    FitSummary,
+    HeldOut,
+    TableModel,
+)
 from phimap.workflows.supervised.scores import Scores
 from phimap.workflows.supervised.series import Series
 from phimap.workflows.supervised.support import Support
@@ -15,18 +23,39 @@ SCHEMAS = {
     "encoding": record(Encoding, "columns", "notation", "summary"),
     "notation": record(Notation, "missing", "decimal", "day_first"),
     "quantity": record(Quantity, "name", "kind", "median", "n_gaps", "cycles"),
-    "category": record(Category, "name", "levels", "counts", "n_gaps", "means"),
+    "category": record(Category, "name", "levels", "counts", "n_gaps", "means", "unseen_count"),
     "scores": record(Scores, "n_rows", "measures", "linear", "baseline"),
     "held_out": record(
-        HeldOut, "values", "y", "weights", "snapshot", "scores", "group", "exposure", "rows"
+        HeldOut, "values", "y", "weights", "snapshot", "scores", "group", "about", "rows"
     ),
     "fit_summary": record(
-        FitSummary, "source", "n_rows", "held_out", "latest", "warnings", "support", "series"
+        FitSummary,
+        "source",
+        "n_rows",
+        "held_out",
+        "latest",
+        "warnings",
+        "support",
+        "series",
+        "known",
+        "calendars",
+        "by_series",
     ),
+    "calendars": record(Calendars, "labels", "times", "ends", "calendar"),
+    "by_series": record(BySeries, "ratios", "largest", "worst"),
+    "example": record(Example, "group", "record", "forecast"),
     "series": record(Series, "column", "forecast", "zone", latest="n", record="pc"),
     "earlier": record(Earlier, "encoding", "rbm", "gp", "in_time"),
     "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(
-        TableModel, "target", "encoder", "rbm", "gp", "exposure", attributes={"summary": "_summary"}
+        TableModel,
+        "target",
+        "encoder",
+        "rbm",
+        "gp",
+        "exposure",
+        "groups",
+        "error",
+        attributes={"summary": "_summary"},
     ),
 }

@@ -18,13 +18,24 @@ from phimap.gp.classifier import GPClassifier
 from phimap.gp.likelihoods.names import OF_REGRESSORS
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.rows import HELD_OUT, choose_held
+from phimap.gp.series.population import are_long
 from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoder import encoding_of, with_encoding
 from phimap.tables.encoding import Encoding
 from phimap.tables.names import counted, quoted
 from phimap.tables.parsing.dates import as_dates
+from phimap.workflows.supervised.by_series import by_series
+from phimap.workflows.supervised.groups import Calendars, last_of_each
 from phimap.workflows.supervised.model import Earlier, Features, FitSummary, HeldOut, TableModel
-from phimap.workflows.supervised.scores import LEVEL, Cases, Scores, exposed, of_forecast, score
+from phimap.workflows.supervised.scores import (
+    LEVEL,
+    Cases,
+    Scores,
+    asked,
+    naive_forecast,
+    of_forecast,
+    score,
+)
 from phimap.workflows.supervised.series import Series, averaged
 from phimap.workflows.supervised.support import Extent
 from phimap.workflows.supervised.table import ParsedRows, TrainingTable
@@ -33,6 +44,8 @@ _ENOUGH_TO_HOLD_OUT = 20
 _ENOUGH_TO_CALIBRATE = 100
 _LATEST = 0.1  # of the rows
 _ROWS_AT_ONCE = 2**18
+_MOST_SERIES_SCORED = 2000
+_ROWS_TO_TUNE_AGAIN = 3000  # A few groups' spread is worth learning from all of them.
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class _Split(NamedTuple):
     chunks: Iterable[ParsedRows]  # every row for the GP
     held_units: np.ndarray  # whose rows among those wait until it has been scored
     on_disk: bool
+    held_groups: np.ndarray = np.empty(0)  # so do all rows of these
+    known: ParsedRows | None = None  # more test rows, of groups that are in training too
 
 
 class _Design(NamedTuple):
@@ -64,13 +79,18 @@ class _Design(NamedTuple):
     y: np.ndarray
     weights: np.ndarray  # 0 for a held-out row
     held_weights: np.ndarray  # 0 for the others
-    exposure: np.ndarray
-    units: np.ndarray
+    about: np.ndarray
 
     @classmethod
-    def of(cls, rows: ParsedRows, features: Features, held_units: np.ndarray) -> "_Design":
-        X, held = features(rows.values, rows.places), np.isin(rows.units, held_units)
-        return cls(X, rows.y, rows.weights * ~held, rows.weights * held, rows.exposure, rows.units)
+    def of(
+        cls, table: TrainingTable, rows: ParsedRows, features: Features, split: _Split
+    ) -> "_Design":
+        X, held = features(rows.values, rows.places), np.isin(rows.units, split.held_units)
+        if len(split.held_groups):
+            held |= np.isin(table.named(rows.about)["groups"], split.held_groups)
+        # A file cannot be mapped if it is empty.
+        about = rows.about if table.about else np.zeros((len(X), 1), bool)
+        return cls(X, rows.y, rows.weights * ~held, rows.weights * held, about)
 
 
 class _Scored(NamedTuple):
@@ -85,7 +105,14 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
     found, time = _check(table, options), table.modelled_time
     place = None if time is None else encoding_of(table.encoder).names.index(time)
     extent, latest, held_out, forecast = Extent(table.sample, place), None, None, None
-    if in_time := _split_in_time(table):
+    chunks, calendars, of_series = extent.watch(table.chunks()), None, None
+    if table.roles.groups and place is not None:
+        rows = ParsedRows(*map(np.concatenate, zip(*chunks, strict=True)))
+        rows, chunks = rows.take(rows.weights > 0), iter([rows])
+        group, times = table.named(rows.about)["groups"], rows.values[:, place]
+        calendars = Calendars.of(table.keys, group, times)
+        of_series = _split_each_series(rows, group, times) if are_long(times, group) else None
+    elif in_time := _split_in_time(table):
         with _fit_and_score(table, options, in_time) as (features, gp, latest, _):
             if place is not None:
                 latest, forecast = _as_forecast(table, in_time, features, gp, latest)
@@ -93,15 +120,22 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
             earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=True)
             held_out = _held_out(table, in_time.test, latest, earlier)
             latest = None
-    split = _random_split(table, options, extent.watch(table.chunks()), held_out is None)
+    split, each = of_series or _random_split(table, options, chunks, held_out is None), None
     with _fit_and_score(table, options, split) as (features, gp, scores, design):
+        known = _of_known_groups(table, split, features, gp)
         if scores is not None:
             held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
-        if not (is_stale := _has_surprises(table, split)):
+        if of_series and calendars and known:
+            each = by_series(gp, *_cases(table, split.train, split.known, features), calendars)
+            held_out, known = _held_out(table, split.test, known, reporting.snapshot(gp)), None
+        if not (is_stale := not of_series and _is_stale(table, split)):
             _add_held_rows(table, gp, design)
     if is_stale:
-        earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=False)
-        held_out = _held_out(table, split.test, scores, earlier)
+        if scores is not None:
+            earlier = Earlier(
+                features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=False
+            )
+            held_out = _held_out(table, split.test, scores, earlier)
         all_rows = _random_split(table, options, table.chunks(), holds_out=False)
         with _fit_and_score(table, options, all_rows) as whole:
             features, gp = whole.features, whole.gp
@@ -117,8 +151,12 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
         with_encoding(table.encoder, features.encoding),
         _at_rest(features.rbm),
         _at_rest(gp),
-        FitSummary(source, n_rows, held_out, latest, found, support, series),
+        FitSummary(
+            source, n_rows, held_out, latest, found, support, series, known, calendars, each
+        ),
         table.roles.exposure,
+        table.roles.groups,
+        table.roles.error,
     )
 
 
@@ -139,8 +177,13 @@ def _check(table: TrainingTable, options: FitOptions) -> list[str]:
     return found
 
 
-def _has_surprises(table: TrainingTable, split: _Split) -> bool:
-    """Say whether held-out targets lie so far outside the others that the settings cannot suit."""
+def _is_stale(table: TrainingTable, split: _Split) -> bool:
+    """Say whether the settings must be learned again, with the held-out rows.
+
+    They must if those hold some of a few groups, or targets that lie far outside the others.
+    """
+    if table.roles.groups and len(split.held_units) and table.scan.n_rows <= _ROWS_TO_TUNE_AGAIN:
+        return True
     if table.classes is not None or not len(split.test.y):
         return False
     seen, held = split.train.y[split.train.weights > 0], split.test.y
@@ -156,33 +199,75 @@ def _as_forecast(
     table: TrainingTable, split: _Split, features: Features, gp: Any, scores: Any
 ) -> tuple[Scores, np.ndarray]:
     """Give the latest rows' scores beside a rule of thumb's, and their forecast to draw."""
-    train, test = _cases(table, split, features)
-    said = reporting.answers(gp, test.X, LEVEL, exposure=test.exposure)
+    train, test = _cases(table, split.train, split.test, features)
+    said = reporting.answers(gp, test.X, LEVEL, **asked(test.about))
     band = averaged(test.X[:, gp.time], said["predicted"], said["low"], said["high"])
-    return of_forecast(scores, train, test, gp.time, gp.periods_), band
+    return of_forecast(scores, test, *naive_forecast(train, test, gp.time, gp.periods_)), band
 
 
-def _cases(table: TrainingTable, split: _Split, features: Features) -> tuple[Cases, Cases]:
-    train, test = split.train, split.test
+def _of_known_groups(
+    table: TrainingTable, split: _Split, features: Features, gp: Any
+) -> Scores | None:
+    """Score rows of groups that the model has seen. In time, each has its own baseline."""
+    if split.known is None or not len(split.known.y):
+        return None
+    train, test = _cases(table, split.train, split.known, features)
+    scores = score(gp, train, test)._replace(linear=None)
+    if table.modelled_time is None:
+        return scores
+    return of_forecast(scores, test, *naive_forecast(train, test, gp.time, gp.periods_))
+
+
+def _cases(
+    table: TrainingTable, train: ParsedRows, test: Any, features: Features
+) -> tuple[Cases, Cases]:
     return (
-        Cases(features(train.values, train.places), *train[1:3], table.exposure(train.exposure)),
-        Cases(features(test.values), *test[1:3], table.exposure(test.exposure)),
+        Cases(features(train.values, train.places), *train[1:3], table.named(train.about)),
+        Cases(features(test.values), test.y, test.weights, table.named(test.about)),
     )
 
 
 def _held_out(table: TrainingTable, rows: ParsedRows, scores: Any, snapshot: Any) -> HeldOut:
-    exposure, names = table.exposure(rows.exposure), table.row_names(rows)
-    return HeldOut(*rows[:3], snapshot, scores, table.roles.group, exposure, names)
+    group = ", ".join(table.roles.groups) or None
+    return HeldOut(
+        *rows[:3], snapshot, scores, group, table.named(rows.about), table.row_names(rows)
+    )
 
 
 def _random_split(
     table: TrainingTable, options: FitOptions, chunks: Iterable[ParsedRows], holds_out: bool
 ) -> _Split:
+    """Hold out rows at random; or some groups whole, and the last rows of some others."""
     rows, rng = table.sample, generator(options.resources["random_state"])
-    held = choose_held(rows.units, rng) & (holds_out and len(rows.y) >= _ENOUGH_TO_HOLD_OUT)
-    test = _some(rows.take(held & (rows.weights > 0)), rng)
+    group, used = table.named(rows.about).get("groups"), rows.weights > 0
+    holds_out &= len(rows.y) >= _ENOUGH_TO_HOLD_OUT
+    held = choose_held(rows.units if group is None else group, rng) & holds_out
+    test = _some(rows.take(held & used), rng)
     on_disk = options.on_cluster or not table.scan.is_whole
-    return _Split(rows.take(~held), test, chunks, rows.units[held], on_disk)
+    if group is None or not holds_out:
+        return _Split(rows.take(~held), test, chunks, rows.units[held], on_disk)
+    times, last = table.times(), np.zeros(len(held), bool)
+    is_timed = times is not None and not np.isnan(times).any()
+    order = (
+        times if is_timed else pd.util.hash_array(rows.units ^ rng.integers(2**63, dtype=np.uint64))
+    )
+    last[used] = last_of_each(group[used], np.asarray(order)[used]) & ~held[used]
+    known = _some(rows.take(last), rng)
+    train = rows.take(~held & ~np.isin(rows.units, known.units))
+    return _Split(train, test, chunks, np.r_[known.units, test.units], on_disk, group[held], known)
+
+
+def _split_each_series(rows: ParsedRows, group: np.ndarray, times: np.ndarray) -> _Split:
+    """Hold out the latest rows of each series; of very many, those of a sample."""
+    held = last_of_each(group, times) & (group <= np.unique(group)[:_MOST_SERIES_SCORED][-1])
+    return _Split(
+        rows.take(~held),
+        rows.take(np.empty(0, int)),
+        [rows],
+        rows.units[held],
+        False,
+        known=rows.take(held),
+    )
 
 
 def _some(rows: ParsedRows, rng: np.random.Generator) -> ParsedRows:
@@ -206,13 +291,13 @@ def _fit_and_score(table: TrainingTable, options: FitOptions, split: _Split) -> 
     """Learn everything afresh, so that nothing of the test rows leaks into their scores."""
     train, test = split.train, split.test
     features = _learn_features(table, options, train)
-    blocks = (_Design.of(rows, features, split.held_units) for rows in split.chunks)
+    blocks = (_Design.of(table, rows, features, split) for rows in split.chunks)
     with stacked(blocks, split.on_disk) as arrays:
         design, scores = _Design(*arrays), None
         X = design.X.view(ClusterArray) if options.on_cluster and split.on_disk else design.X
         gp = _fit_gp(table, options, train, design._replace(X=X), features.encoding)
         if len(test.y):
-            scores = score(gp, *_cases(table, split, features))
+            scores = score(gp, *_cases(table, train, test, features))
         yield _Scored(features, gp, scores, design)
 
 
@@ -234,11 +319,13 @@ def _fit_gp(
     design: _Design,
     encoding: Encoding,
 ) -> Any:
-    has_groups = table.roles.group is not None and len(set(train.units[train.weights > 0])) > 1
-    rows = design.X, design.y, design.weights, design.units if has_groups else None
+    about, groups = table.named(design.about), table.named(train.about).get("groups")
+    if groups is not None and not np.ptp(groups[train.weights > 0]):
+        del about["groups"]
+    rows = design.X, design.y, design.weights
     arguments: dict[str, Any] = options.resources | {"correction": options.correction}
     if table.classes is not None:
-        return GPClassifier(**arguments).partial_fit(*rows, classes=table.classes)
+        return GPClassifier(**arguments).partial_fit(*rows, **about, classes=table.classes)
     if options.correction == "variance" and len(np.unique(train.units)) >= _ENOUGH_TO_CALIBRATE:
         arguments["calibrate"] = True
     if (time := table.modelled_time) is not None:
@@ -248,11 +335,17 @@ def _fit_gp(
             X = pd.DataFrame(design.X)  # a column of dates tells the GP to try the calendar
             X[j] = pd.DatetimeIndex(as_dates(design.X[:, j]), tz="UTC").tz_convert(table.zone)
             rows = X, *rows[1:]
-    gp = GPRegressor(likelihood=_likelihood(options, train, design), **arguments)
-    return gp.fit(*rows, exposure=table.exposure(design.exposure))
+        if options.on_cluster and not is_mapped(design.X):
+            import dask.array
+
+            rows = rows[0], dask.array.from_array(design.y), rows[2]
+    gp = GPRegressor(likelihood=_likelihood(table, options, train, design), **arguments)
+    return gp.fit(*rows, **about)
 
 
-def _likelihood(options: FitOptions, train: ParsedRows, design: _Design) -> str:
+def _likelihood(
+    table: TrainingTable, options: FitOptions, train: ParsedRows, design: _Design
+) -> str:
     """Leave the choice to the GP only if what suits its first rows will suit the later ones."""
     if options.likelihood != "auto":
         return options.likelihood
@@ -264,11 +357,13 @@ def _likelihood(options: FitOptions, train: ParsedRows, design: _Design) -> str:
         y = read(design.y, batch)[is_used]
         if any(domain.excludes(y).any() for domain in domains):
             return "normal"
+    if "censored" in table.about and not table.named(train.about)["censored"].any():
+        return "normal"
     return "auto"
 
 
 def _add_held_rows(table: TrainingTable, gp: Any, design: _Design) -> None:
     for batch in gen_batches(len(design.y), _ROWS_AT_ONCE):
         if (held := read(design.held_weights, batch) > 0).any():
-            X, y, _, weights, exposure, _ = (read(part, batch)[held] for part in design)
-            gp.partial_fit(X, y, weights, **exposed(table.exposure(exposure)))
+            X, y, _, weights, about = (read(part, batch)[held] for part in design)
+            gp.partial_fit(X, y, weights, **table.named(about))

@@ -14,7 +14,7 @@ from sklearn.inspection import permutation_importance
 from phimap.gp import reporting
 from phimap.tables.columns import Category, Column, Quantity
 from phimap.workflows.supervised.model import Earlier, Features, HeldOut, TableModel, features_of
-from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, exposed, loss
+from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, asked, loss
 
 _MOST_QUERIES = 20_000  # for all permutations together
 _BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS, _PAIRED_ROWS = 20, 15, 10, 200
@@ -52,10 +52,16 @@ class Inspection:
         return self.features.encoding.columns
 
     @cached_property
+    def cases(self) -> Cases:
+        """The held-out rows, as the GP takes them."""
+        return Cases(
+            self.features(self.held.values), self.held.y, self.held.weights, self.held.about
+        )
+
+    @cached_property
     def answers(self) -> dict[str, np.ndarray]:
         """All that is said of the held-out rows."""
-        X = self.features(self.held.values)
-        return reporting.answers(self.gp, X, LEVEL, exposure=self.held.exposure)
+        return reporting.answers(self.gp, self.cases.X, LEVEL, **asked(self.held.about))
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -66,10 +72,9 @@ class Inspection:
         """Give the rise in RMSE or log loss when each column is shuffled among the rows."""
         held, (n, d) = self.held, self.held.values.shape
         some = np.random.default_rng(0).permutation(n)[: max(_MOST_QUERIES // d, 50)]
-        exposure = None if held.exposure is None else held.exposure[some]
 
         def gain(gp: Any, values: np.ndarray, y: np.ndarray) -> float:
-            return -loss(gp, Cases(self.features(values), y, held.weights[some], exposure))
+            return -loss(gp, self.cases.take(some)._replace(X=self.features(values)))
 
         n_repeats = int(np.clip(_MOST_QUERIES // (d * len(some)), 1, 5))
         rows = held.values[some], held.y[some]
@@ -108,7 +113,7 @@ class Inspection:
         if is_classifier(self.gp):
             p = self.gp.predict_proba(X)
             return [p.mean(axis=0), *np.quantile(p, [0.25, 0.75], axis=0)]
-        unit = exposed(None if self.held.exposure is None else 1)
+        unit = {"exposure": 1} if "exposure" in self.held.about else {}
         means, covariance = self.gp.predict(X, return_cov=True, include_noise=False, **unit)
         mean, deviation = means.mean(), np.sqrt(max(covariance.mean(), 0))
         steps = np.array([0, *ndtri(TAILS)])[:, None]

@@ -1,5 +1,6 @@
 """The model that ``phimap fit`` makes: a GP that takes a table as it is."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,17 +10,22 @@ import pandas as pd
 from phimap.compute.arguments import check_count, check_number
 from phimap.data.frames import to_pandas
 from phimap.gp import reporting
+from phimap.gp.groups import Members
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.encoding import Encoding
 from phimap.tables.given import beside, chunks_of, is_file
-from phimap.tables.names import find_columns, listed
+from phimap.tables.names import find_columns, listed, match_column
 from phimap.tables.options import Notation, ReadOptions
+from phimap.tables.parsing.cells import labels
 from phimap.tables.parsing.notation import settle
-from phimap.tables.roles import exposures_of
-from phimap.workflows.supervised.scores import Scores, exposed
+from phimap.tables.roles import errors_of, exposures_of
+from phimap.workflows.supervised.groups import Calendars, codes_of_keys
+from phimap.workflows.supervised.scores import Scores
 from phimap.workflows.supervised.series import MAX_AHEAD, Series
 from phimap.workflows.supervised.support import Support, gaps_in
+from phimap.workflows.supervised.target import typed
 
+_MAX_FOR_ALL = 10_000_000  # rows ahead, over all series
 MAX_TOTAL, _DRAWS_OF_A_TOTAL = 5000, 4000
 
 
@@ -41,9 +47,30 @@ class HeldOut:
     weights: np.ndarray  # (n,)
     snapshot: reporting.Snapshot | Earlier  # the GP before it saw them
     scores: Scores
-    group: str | None  # the column whose groups were held out whole
-    exposure: np.ndarray | None
+    group: str | None  # the columns whose groups were held out whole
+    about: dict[str, np.ndarray]  # what else is known of them, by a GP's keywords
     rows: list[str] | None  # their numbers in the table
+
+
+class Example(NamedTuple):
+    """One of many series, to be drawn."""
+
+    group: int  # its place in the `Calendars`
+    record: np.ndarray  # as in `Series`
+    forecast: np.ndarray
+
+
+class BySeries(NamedTuple):
+    """How each of many series fared in a forecast of its latest rows."""
+
+    ratios: np.ndarray  # of its mean absolute error to that of its own baseline
+    largest: list[Example]
+    worst: list[Example]
+
+    def verdict(self) -> str:
+        """Say how many series beat their baseline."""
+        n, wins = len(self.ratios), np.count_nonzero(self.ratios < 1)
+        return f"{wins:,} of the {n:,} series that were scored beat their own baseline."
 
 
 @dataclass(frozen=True)
@@ -57,12 +84,15 @@ class FitSummary:
     warnings: list[str]
     support: Support | None
     series: Series | None
+    known: Scores | None = None  # of later rows of groups that the model had seen
+    calendars: Calendars | None = None
+    by_series: BySeries | None = None
 
     @property
     def is_forecast(self) -> bool:
         """Whether the held-out rows are the latest ones."""
         earlier = self.held_out and self.held_out.snapshot
-        return isinstance(earlier, Earlier) and earlier.in_time
+        return self.by_series is not None or (isinstance(earlier, Earlier) and earlier.in_time)
 
 
 @dataclass(frozen=True)
@@ -82,7 +112,7 @@ class ParsedQueries(NamedTuple):
     """Parsed rows to predict."""
 
     values: np.ndarray
-    exposure: np.ndarray | None
+    about: dict[str, np.ndarray]  # by a GP's keywords
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,6 +131,10 @@ class TableModel:
     gp : GPRegressor or GPClassifier
     exposure : str or None
         The column to which counts are proportional. Rows to predict need it too.
+    groups : tuple of str
+        The columns that name a row's group. A row to predict that lacks them is a new group's.
+    error : str or None
+        The column of known standard errors. A row to predict that lacks it has none.
     """
 
     target: str
@@ -109,6 +143,8 @@ class TableModel:
     gp: Any
     _summary: FitSummary
     exposure: str | None = None
+    groups: tuple[str, ...] = ()
+    error: str | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self.gp).__name__} of {self.target!r}, from {self._summary.n_rows:,} rows>"
@@ -123,6 +159,7 @@ class TableModel:
         """What ``phimap fit`` prints: a row for each measure. It is empty for too few rows."""
         held, columns = self._summary.held_out, {}
         found = {"": None if held is None else held.scores, ", latest rows": self._summary.latest}
+        found[", known groups"] = self._summary.known
         for suffix, scores in found.items():
             if scores is not None:
                 for k, who in enumerate(["model", scores.baseline]):
@@ -152,9 +189,9 @@ class TableModel:
         explain : bool, default=False
             Add a regression's `GPRegressor.components`, as ``TARGET_from_COLUMN`` and so on.
         ahead : int, optional
-            In place of `rows`: continue a series by so many steps of its own calendar.
+            In place of `rows`: continue each series by so many steps of its own calendar.
         total : bool, default=False
-            Give one row, for the sum of the rows' targets: ``rows``, and the four columns below.
+            Give one row a series, for the sum of its targets: ``rows``, and the four columns below.
         **reading
             As for `fit_table`. What the rows leave open is read as in training.
 
@@ -182,7 +219,7 @@ class TableModel:
         queries = queries_of(self, X, Notation())
         arguments = (return_std, *arguments) if return_std or arguments else ()
         features = features_of(self)(queries.values)
-        found = self.gp.predict(features, *arguments, **keywords, **exposed(queries.exposure))
+        found = self.gp.predict(features, *arguments, **keywords, **queries.about)
         if not return_std:
             return found
         return found[0], _with_gaps(self, queries, *found, *arguments[1:], **keywords)
@@ -195,17 +232,19 @@ class TableModel:
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each class's probability."""
-        return self._method("predict_proba")(self._features(X))
+        values, about = queries_of(self, X, Notation())
+        return self._method("predict_proba")(features_of(self)(values), **about)
 
     def novelty(self, X: Any) -> np.ndarray:
         """Give 0 for a row on well-known ground, and 1 far from all training rows."""
-        return self.gp.novelty(self._features(X))
+        values, groups = parse(self.encoder, X, Notation()), _groups_in(self, X, Notation())
+        return self.gp.novelty(features_of(self)(values), groups=groups)
 
     def sample_y(self, X: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
         """Draw whole functions from the posterior."""
-        values, exposure = queries_of(self, X, Notation())
+        values, about = queries_of(self, X, Notation())
         features = features_of(self)(values)
-        return self._method("sample_y")(features, *arguments, **keywords, **exposed(exposure))
+        return self._method("sample_y")(features, *arguments, **keywords, **about)
 
     def _method(self, name: str) -> Any:
         if not hasattr(self.gp, name):
@@ -214,9 +253,6 @@ class TableModel:
                 "with the other --task."
             )
         return getattr(self.gp, name)
-
-    def _features(self, X: Any) -> np.ndarray:
-        return features_of(self)(parse(self.encoder, X, Notation()))
 
 
 def features_of(model: TableModel) -> Features:
@@ -230,12 +266,13 @@ def summary_of(model: TableModel) -> FitSummary:
 
 
 def next_rows(model: Any, n: int) -> pd.DataFrame:
-    """Give the rows that continue a series."""
+    """Give the rows that continue a series, or each of many."""
     check_count("ahead", n)
-    if n > MAX_AHEAD:
-        raise ValueError(f"--ahead {n:,} is past the limit of {MAX_AHEAD:,}. Ask for fewer.")
-    series = summary_of(model).series if isinstance(model, TableModel) else None
-    if series is None:
+    summary = summary_of(model) if isinstance(model, TableModel) else None
+    calendars = summary.calendars if summary else None
+    if n > (most := MAX_AHEAD if calendars is None else _MAX_FOR_ALL // len(calendars.labels)):
+        raise ValueError(f"--ahead {n:,} is past the limit of {most:,}. Ask for fewer.")
+    if summary is None or (series := summary.series) is None:
         raise ValueError(
             "--ahead needs a regression that follows a column of times. Make one with phimap fit, "
             "and name that column with --time."
@@ -247,39 +284,74 @@ def next_rows(model: Any, n: int) -> pd.DataFrame:
             "the coming times with those columns, or fit again with --drop for each."
         )
     column: Any = encoding.column(series.column)
-    times = series.next_dates(n) if column.kind == "date" else series.next_times(column, n)
-    return pd.DataFrame({column.name: times})
+    if calendars is None:
+        return pd.DataFrame({column.name: series.next_cells(column, n)})
+    keys = zip(model.groups, calendars.labels.T, strict=True)
+    times = calendars.next_times(series, column, n, np.arange(len(calendars.labels)))
+    return pd.DataFrame(
+        {k: typed(pd.Index(own)).repeat(n) for k, own in keys} | {column.name: times}
+    )
 
 
 def total_of(model: Any, rows: pd.DataFrame, given: Notation, level: float) -> pd.DataFrame:
-    """Give one row for the sum of some rows' targets, with an interval from joint draws."""
+    """Give a row for the sum of each group's targets, with an interval from joint draws."""
     if not isinstance(model, TableModel) or not hasattr(model.gp, "sample_y"):
         raise ValueError("--total adds up a regression from phimap fit. Leave it out.")
-    if not 0 < len(rows) <= MAX_TOTAL:
-        raise ValueError(f"--total adds up from 1 to {MAX_TOTAL:,} rows. Ask for that many.")
     check_number("level", level, 0, 1)
-    values, exposure = queries_of(model, rows, given)
-    X, how = features_of(model)(values), exposed(exposure)
-    sums = model.gp.sample_y(X, _DRAWS_OF_A_TOTAL, 0, include_noise=True, **how).sum(axis=0)
-    low, high = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2], method="nearest")
-    said = {
-        "predicted": model.gp.predict(X, **how).sum(),
-        "std": sums.std(),
-        "low": low,
-        "high": high,
-    }
-    return pd.DataFrame([{"rows": len(rows)} | {f"{model.target}_{k}": v for k, v in said.items()}])
+    values, about = queries_of(model, rows, given)
+    members = Members(about.get("groups", np.zeros(len(rows))))
+    if not 0 < members.sizes.max(initial=0) <= MAX_TOTAL:
+        raise ValueError(f"--total adds up from 1 to {MAX_TOTAL:,} rows. Ask for that many.")
+    X, totals = features_of(model)(values), []
+    each = sorted((members[i] for i in range(len(members))), key=lambda own: own[0])
+    for own in each:
+        how = {name: values[own] for name, values in about.items()}
+        sums = model.gp.sample_y(X[own], _DRAWS_OF_A_TOTAL, 0, True, **how).sum(axis=0)
+        ends = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+        totals.append([len(own), model.gp.predict(X[own], **how).sum(), sums.std(), *ends])
+    names = ["rows", *(f"{model.target}_{name}" for name in ("predicted", "std", "low", "high"))]
+    keys = rows[_present(model, model.groups, rows)].iloc[[own[0] for own in each]]
+    return pd.concat([keys.reset_index(drop=True), pd.DataFrame(totals, columns=names)], axis=1)
 
 
 def queries_of(model: TableModel, X: Any, given: Notation) -> ParsedQueries:
-    """Parse rows, with their exposure if the model takes one."""
-    values = parse(model.encoder, X, given)
-    if model.exposure is None:
-        return ParsedQueries(values, None)
-    frame = pd.DataFrame(to_pandas(X))
-    cells = frame[find_columns([*encoding_of(model.encoder).names, model.exposure], frame)[-1]]
-    notation = settle({"": cells}, given).otherwise(encoding_of(model.encoder).notation)
-    return ParsedQueries(values, exposures_of(cells, notation))
+    """Parse rows, with what else the model takes of them."""
+    values, encoding = parse(model.encoder, X, given), encoding_of(model.encoder)
+    if not (model.exposure or model.error or model.groups):
+        return ParsedQueries(values, {})
+    frame, about = pd.DataFrame(to_pandas(X)), {}
+
+    def read(name: str, reader: Callable[[pd.Series, Notation], np.ndarray]) -> np.ndarray:
+        return reader(frame[name], settle({"": frame[name]}, given).otherwise(encoding.notation))
+
+    if model.exposure is not None:
+        name = find_columns([*encoding.names, model.exposure], frame)[-1]
+        about["exposure"] = read(name, exposures_of)
+    for name in _present(model, [model.error] if model.error else [], frame):
+        about["y_error"] = read(name, errors_of)
+    if (groups := _groups_in(model, frame, given)) is not None:
+        about["groups"] = groups
+    return ParsedQueries(values, about)
+
+
+def _groups_in(model: TableModel, X: Any, given: Notation) -> np.ndarray | None:
+    """Give the rows' groups, if they name any."""
+    if not model.groups or not (
+        names := _present(model, model.groups, frame := pd.DataFrame(to_pandas(X)))
+    ):
+        return None
+    notation = given.otherwise(encoding_of(model.encoder).notation)
+    return codes_of_keys(
+        pd.DataFrame({name: labels(frame[name], notation).array for name in names})
+    )
+
+
+def _present(model: TableModel, names: Sequence[str], frame: pd.DataFrame) -> list[str]:
+    """Find columns that rows may lack altogether. Having only some of them is a mistake."""
+    inputs = encoding_of(model.encoder).names
+    others = [str(name) for name in frame if name not in inputs]
+    is_there = any(match_column(name, others) is not None for name in names)
+    return find_columns(names, others) if is_there else []
 
 
 def answers(
@@ -293,15 +365,15 @@ def answers(
     if explain:
         features = features_of(model)
         owners = [features.encoding.names[j] for j in features.encoding.owners]
-        said |= explained(model.gp, features(queries.values), owners)
+        said |= explained(model.gp, features(queries.values), owners, queries.about.get("groups"))
     return named(said, model.target)
 
 
-def explained(gp: Any, X: Any, owners: list[str]) -> dict[str, np.ndarray]:
+def explained(gp: Any, X: Any, owners: list[str], groups: Any = None) -> dict[str, np.ndarray]:
     """Give a GP's components, with those of a column's features added up under its name."""
     if not hasattr(gp, "components") or np.ndim(gp.prior_mean_):
         raise ValueError("Only a regression of one target can be explained. Leave --explain out.")
-    frame, n = gp.components(X), gp.n_features_in_
+    frame, n = gp.components(X, groups=groups), gp.n_features_in_
     features = getattr(gp, "feature_names_in_", [f"x{j}" for j in range(n)])
     owner = dict(zip(features, [*owners, *["learned features"] * n], strict=False))
     parts = {name: own.to_numpy() for name, own in frame.items() if name not in owner}
@@ -327,9 +399,7 @@ def named(said: dict[str, np.ndarray], target: str) -> dict[str, np.ndarray]:
 
 def said_of(model: TableModel, queries: ParsedQueries, level: float) -> dict[str, np.ndarray]:
     """Give all that is said of each row, by name."""
-    said = reporting.answers(
-        model.gp, features_of(model)(queries.values), level, exposure=queries.exposure
-    )
+    said = reporting.answers(model.gp, features_of(model)(queries.values), level, **queries.about)
     if "std" not in said:
         return said
     mean, std = said["predicted"], _with_gaps(model, queries, said["predicted"], said["std"])
@@ -355,12 +425,12 @@ def _with_gaps(
     So the variance is at least the largest of some likely fillings, plus their disagreement.
     """
     features, support = features_of(model), summary_of(model).support
-    values, exposure = queries
+    values, about = queries
     gaps = gaps_in(features.encoding, values)
     if support is None or not len(rows := np.flatnonzero(gaps.any(axis=1))):
         return std
     filled = support.fillings(features.encoding, values[rows])
-    how |= exposed(None if exposure is None else np.tile(exposure[rows], len(filled)))
+    how |= {name: np.tile(each[rows], len(filled)) for name, each in about.items()}
     found = model.gp.predict(features(np.concatenate(filled)), True, *more, **how)
     means, stds = np.reshape(found, (2, len(filled), len(rows)))
     # Only gaps that training saw may tell of the target, and so move the prediction with reason.

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 from sklearn import metrics
 from sklearn.base import is_classifier
 
-from phimap.gp.reporting import answers
+from phimap.gp.groups import Members
+from phimap.gp.reporting import answers, likelihood_of
 from phimap.tables.names import number
 from phimap.workflows.supervised.series import seasonal_naive
 
@@ -65,53 +67,108 @@ class Cases(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray
-    exposure: np.ndarray | None
+    about: dict[str, np.ndarray]  # by a GP's keywords
+
+    def take(self, which: np.ndarray) -> "Cases":
+        """Give some of the rows."""
+        about = {name: each[which] for name, each in self.about.items()}
+        return Cases(self.X[which], self.y[which], self.weights[which], about)
 
 
-def exposed(exposure: Any) -> dict[str, Any]:
-    """Give the keyword for a GP's methods, if there is an exposure."""
-    return {} if exposure is None else {"exposure": exposure}
+def asked(about: dict[str, Any]) -> dict[str, Any]:
+    """Give the keywords that describe rows to predict. Censoring is part of the answer."""
+    return {name: each for name, each in about.items() if name != "censored"}
 
 
 def score(gp: Any, train: Cases, test: Cases) -> Scores:
     """Score the test rows. The baseline knows only the training rows' targets."""
-    X, y, weights, exposure = test
+    X, y, weights, about = test
+    linear: float | None = None
     if is_classifier(gp):
         classes = gp.classes_
         counts = np.bincount(np.searchsorted(classes, train.y), minlength=len(classes)) + 0.5
-        guesses = gp.predict_proba(X), np.tile(counts / counts.sum(), (len(y), 1))
+        guesses = gp.predict_proba(X, **about), np.tile(counts / counts.sum(), (len(y), 1))
         own, plain = (_of_classes(classes, y, p, weights) for p in guesses)
         linear = _of_classes(classes, y, _linear(train, test, classes), weights)["log loss"]
+    elif "censored" in about:
+        low, high = gp.predict_interval(X, LEVEL, **asked(about))
+        own = _of_limits(gp.log_density(X, y, **about), low, high, test)
+        plain = _of_limits(*_one_distribution(train, test, likelihood_of(gp).is_logarithmic), test)
     else:
-        said = answers(gp, X, LEVEL, exposure=exposure)
+        said = answers(gp, X, LEVEL, **about)
         own = of_numbers(y, said["predicted"], said["low"], said["high"], weights)
         seen, size = _exposure(train), _exposure(test)
         rates = train.y.sum() / seen.sum(), *np.quantile(train.y / seen, TAILS)
         mean, low, high = np.outer(rates, size)
         plain = of_numbers(y, mean, low, high, weights)
-        linear = metrics.root_mean_squared_error(y, _linear(train, test), sample_weight=weights)
-    return Scores(len(y), {name: (own[name], plain[name]) for name in own}, float(linear))
+        linear = float(
+            metrics.root_mean_squared_error(y, _linear(train, test), sample_weight=weights)
+        )
+    return Scores(len(y), {name: (own[name], plain[name]) for name in own}, linear)
 
 
-def of_forecast(
-    scores: Scores, train: Cases, test: Cases, time: int, periods: Sequence[float]
-) -> Scores:
-    """Give the scores with the seasonal naive forecast as their baseline."""
-    rates = train.y / _exposure(train)
-    name, guess = seasonal_naive(train.X[:, time], rates, test.X[:, time], periods, TAILS)
-    mean, low, high = guess * _exposure(test)
+def inside(log_density: np.ndarray, low: Any, high: Any, test: Cases, level: float) -> np.ndarray:
+    """Mark the targets in their intervals. A censored one counts by its chance, given its limit."""
+    if "censored" not in test.about:
+        return (low <= test.y) & (test.y <= high)
+    beyond = np.exp(np.clip(log_density, -700, 0))
+    chance = np.clip(beyond - (1 - level) / 2, 0, level) / beyond
+    return np.where(test.about["censored"], chance, (low <= test.y) & (test.y <= high))
+
+
+def _of_limits(log_density: np.ndarray, low: Any, high: Any, test: Cases) -> dict[str, float]:
+    """Give the measures that need no true value."""
+    each = -log_density, inside(log_density, low, high, test, LEVEL), high - low + 0 * test.y
+    means = np.average(each, axis=1, weights=test.weights).tolist()
+    return dict(zip(("log loss", "95% coverage", "interval width"), means, strict=True))
+
+
+def _one_distribution(train: Cases, test: Cases, is_logarithmic: bool) -> tuple[Any, Any, Any]:
+    """Fit a normal or a lognormal to censored targets. Give log densities, and an interval."""
+    in_logs = is_logarithmic and min(train.y.min(), test.y.min()) > 0
+    seen, y = (np.log(each.y) if in_logs else each.y for each in (train, test))
+    centre, scale, sides = seen.mean(), seen.std() or 1.0, train.about["censored"]
+    exact, left, right = ((seen[sides == side] - centre) / scale for side in (0, -1, 1))
+    mean, deviation = stats.norm.fit(stats.CensoredData(exact, left=left, right=right))
+    fitted, sides = stats.norm(centre + scale * mean, scale * deviation), test.about["censored"]
+    each = [fitted.logcdf(y), fitted.logpdf(y) - in_logs * y, fitted.logsf(y)]
+    low, high = np.exp(fitted.ppf(TAILS)) if in_logs else fitted.ppf(TAILS)
+    return np.choose(sides.astype(int) + 1, each), low, high
+
+
+def naive_forecast(
+    train: Cases, test: Cases, time: int, periods: Sequence[float]
+) -> tuple[str, np.ndarray]:
+    """Give the rule's name, and the seasonal naive mean, low and high: of each group, if any."""
+    before, after = (Members(c.about.get("groups", np.zeros(len(c.y)))) for c in (train, test))
+    rates, guess, names = train.y / _exposure(train), np.empty((3, len(test.y))), []
+    for k, i in enumerate(before.find(after.codes)):
+        own, later = before[i], after[k]
+        name, guess[:, later] = seasonal_naive(
+            train.X[own, time], rates[own], test.X[later, time], periods, TAILS
+        )
+        names.append(name)
+    return max(names), guess * _exposure(test)
+
+
+def of_forecast(scores: Scores, test: Cases, name: str, guess: np.ndarray) -> Scores:
+    """Give the scores with a forecast by a rule of thumb as their baseline."""
+    if "censored" in test.about:  # such a rule has no value to repeat
+        return scores
+    mean, low, high = guess
     plain = of_numbers(test.y, mean, low, high, test.weights)
     measures = {measure: (own, plain[measure]) for measure, (own, _) in scores.measures.items()}
     return scores._replace(measures=measures, baseline=name)
 
 
 def loss(gp: Any, test: Cases) -> float:
-    """Give a regressor's RMSE, or a classifier's log loss."""
-    X, y, weights, exposure = test
+    """Give a regressor's RMSE, or the log loss of classes or of censored targets."""
+    X, y, weights, about = test
     if is_classifier(gp):
-        return _of_classes(gp.classes_, y, gp.predict_proba(X), weights)["log loss"]
-    mean = gp.predict(X, **exposed(exposure))
-    return metrics.root_mean_squared_error(y, mean, sample_weight=weights)
+        return _of_classes(gp.classes_, y, gp.predict_proba(X, **about), weights)["log loss"]
+    if "censored" in about:
+        return -np.average(gp.log_density(X, y, **about), weights=weights)
+    return metrics.root_mean_squared_error(y, gp.predict(X, **about), sample_weight=weights)
 
 
 def of_numbers(
@@ -136,7 +193,7 @@ def _of_classes(
 
 
 def _exposure(cases: Cases) -> np.ndarray:
-    return np.ones(len(cases.y)) if cases.exposure is None else cases.exposure
+    return cases.about.get("exposure", np.ones(len(cases.y)))
 
 
 def _linear(train: Cases, test: Cases, classes: np.ndarray | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A target in time: its record, the times that come next, and a forecast by rule of thumb."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,14 @@ class Series:
     def spacing(self) -> float:
         """The usual step from one time to the next."""
         return _spacing(self.latest)
+
+    def after(self, latest: np.ndarray) -> "Series":
+        """Give a series in the same column and zone, with other last times."""
+        return replace(self, latest=latest)
+
+    def next_cells(self, column: Quantity, n: int) -> pd.Index:
+        """Continue the times, as a table would hold them."""
+        return self.next_dates(n) if column.kind == "date" else pd.Index(self.next_times(column, n))
 
     def next_dates(self, n: int) -> pd.DatetimeIndex:
         """Continue dates by their calendar, in their zone."""

@@ -1,7 +1,7 @@
 """A table with a target, read once and understood, and its rows as numbers."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -16,9 +16,18 @@ from phimap.tables.inference import kind_of
 from phimap.tables.options import Notation
 from phimap.tables.parsing.dates import as_dates, days, is_date_code, zone_in
 from phimap.tables.parsing.notation import settle
-from phimap.tables.roles import Roles, exposures_of, groups_of, times_of, weights_of
+from phimap.tables.roles import (
+    Roles,
+    errors_of,
+    events_of,
+    exposures_of,
+    groups_of,
+    times_of,
+    weights_of,
+)
 from phimap.tables.scan import Chunks, Scan
-from phimap.workflows.supervised.target import Target
+from phimap.workflows.supervised.groups import codes_of_keys, hidden_series
+from phimap.workflows.supervised.target import Target, without_limits
 
 _FEWEST_DATES = 8  # fewer are batches, and no series
 
@@ -29,8 +38,8 @@ class ParsedRows(NamedTuple):
     values: np.ndarray  # (n, columns)
     y: np.ndarray
     weights: np.ndarray
-    exposure: np.ndarray  # 1 if the table has none
-    units: np.ndarray  # a hash, shared by equal rows or by the rows of a group
+    about: np.ndarray  # (n, k)  a column for each name in the table's `about`
+    units: np.ndarray  # a hash, shared by equal rows
     places: np.ndarray  # among the rows that have a target
 
     def take(self, which: np.ndarray) -> "ParsedRows":
@@ -49,6 +58,8 @@ class TrainingTable:
     targets: Callable[[pd.DataFrame], np.ndarray]
     classes: np.ndarray | None
     n_without_target: int
+    about: tuple[str, ...]  # the keywords by which a GP takes what else is known of a row
+    _keys: list[pd.DataFrame] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -62,8 +73,17 @@ class TrainingTable:
         scan = Scan.of(lambda: target.labelled(unread.pop() if unread else chunks()))
         sample = scan.sample.drop(columns=[n for n in roles.drop if n != roles.time])
         notation = settle(sample, given)
+        if roles.error or roles.event:
+            if task == "classification":
+                raise ValueError("--error and --event are not for classes. Leave them out.")
+            task = "regression"
         targets, classes = target.reader(sample, notation, task)
-        apart = {roles.target, roles.weight, roles.group, roles.exposure, *roles.drop}
+        has_limits = roles.event or (classes is None and target.n_limits)
+        known = {"exposure": roles.exposure, "groups": roles.groups}
+        known |= {"censored": has_limits, "y_error": roles.error}  # type: ignore[dict-item]
+        about = tuple(name for name, given in known.items() if given)
+        apart = {roles.target, roles.weight, roles.exposure, roles.error, roles.event}
+        apart |= {*roles.groups, *roles.drop}
         inputs = [name for name in sample if name not in apart]
         cells = sample[inputs]
         if roles.time in inputs and is_date_code(sample[roles.time], notation):
@@ -82,7 +102,7 @@ class TrainingTable:
             summary = encoding.summary | {only.name: str(only)}
             encoding = replace(encoding, columns=[only], summary=summary)
         encoder = with_encoding(encoder, encoding)
-        return cls(scan, roles, notation, encoder, targets, classes, target.n_without)
+        return cls(scan, roles, notation, encoder, targets, classes, target.n_without, about)
 
     @cached_property
     def sample(self) -> ParsedRows:
@@ -102,20 +122,38 @@ class TrainingTable:
         roles, notation = self.roles, self.notation
         values, y = encoding_of(self.encoder).values(chunk, notation), self.targets(chunk)
         weights = weights_of(chunk[roles.weight], notation) if roles.weight else np.ones(len(y))
-        exposure = np.ones(len(y))
-        if roles.exposure is not None:
-            exposure = exposures_of(chunk[roles.exposure], notation)
-        if roles.group is None:
-            units = pd.util.hash_pandas_object(
-                pd.DataFrame(values, copy=False).assign(y=y), index=False
-            )
-        else:
-            units = pd.util.hash_array(groups_of(chunk[roles.group], notation))
-        return ParsedRows(values, y, weights, exposure, np.asarray(units), places)
+        about = np.empty((len(y), len(self.about)))
+        for j, name in enumerate(self.about):
+            about[:, j] = self._read(name, chunk)
+        frame = pd.DataFrame(np.hstack([values, about]) if self.about else values, copy=False)
+        units = pd.util.hash_pandas_object(frame.assign(y=y), index=False)
+        return ParsedRows(values, y, weights, about, np.asarray(units), places)
 
-    def exposure(self, exposure: np.ndarray) -> np.ndarray | None:
-        """Give some rows' exposure as a GP takes it."""
-        return None if self.roles.exposure is None else exposure
+    def _read(self, name: str, chunk: pd.DataFrame) -> np.ndarray:
+        roles, notation = self.roles, self.notation
+        if name == "exposure":
+            return exposures_of(chunk[roles.exposure], notation)
+        if name == "y_error":
+            return errors_of(chunk[roles.error], notation)
+        if name == "censored":
+            sides = without_limits(chunk[roles.target])[1]
+            running = 0 if roles.event is None else 1 - events_of(chunk[roles.event], notation)
+            return np.where(sides, sides, running)
+        keys = pd.DataFrame({name: groups_of(chunk[name], notation) for name in roles.groups})
+        codes = codes_of_keys(keys)
+        if self.time is not None:
+            self._keys.append(keys.set_axis(codes)[~pd.Index(codes).duplicated()])
+        return codes
+
+    @property
+    def keys(self) -> pd.DataFrame:
+        """The labels of the groups that have been read, under their codes, if there is a time."""
+        keys = pd.concat(self._keys)
+        return keys[~keys.index.duplicated()]
+
+    def named(self, about: np.ndarray) -> dict[str, np.ndarray]:
+        """Give what else is known of some rows, as a GP takes it."""
+        return {name: about[:, j] for j, name in enumerate(self.about)}
 
     def row_names(self, rows: ParsedRows) -> list[str]:
         """Give the numbers by which the user knows some rows of the sample."""
@@ -134,6 +172,10 @@ class TrainingTable:
             found += diagnostics.near_duplicates([classes])
         others = [j for j, column in enumerate(columns) if column.name != self.time]
         leaks = diagnostics.target_leaks([columns[j] for j in others], values[:, others], y)
+        if self.modelled_time is not None and not self.roles.groups:
+            found += hidden_series(
+                columns, values, encoding_of(self.encoder).names.index(self.modelled_time)
+            )
         return found + diagnostics.missing_codes(numeric) + leaks
 
     @cached_property
@@ -162,7 +204,7 @@ class TrainingTable:
     def is_series(self) -> bool:
         """Whether the model is for forecasts: its time was named, or is its only column."""
         is_meant = self.roles.time is not None or len(encoding_of(self.encoder).columns) == 1
-        return is_meant and self.modelled_time is not None and self.roles.group is None
+        return is_meant and self.modelled_time is not None and not self.roles.groups
 
     def times(self) -> np.ndarray | None:
         """Give the sample's values of that column."""

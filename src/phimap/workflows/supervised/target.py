@@ -1,4 +1,4 @@
-"""The target column: which rows have one, and whether it holds numbers or classes."""
+"""The target column: which rows have one, and whether it holds numbers, limits or classes."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,8 +11,10 @@ from phimap.gp.likelihoods.names import named
 from phimap.tables.inference import kind_of
 from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
-from phimap.tables.parsing.cells import labels, refuse, tidy
+from phimap.tables.parsing.cells import TEXT, labels, refuse, tidy
 from phimap.tables.parsing.numbers import numbers
+
+_LIMIT = r"^ *(?:[<>]=?|[≤≥]) *([-+−$€£.,0-9])"
 
 
 @dataclass
@@ -24,13 +26,16 @@ class Target:
     likelihood: str
     n_without: int = 0
     n_labelled: int = 0
+    n_limits: int = 0  # cells such as <0.5
     seen: set[str] = field(default_factory=set)  # up to one more than a classifier takes
 
     def labelled(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Yield the rows that have a target, and count the others."""
-        self.n_without = self.n_labelled = 0
+        self.n_without = self.n_labelled = self.n_limits = 0
         for chunk in chunks:
-            gaps = self._gaps(chunk[self.name])
+            cells, sides = without_limits(chunk[self.name])
+            gaps = self._gaps(cells, sides)
+            self.n_limits += int(np.count_nonzero(sides))
             self.n_without += int(gaps.sum())
             self.n_labelled += int((~gaps).sum())
             if len(self.seen) <= MAX_CLASSES:
@@ -41,8 +46,8 @@ class Target:
         if not self.n_labelled:
             raise ValueError(f"Column {quoted(self.name)} has no values. Name another target.")
 
-    def _gaps(self, cells: pd.Series) -> np.ndarray:
-        if kind_of(cells, self.notation) == "number":
+    def _gaps(self, cells: pd.Series, sides: np.ndarray) -> np.ndarray:
+        if kind_of(cells[sides == 0], self.notation) == "number":
             try:
                 return np.isnan(numbers(cells, self.notation))
             except ValueError:  # it may yet be a column of classes, or the table may settle it
@@ -53,10 +58,12 @@ class Target:
         self, sample: pd.DataFrame, notation: Notation, task: str
     ) -> tuple[Callable[[pd.DataFrame], np.ndarray], np.ndarray | None]:
         """Settle the task. Give what reads a chunk's targets, and the classes if there are any."""
-        kind = kind_of(sample[self.name], notation)
+        cells, sides = without_limits(sample[self.name])
+        # Limits on both sides, with no value between, are the names of classes.
+        kind = "text" if sides.all() and np.ptp(sides) else kind_of(cells[sides == 0], notation)
         if self.likelihood != "auto" and task == "classification":
             raise ValueError("--likelihood and --exposure are not for classes. Leave them out.")
-        is_number = task == "auto" and kind == "number" and len(self.seen) > 2
+        is_number = task == "auto" and kind == "number" and (len(self.seen) > 2 or sides.all())
         if task == "regression" or is_number or self.likelihood != "auto":
             return lambda chunk: self._numbers(chunk[self.name], notation), None
         if not 2 <= len(self.seen) <= MAX_CLASSES or (task == "auto" and kind == "date"):
@@ -66,7 +73,7 @@ class Target:
                 f"number that varies, or one of 2 to {MAX_CLASSES:,} classes. Name another."
             )
         text = pd.Index(sorted(self.seen))
-        classes = _typed(text)
+        classes = typed(text)
 
         def read(chunk: pd.DataFrame) -> np.ndarray:
             return classes[text.get_indexer(labels(chunk[self.name], notation))]
@@ -74,14 +81,26 @@ class Target:
         return read, np.sort(classes)
 
     def _numbers(self, cells: pd.Series, notation: Notation) -> np.ndarray:
-        y, domain = numbers(cells, notation), named(self.likelihood).domain
+        y, domain = numbers(without_limits(cells)[0], notation), named(self.likelihood).domain
         problem = f"but {domain.rule}. Correct it, or give another --likelihood."
         refuse(cells, domain.excludes(y) & ~np.isnan(y), problem)
         return y
 
 
-def _typed(text: pd.Index) -> np.ndarray:
-    """Give classes as integers or truth values, if that is what they all are."""
+def without_limits(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """Take the sign off cells such as <0.5. Also give -1 for each "less", and 1 for each "more"."""
+    sides = np.zeros(len(cells), np.int8)
+    if cells.dtype.kind != "O":
+        return cells, sides
+    text = cells if cells.dtype == TEXT else tidy(cells, Notation())
+    if not (has_limit := text.str.match(_LIMIT).to_numpy(bool)).any():
+        return cells, sides
+    sides[has_limit] = np.where(text[has_limit].str.contains("[<≤]"), -1, 1)
+    return text.str.replace(_LIMIT, r"\1", regex=True), sides
+
+
+def typed(text: pd.Index) -> np.ndarray:
+    """Give labels as integers or truth values, if that is what they all are."""
     if text.str.fullmatch("0|-?[1-9][0-9]{0,14}").all():
         return text.to_numpy(np.int64)
     return np.asarray(text == "true") if set(text) == {"true", "false"} else text.to_numpy(str)
