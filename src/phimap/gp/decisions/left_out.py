@@ -6,13 +6,16 @@ import numpy as np
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
+from phimap.gp.cavities import settled
 from phimap.gp.decisions.stored import query_keys, row_keys
 from phimap.gp.likelihoods.propagation import as_cavities
 from phimap.gp.model import Model
 from phimap.gp.posteriors.base import Moments, Observed
+from phimap.gp.posteriors.store import RowStore
 from phimap.gp.rows import Rows, hash_rows
 
 _SWEEPS = 8
+_FAR, _CUBED_ROWS_TO_REFIT = 0.7, 10**7  # a factor of two, and about a second's work
 
 
 def left_out(model: Model, rows: Rows, engine: Engine) -> Moments:
@@ -35,7 +38,27 @@ def left_out(model: Model, rows: Rows, engine: Engine) -> Moments:
     )
     if not is_held.all():
         out.put(~is_held, model.fitted.moments(z[~is_held], engine))
+    elif (
+        model.is_exact and len(z) == len(stored.z) and not model.settings.likelihood.is_normal(rows)
+    ):
+        _refit_influential(model, rows, out, engine)
     return out
+
+
+def _refit_influential(model: Model, rows: Rows, out: Moments, engine: Engine) -> None:
+    """Fit again without each row that moves the posterior far, since it shaped the other sites."""
+    settings, blank = model.settings, replace(model, rows=RowStore(), posterior=None)
+    z, step = (
+        settings.inputs(rows.X, rows.group),
+        settings.likelihood.units(settings.amplitude[0], 1).step,
+    )
+    moves = (
+        np.abs(model.fitted.moments(z, engine).mean - out.mean)[:, 0] * settings.amplitude / step
+    )
+    for i in np.argsort(-moves)[: _CUBED_ROWS_TO_REFIT // len(z) ** 3]:
+        if moves[i] > _FAR:
+            others = settled(blank, rows[np.arange(len(z)) != i], engine)
+            out.put(np.array([i]), blank.updated(others, engine).fitted.moments(z[[i]], engine))
 
 
 def _places(

@@ -147,6 +147,11 @@ class ManySeries(OwnMember):
         out, asked = Moments.empty(len(places), 1, NUMPY), Members(self._find(rows.z))
         for k, i in enumerate(asked.codes):
             model, own = self.model(i), self.series[i]
+            if len(own) == 1:  # without its only row, it is a new series
+                z = rows.z[asked[k]]
+                z[:, self.whole.settings.inputs.group_column] = 0
+                out.put(asked[k], self.moments(z, engine))
+                continue
             order = _time_order(self.whole.settings, self.rows.z[own])
             at = np.argsort(order)[np.searchsorted(own, places[asked[k]])]
             seen = model.rows.whole().take(at)
