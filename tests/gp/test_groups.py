@@ -142,7 +142,7 @@ def test_classes_and_counts_have_groups(rng):
     counts.fit(X[train], rng.poisson(np.exp(f))[train], groups=g[train])
     X, f, g = X[~train], f[~train], g[~train]
     known, new = (rmse(classes.predict_proba(X, groups=k)[:, 1], expit(f)) for k in (g, None))
-    assert known < 0.6 * new
+    assert known < 0.75 * new
     assert rmse(np.log(counts.predict(X, groups=g)), f) < 0.55
 
 

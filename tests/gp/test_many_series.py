@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 import phimap
 from phimap import GPRegressor
+from phimap.compute.engine import Engine
+from phimap.gp.series.forecast import forecast
 
 SIZES = np.geomspace(1e-3, 1e6, 12)
 
@@ -98,3 +100,13 @@ def test_very_long_series_and_constant_ones(rng):
     gp = GPRegressor(time=0, likelihood="auto").fit(t[train, None], y[train], groups=g[train])
     asked = ~train & (t < np.where(g, 50, 3300))
     assert_allclose(gp.predict(t[asked, None], groups=g[asked]), f[asked], atol=0.15)
+
+
+@pytest.mark.parametrize("i", range(4))
+def test_the_filters_forecast_is_the_exact_posteriors(fitted, i):
+    model = fitted[0]._model.fitted.model(i)
+    rows = model.rows.whole()
+    z = model.settings.inputs(rows.z[-1, :1] + np.array([[0.9], [0.05], [0.3]]))
+    found, exact = forecast(model.settings, rows, z), model.fitted.moments(z, Engine())
+    assert_allclose(found.mean, exact.mean, atol=1e-4 * exact.variance.min() ** 0.5)
+    assert_allclose(found.variance, exact.variance, rtol=1e-4)

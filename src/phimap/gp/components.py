@@ -54,7 +54,8 @@ def _of_many_series(
 ) -> pd.DataFrame:
     """Give each series' own components. Its constant is that of all, and the group's effect."""
 
-    def question(model: Model, u: np.ndarray) -> pd.DataFrame:
+    def question(i: int, u: np.ndarray) -> pd.DataFrame:
+        model = posterior.model(i)
         theta = model.fitted.coefficients() * model.settings.amplitude
         return components(model, theta, u, names, Engine(n_threads=1), None)[0]
 

@@ -19,6 +19,7 @@ from phimap.gp.posteriors.average import KernelOnly
 from phimap.gp.posteriors.base import Errors, Moments, Observed, OwnMember
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.rows import Rows, hash_rows
+from phimap.gp.series.forecast import forecast
 from phimap.gp.series.model import Population
 from phimap.gp.series.population import Drawn, drawn_for, own_settings
 from phimap.gp.settings import Settings
@@ -86,27 +87,31 @@ class ManySeries(OwnMember):
         """Give zeros, since the series share no weights."""
         return np.zeros((self.basis.size, 1))
 
-    def model(self, i: int) -> "Model":
-        """Give one series' own model, of u and the working targets."""
-        if (model := self._last.get(i)) is not None:
-            return model
-        shared, engine = self.whole.settings, Engine(n_threads=1)
+    def _posed(self, i: int) -> tuple[Settings, Rows]:
+        """Give one series' settings and rows, of u and the working targets."""
+        shared = self.whole.settings
         own = _in_order(shared, self.rows, self.series[i])
         assert shared.population is not None
         drawn = Drawn(*(each[i] for each in self.catalogue.drawn))
-        settings = own_settings(shared.population, own, drawn)
+        return own_settings(shared.population, own, drawn), Rows(own.z, own.Y, 1 / own.noise)
+
+    def model(self, i: int) -> "Model":
+        """Give one series' own model."""
+        if (model := self._last.get(i)) is not None:
+            return model
+        (settings, own), engine = self._posed(i), Engine(n_threads=1)
         basis: Basis = KernelOnly(settings.kernel)
-        if not self.whole.could_be_exact(len(own.z)):
+        if not self.whole.could_be_exact(len(own)):
             features = NystroemFeatures(n_components=_LANDMARKS, random_state=0)
-            basis = features._build(own.z, settings.inputs, settings.kernel, engine)._basis
+            basis = features._build(own.X, settings.inputs, settings.kernel, engine)._basis
         model = type(self.whole)(settings, basis, "full", USUAL_NEIGHBOURS)
-        model = model.updated(Rows(own.z, own.Y, 1 / own.noise), engine)
+        model = model.updated(own, engine)
         self._last.clear()  # a total asks each series several things in a row
         self._last[i] = model
         return model
 
     def ask(
-        self, z: np.ndarray, question: Callable[["Model", np.ndarray], Any], engine: Engine
+        self, z: np.ndarray, question: Callable[[int, np.ndarray], Any], engine: Engine
     ) -> Iterator[tuple[np.ndarray, list]]:
         """Yield some queries' places, with the answer of their series or of each in the mixture."""
         found, u = self._find(z), z[:, : len(self.whole.settings.inputs.scaling.scale)]
@@ -114,7 +119,7 @@ class ManySeries(OwnMember):
 
         def answer(some: list[int]) -> list[tuple[np.ndarray, list]]:
             each = ((asked[k], mixture if asked.codes[k] < 0 else [asked.codes[k]]) for k in some)
-            return [(at, [question(self.model(i), u[at]) for i in which]) for at, which in each]
+            return [(at, [question(i, u[at]) for i in which]) for at, which in each]
 
         for answers in engine.map(answer, _batched(list(range(len(asked)))), "Predicting"):
             yield from answers
@@ -125,16 +130,26 @@ class ManySeries(OwnMember):
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
         out = Moments.empty(len(z), 1, NUMPY)
-        for at, each in self.ask(z, partial(_predict, _alone(engine), variance), engine):
+        for at, each in self.ask(z, partial(self._predict, _alone(engine)), engine):
             out.put(at, each[0] if len(each) == 1 else _of_a_new_series(each))
         return out
+
+    def _predict(self, engine: Engine, i: int, u: np.ndarray) -> Moments:
+        settings, own = self._posed(i)
+        z, out, j = settings.inputs(u), Moments.empty(len(u), 1, NUMPY), settings.inputs.time
+        if (is_ahead := u[:, j] > own.X[-1, j]).any():
+            out.put(is_ahead, forecast(settings, settings.observe(own)[0], z[is_ahead]))
+        if not is_ahead.all():
+            out.put(~is_ahead, self.model(i).fitted.moments(z[~is_ahead], engine))
+        return _in_shared_units(settings, out)
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors. Series are independent."""
 
-        def question(model: "Model", u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def question(i: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            model = self.model(i)
             own = model.fitted.covariance(model.settings.inputs(u), _alone(engine))
-            return _predict(_alone(engine), False, model, u).mean, own * model.settings.amplitude**2
+            return self._predict(_alone(engine), i, u).mean, own * model.settings.amplitude**2
 
         out, codes = np.zeros((len(z), len(z))), z[:, self.whole.settings.inputs.group_column]
         for at, each in self.ask(z, question, engine):
@@ -156,7 +171,7 @@ class ManySeries(OwnMember):
             at = np.argsort(order)[np.searchsorted(own, places[asked[k]])]
             seen = model.rows.whole().take(at)
             found = model.fitted.without_each(seen, at, _alone(engine))
-            out.put(asked[k], _in_shared_units(model, found))
+            out.put(asked[k], _in_shared_units(model.settings, found))
         return out
 
     def outlook(self, engine: Engine) -> "ManyOutlook":
@@ -171,13 +186,14 @@ class ManySeries(OwnMember):
         codes = z[:, self.whole.settings.inputs.group_column].copy().view(np.uint64)
         out, asked, alone = np.empty((len(z), count)), Members(codes), _alone(engine)
 
-        def question(code: int, model: "Model", u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def question(code: int, i: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            model = self.model(i)
             rng, kernel = np.random.default_rng([seed, code]), model.phi.kernel
             waves = Waves.draw(kernel, _FREQUENCIES, count, rng)  # type: ignore[arg-type]
             errors = model.fitted.best.draw_errors(waves, rng, alone)(
                 model.settings.inputs(u), alone
             )
-            return _predict(alone, False, model, u).mean, errors * model.settings.amplitude
+            return self._predict(alone, i, u).mean, errors * model.settings.amplitude
 
         for k, code in enumerate(asked.codes):
             ((_, each),) = self.ask(z[asked[k]], partial(question, code), alone)
@@ -233,14 +249,10 @@ def _alone(engine: Engine) -> Engine:
     return Engine(NUMPY, 1, engine.memory // engine.n_threads)
 
 
-def _predict(engine: Engine, variance: bool, model: "Model", u: np.ndarray) -> Moments:
-    z = model.settings.inputs(u)
-    return _in_shared_units(model, model.fitted.moments(z, engine, variance=variance))
-
-
-def _in_shared_units(model: "Model", own: Moments) -> Moments:
-    mean, variance, noise, _ = model.settings.latent(own)
-    return own._replace(mean=mean, variance=variance[:, 0], noise=noise[:, 0])
+def _in_shared_units(settings: Settings, own: Moments) -> Moments:
+    """Undo a series' scaling. Its variance as a share of its kernel's stays, as the novelty."""
+    mean, variance, noise, _ = settings.latent(own)
+    return Moments(mean, variance[:, 0], own.local_errors, own.variance, noise[:, 0])
 
 
 def _apart(means: np.ndarray) -> np.ndarray:

@@ -28,12 +28,15 @@ def innovations(
     variances: np.ndarray,
     rates: np.ndarray,
 ) -> Innovations:
-    """Filter n rows in order of time. `noise` is (n, s), and `variances` and `rates` are (j, s)."""
+    """Filter n rows in order of time. `noise` is (n, s), and `variances` and `rates` are (j, s).
+
+    Rows past those of Y are only predicted, as if their targets were 0.
+    """
     gaps, rows = np.diff(time, prepend=time[0]), list(map(np.ascontiguousarray, (features, Y)))
     found = []
     for start in range(0, noise.shape[1], _LANES):
         own = [each[:, start : start + _LANES].copy() for each in (noise, variances, rates)]
-        found.append((np.empty((*Y.shape, own[0].shape[1])), np.empty(own[0].shape)))
+        found.append((np.empty((len(time), Y.shape[1], own[0].shape[1])), np.empty(own[0].shape)))
         _filter(gaps, *rows, *own, *found[-1])
     return Innovations(*(np.concatenate(each, axis=-1) for each in zip(*found, strict=True)))
 
@@ -81,9 +84,9 @@ def _filter(
                 totals[i, s] += fresh[j, s] * u[j]
         for j in range(m):
             for s in range(lanes):
-                gain[j, s] = fresh[j, s] / totals[i, s]
+                gain[j, s] = fresh[j, s] / totals[i, s] if i < len(Y) else 0.0
         for t in range(Y.shape[1]):
-            errors[i, t] = Y[i, t]
+            errors[i, t] = Y[i, t] if i < len(Y) else 0.0
             for j in range(m):
                 for s in range(lanes):
                     means[t, j, s] *= decay[j, s]
