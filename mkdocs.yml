@@ -26,6 +26,7 @@ nav:
   - Guides:
       - gp.md
       - time.md
+      - rows.md
       - decisions.md
       - cells.md
       - features.md

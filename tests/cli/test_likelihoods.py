@@ -59,7 +59,7 @@ def test_what_a_likelihood_cannot_take_is_named(run, claims, change, options, me
 @pytest.mark.parametrize("odd", [-1, 0.5])
 def test_a_held_out_row_that_is_no_count_does_not_end_the_fit(claims, monkeypatch, odd):
     held = lambda units, rng: np.arange(len(units)) < 20  # noqa: E731
-    monkeypatch.setattr("phimap.workflows.supervised.fitting.choose_held", held)
+    monkeypatch.setattr("phimap.workflows.supervised.splits.choose_held", held)
     table = claims.assign(y=np.r_[odd, claims.y[1:]])
     assert phimap.fit_table(table, "y", seed=0).gp.likelihood_ == "normal"
 

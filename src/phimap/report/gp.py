@@ -12,8 +12,9 @@ from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
 from phimap.tables.names import counted, number, quoted
 from phimap.workflows.supervised.inspection import Inspection
-from phimap.workflows.supervised.model import FitSummary, TableModel, summary_of
+from phimap.workflows.supervised.model import TableModel, summary_of
 from phimap.workflows.supervised.scores import Scores
+from phimap.workflows.supervised.summary import FitSummary
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_LISTED = 20, 6, 6, 4
 

@@ -14,8 +14,6 @@ from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Picture, Section
 from phimap.workflows.supervised.groups import codes_of_keys
 from phimap.workflows.supervised.model import (
-    BySeries,
-    Example,
     ParsedQueries,
     TableModel,
     features_of,
@@ -24,6 +22,7 @@ from phimap.workflows.supervised.model import (
 )
 from phimap.workflows.supervised.scores import LEVEL
 from phimap.workflows.supervised.series import Series
+from phimap.workflows.supervised.summary import BySeries, Example
 
 _POINTS, _MOST_AHEAD = 300, 500
 _DARK = "#3e4c59"

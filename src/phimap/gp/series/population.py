@@ -19,9 +19,9 @@ from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
 from phimap.gp.series.model import Form, Population, Weighed, weigh, with_parts
 from phimap.gp.series.search import (
-    MOST_COLUMNS,
     MOST_JUMPS,
     Found,
+    filter_suffices,
     find_form,
     is_left_open,
     latest_rows,
@@ -38,6 +38,7 @@ _VOTERS, _SHARE_OF_VOTES, _MOST_SEASONS = 24, 1 / 8, 3
 _ROUNDS, _SERIES_FOR_THE_PRIOR, _WEIGHT_OF_THE_USUAL = 2, 48, 4  # the last in series
 _FEWEST_ROWS = 8  # that show a series' own noise
 _N_DRAWS = 4
+_JUDGES = 5  # series, of whether other columns only add their lines
 
 
 class Drawn(NamedTuple):
@@ -58,17 +59,25 @@ def are_many_series(given: Given, rows: Rows) -> bool:
     """Say whether each group is to have the filter's whole model."""
     if not (given.is_grouped and is_left_open(given, rows)) or rows.Y.shape[1] > 1:
         return False
-    is_normal = named(given.likelihood).suited(rows).is_normal(rows)
-    has_few_columns = rows.X.shape[1] <= (1 if given.trend is None else MOST_COLUMNS)
-    return is_normal and has_few_columns and are_long(rows.X[:, given.time], np.asarray(rows.group))
+    group, alone = np.asarray(rows.group), replace(given, is_grouped=False)
+    if not (
+        named(given.likelihood).suited(rows).is_normal(rows)
+        and are_long(rows.X[:, given.time], group)
+    ):
+        return False
+    return bool(np.mean([filter_suffices(alone, own) for own in _some(rows, _JUDGES)]) >= 0.5)
+
+
+def _some(rows: Rows, count: int) -> list[Rows]:
+    """Give the rows of some long series. Codes are hashes, so the first are a random sample."""
+    members = Members(np.asarray(rows.group))
+    long = np.flatnonzero(members.sizes >= min(_LONG, members.sizes.max()))
+    return [rows[members[i]] for i in long[:count]]
 
 
 def tune_population(rows: Rows, given: Given) -> Settings:
     """Learn what the series share from a sample of them. The other settings are a typical one's."""
-    j, members = given.time or 0, Members(np.asarray(rows.group))
-    # Codes are hashes, so the first series are a random sample.
-    long = np.flatnonzero(members.sizes >= min(_LONG, members.sizes.max()))
-    some = [rows[members[i]] for i in long[:_SERIES_FOR_THE_PRIOR]]
+    j, some = given.time or 0, _some(rows, _SERIES_FOR_THE_PRIOR)
     some = [own[np.argsort(own.X[:, j], stable=True)] for own in some]
     likelihood = _likelihood(rows, some, given)
     inputs = replace(standardised(rows.X), time=j, zone=given.zone)

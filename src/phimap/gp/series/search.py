@@ -31,7 +31,7 @@ _FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
 _MOST_DRAWS = 8
 # A short history cannot show that its growth will not slow. The gain is in nats a row.
 _ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08
-MOST_JUMPS, MOST_COLUMNS = 4, 64
+MOST_JUMPS, _MOST_COLUMNS = 4, 64
 _CLEAR_AGREEMENT = 3.0  # in standard errors
 _JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
 _BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
@@ -61,7 +61,7 @@ def filter_suffices(given: Given, rows: Rows) -> bool:
         return False
     if rows.X.shape[1] == 1:
         return True
-    if given.trend is None or rows.X.shape[1] > MOST_COLUMNS:
+    if given.trend is None or rows.X.shape[1] > _MOST_COLUMNS:
         return False
     likelihood = named(given.likelihood)
     if given.likelihood == "auto":
@@ -141,7 +141,7 @@ def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
 def series_parts(u: np.ndarray, time: int, *others: Part) -> tuple[Part, ...]:
     """Give a constant, a slope and the other columns' lines, before some other parts."""
     lines = [Lines("slope", False, np.array([time]), u[:, [time]].mean(axis=0), np.ones(1))]
-    if 1 < (d := u.shape[1]) <= MOST_COLUMNS:
+    if 1 < (d := u.shape[1]) <= _MOST_COLUMNS:
         lines.append(Lines.of("linear", u, np.delete(np.arange(d), time), fades=True))
     return Constant(False), *lines, *others
 

@@ -6,16 +6,10 @@ from phimap.tables.encoder import TableEncoder
 from phimap.tables.encoding import Encoding
 from phimap.tables.options import Notation
 from phimap.workflows.supervised.groups import Calendars
-from phimap.workflows.supervised.model import (
-    BySeries,
-    Earlier,
-    Example,
-    FitSummary,
-    HeldOut,
-    TableModel,
-)
+from phimap.workflows.supervised.model import TableModel
 from phimap.workflows.supervised.scores import Scores
 from phimap.workflows.supervised.series import Series
+from phimap.workflows.supervised.summary import BySeries, Earlier, Example, FitSummary, HeldOut
 from phimap.workflows.supervised.support import Support
 
 SCHEMAS = {

@@ -7,9 +7,9 @@ import pandas as pd
 
 from phimap.gp.reporting import answers
 from phimap.workflows.supervised.groups import Calendars, codes_of_keys
-from phimap.workflows.supervised.model import BySeries, Example
 from phimap.workflows.supervised.scores import LEVEL, Cases, asked, naive_forecast
 from phimap.workflows.supervised.series import averaged
+from phimap.workflows.supervised.summary import BySeries, Example
 
 _N_DRAWN = 4
 

@@ -10,14 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from phimap.compute.arguments import generator
 from phimap.data.sources import ClusterArray, is_mapped, read
 from phimap.data.spill import stacked
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
 from phimap.gp.likelihoods.names import OF_REGRESSORS
 from phimap.gp.regressor import GPRegressor
-from phimap.gp.rows import HELD_OUT, choose_held
 from phimap.gp.series.population import are_long
 from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoder import encoding_of, with_encoding
@@ -25,8 +23,8 @@ from phimap.tables.encoding import Encoding
 from phimap.tables.names import counted, quoted
 from phimap.tables.parsing.dates import as_dates
 from phimap.workflows.supervised.by_series import by_series
-from phimap.workflows.supervised.groups import Calendars, last_of_each
-from phimap.workflows.supervised.model import Earlier, Features, FitSummary, HeldOut, TableModel
+from phimap.workflows.supervised.groups import Calendars
+from phimap.workflows.supervised.model import Features, TableModel
 from phimap.workflows.supervised.scores import (
     LEVEL,
     Cases,
@@ -37,14 +35,13 @@ from phimap.workflows.supervised.scores import (
     score,
 )
 from phimap.workflows.supervised.series import Series, averaged
+from phimap.workflows.supervised.splits import Split, random_split, split_each_series, split_in_time
+from phimap.workflows.supervised.summary import BySeries, Earlier, FitSummary, HeldOut
 from phimap.workflows.supervised.support import Extent
 from phimap.workflows.supervised.table import ParsedRows, TrainingTable
 
-_ENOUGH_TO_HOLD_OUT = 20
 _ENOUGH_TO_CALIBRATE = 100
-_LATEST = 0.1  # of the rows
 _ROWS_AT_ONCE = 2**18
-_MOST_SERIES_SCORED = 2000
 _ROWS_TO_TUNE_AGAIN = 3000  # A few groups' spread is worth learning from all of them.
 
 
@@ -60,18 +57,6 @@ class FitOptions:
     periods: tuple[float, ...] | None = None  # None finds them
 
 
-class _Split(NamedTuple):
-    """What a model learns from, and what it is scored on."""
-
-    train: ParsedRows  # those of the sample
-    test: ParsedRows
-    chunks: Iterable[ParsedRows]  # every row for the GP
-    held_units: np.ndarray  # whose rows among those wait until it has been scored
-    on_disk: bool
-    held_groups: np.ndarray = np.empty(0)  # so do all rows of these
-    known: ParsedRows | None = None  # more test rows, of groups that are in training too
-
-
 class _Design(NamedTuple):
     """Rows as the GP takes them. The arrays may lie in files."""
 
@@ -83,7 +68,7 @@ class _Design(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: TrainingTable, rows: ParsedRows, features: Features, split: _Split
+        cls, table: TrainingTable, rows: ParsedRows, features: Features, split: Split
     ) -> "_Design":
         X, held = features(rows.values, rows.places), np.isin(rows.units, split.held_units)
         if len(split.held_groups):
@@ -100,64 +85,102 @@ class _Scored(NamedTuple):
     design: _Design
 
 
+class _Fitted(NamedTuple):
+    """A model of all the rows, and how it was scored on the way."""
+
+    features: Features
+    gp: Any
+    held_out: HeldOut | None
+    latest: Scores | None = None
+    known: Scores | None = None
+    by_series: BySeries | None = None
+    forecast: np.ndarray | None = None
+
+
 def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
     """Fit all rows but some, score those, and then let the GP see them too."""
     found, time = _check(table, options), table.modelled_time
     place = None if time is None else encoding_of(table.encoder).names.index(time)
-    extent, latest, held_out, forecast = Extent(table.sample, place), None, None, None
-    chunks, calendars, of_series = extent.watch(table.chunks()), None, None
+    extent, calendars, series = Extent(table.sample, place), None, None
+    chunks = extent.watch(table.chunks())
     if table.roles.groups and place is not None:
         rows = ParsedRows(*map(np.concatenate, zip(*chunks, strict=True)))
-        rows, chunks = rows.take(rows.weights > 0), iter([rows])
+        rows = rows.take(rows.weights > 0)
         group, times = table.named(rows.about)["groups"], rows.values[:, place]
         calendars = Calendars.of(table.keys, group, times)
-        of_series = _split_each_series(rows, group, times) if are_long(times, group) else None
-    elif in_time := _split_in_time(table):
-        with _fit_and_score(table, options, in_time) as (features, gp, latest, _):
-            if place is not None:
-                latest, forecast = _as_forecast(table, in_time, features, gp, latest)
-        if table.is_series:
-            earlier = Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=True)
-            held_out = _held_out(table, in_time.test, latest, earlier)
-            latest = None
-    split, each = of_series or _random_split(table, options, chunks, held_out is None), None
-    with _fit_and_score(table, options, split) as (features, gp, scores, design):
-        known = _of_known_groups(table, split, features, gp)
-        if scores is not None:
-            held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
-        if of_series and calendars and known:
-            each = by_series(gp, *_cases(table, split.train, split.known, features), calendars)
-            held_out, known = _held_out(table, split.test, known, reporting.snapshot(gp)), None
-        if not (is_stale := not of_series and _is_stale(table, split)):
-            _add_held_rows(table, gp, design)
-    if is_stale:
-        if scores is not None:
-            earlier = Earlier(
-                features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time=False
-            )
-            held_out = _held_out(table, split.test, scores, earlier)
-        all_rows = _random_split(table, options, table.chunks(), holds_out=False)
-        with _fit_and_score(table, options, all_rows) as whole:
-            features, gp = whole.features, whole.gp
-    series = None
+        if are_long(times, group):
+            fitted = _by_series(table, options, split_each_series(rows, group, times), calendars)
+        else:
+            fitted = _at_random(table, options, [rows])
+    elif in_time := split_in_time(table):
+        fitted = _in_time_too(table, options, in_time, chunks)
+    else:
+        fitted = _at_random(table, options, chunks)
+    features, gp, held_out, latest, known, each, forecast = fitted
     if time is not None:
         rows = table.sample.take(table.sample.weights > 0)
         record = averaged(rows.values[:, place], rows.y)
         series = Series(time, extent.latest, record, forecast, table.zone)
     found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
-    n_rows, support = table.scan.n_rows, extent.support()
-    return TableModel(
-        str(table.roles.target),
-        with_encoding(table.encoder, features.encoding),
-        _at_rest(features.rbm),
-        _at_rest(gp),
-        FitSummary(
-            source, n_rows, held_out, latest, found, support, series, known, calendars, each
-        ),
-        table.roles.exposure,
-        table.roles.groups,
-        table.roles.error,
+    n_rows, support, roles = table.scan.n_rows, extent.support(), table.roles
+    summary = FitSummary(
+        source, n_rows, held_out, latest, found, support, series, known, calendars, each
     )
+    encoder, estimators = with_encoding(table.encoder, features.encoding), (features.rbm, gp)
+    rbm, gp = map(_at_rest, estimators)
+    return TableModel(
+        str(roles.target), encoder, rbm, gp, summary, roles.exposure, roles.groups, roles.error
+    )
+
+
+def _at_random(
+    table: TrainingTable, options: FitOptions, chunks: Iterable[ParsedRows], holds_out: bool = True
+) -> _Fitted:
+    """Score rows or groups that are held out at random, and then add them."""
+    split = random_split(
+        table, options.resources["random_state"], options.on_cluster, chunks, holds_out
+    )
+    with _fit_and_score(table, options, split) as (features, gp, scores, design):
+        known, earlier = _of_known_groups(table, split, features, gp), reporting.snapshot(gp)
+        if not (is_stale := _is_stale(table, split)):
+            _add_held_rows(table, gp, design)
+    kept: Any = _earlier(features, gp, in_time=False) if is_stale else earlier
+    if is_stale:
+        features, gp = _at_random(table, options, table.chunks(), holds_out=False)[:2]
+    return _Fitted(features, gp, scores and _held_out(table, split.test, scores, kept), known=known)
+
+
+def _in_time_too(
+    table: TrainingTable, options: FitOptions, split: Split, chunks: Iterable[ParsedRows]
+) -> _Fitted:
+    """First score the latest rows, by a model of the earlier ones. For a series that is all."""
+    with _fit_and_score(table, options, split) as (features, gp, latest, _):
+        forecast = None
+        if table.modelled_time is not None:
+            latest, forecast = _as_forecast(table, split, features, gp, latest)
+    fitted = _at_random(table, options, chunks, not table.is_series)._replace(forecast=forecast)
+    if not table.is_series:
+        return fitted._replace(latest=latest)
+    return fitted._replace(
+        held_out=_held_out(table, split.test, latest, _earlier(features, gp, in_time=True))
+    )
+
+
+def _by_series(
+    table: TrainingTable, options: FitOptions, split: Split, calendars: Calendars
+) -> _Fitted:
+    """Score a forecast of each series' latest rows, and then add them."""
+    with _fit_and_score(table, options, split) as (features, gp, _, design):
+        scores, held_out, each = _of_known_groups(table, split, features, gp), None, None
+        if scores is not None:
+            held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
+            each = by_series(gp, *_cases(table, split.train, split.known, features), calendars)
+        _add_held_rows(table, gp, design)
+    return _Fitted(features, gp, held_out, by_series=each)
+
+
+def _earlier(features: Features, gp: Any, *, in_time: bool) -> Earlier:
+    return Earlier(features.encoding, _at_rest(features.rbm), _at_rest(gp), in_time)
 
 
 def _check(table: TrainingTable, options: FitOptions) -> list[str]:
@@ -177,7 +200,7 @@ def _check(table: TrainingTable, options: FitOptions) -> list[str]:
     return found
 
 
-def _is_stale(table: TrainingTable, split: _Split) -> bool:
+def _is_stale(table: TrainingTable, split: Split) -> bool:
     """Say whether the settings must be learned again, with the held-out rows.
 
     They must if those hold some of a few groups, or targets that lie far outside the others.
@@ -196,7 +219,7 @@ def _at_rest(estimator: Any) -> Any:
 
 
 def _as_forecast(
-    table: TrainingTable, split: _Split, features: Features, gp: Any, scores: Any
+    table: TrainingTable, split: Split, features: Features, gp: Any, scores: Any
 ) -> tuple[Scores, np.ndarray]:
     """Give the latest rows' scores beside a rule of thumb's, and their forecast to draw."""
     train, test = _cases(table, split.train, split.test, features)
@@ -206,7 +229,7 @@ def _as_forecast(
 
 
 def _of_known_groups(
-    table: TrainingTable, split: _Split, features: Features, gp: Any
+    table: TrainingTable, split: Split, features: Features, gp: Any
 ) -> Scores | None:
     """Score rows of groups that the model has seen. In time, each has its own baseline."""
     if split.known is None or not len(split.known.y):
@@ -234,60 +257,8 @@ def _held_out(table: TrainingTable, rows: ParsedRows, scores: Any, snapshot: Any
     )
 
 
-def _random_split(
-    table: TrainingTable, options: FitOptions, chunks: Iterable[ParsedRows], holds_out: bool
-) -> _Split:
-    """Hold out rows at random; or some groups whole, and the last rows of some others."""
-    rows, rng = table.sample, generator(options.resources["random_state"])
-    group, used = table.named(rows.about).get("groups"), rows.weights > 0
-    holds_out &= len(rows.y) >= _ENOUGH_TO_HOLD_OUT
-    held = choose_held(rows.units if group is None else group, rng) & holds_out
-    test = _some(rows.take(held & used), rng)
-    on_disk = options.on_cluster or not table.scan.is_whole
-    if group is None or not holds_out:
-        return _Split(rows.take(~held), test, chunks, rows.units[held], on_disk)
-    times, last = table.times(), np.zeros(len(held), bool)
-    is_timed = times is not None and not np.isnan(times).any()
-    order = (
-        times if is_timed else pd.util.hash_array(rows.units ^ rng.integers(2**63, dtype=np.uint64))
-    )
-    last[used] = last_of_each(group[used], np.asarray(order)[used]) & ~held[used]
-    known = _some(rows.take(last), rng)
-    train = rows.take(~held & ~np.isin(rows.units, known.units))
-    return _Split(train, test, chunks, np.r_[known.units, test.units], on_disk, group[held], known)
-
-
-def _split_each_series(rows: ParsedRows, group: np.ndarray, times: np.ndarray) -> _Split:
-    """Hold out the latest rows of each series; of very many, those of a sample."""
-    held = last_of_each(group, times) & (group <= np.unique(group)[:_MOST_SERIES_SCORED][-1])
-    return _Split(
-        rows.take(~held),
-        rows.take(np.empty(0, int)),
-        [rows],
-        rows.units[held],
-        False,
-        known=rows.take(held),
-    )
-
-
-def _some(rows: ParsedRows, rng: np.random.Generator) -> ParsedRows:
-    return rows.take(np.sort(rng.permutation(len(rows.y))[:HELD_OUT]))
-
-
-def _split_in_time(table: TrainingTable) -> _Split | None:
-    """Part the sample's latest rows from the earlier, if they have an order."""
-    rows, times = table.sample, table.times()
-    if times is None or np.isnan(times).all():
-        return None
-    late = times >= np.nanquantile(times, 1 - _LATEST, method="higher")
-    train, test = (rows.take(side & (rows.weights > 0)) for side in (~late, late))
-    if len(train.y) < _ENOUGH_TO_HOLD_OUT or not len(test.y):
-        return None
-    return _Split(train, _some(test, generator(0)), [train], rows.units[:0], on_disk=False)
-
-
 @contextmanager
-def _fit_and_score(table: TrainingTable, options: FitOptions, split: _Split) -> Iterator[_Scored]:
+def _fit_and_score(table: TrainingTable, options: FitOptions, split: Split) -> Iterator[_Scored]:
     """Learn everything afresh, so that nothing of the test rows leaks into their scores."""
     train, test = split.train, split.test
     features = _learn_features(table, options, train)

@@ -1,4 +1,4 @@
-"""A table's groups: their keys, the rows on which they are scored, and each one's calendar."""
+"""A table's groups: their keys, each one's calendar, and series that were not named."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,7 +12,6 @@ from phimap.tables.columns import Category, Column, Quantity
 from phimap.tables.names import listed, quoted
 from phimap.workflows.supervised.series import Series
 
-_LAST_SHARE, _FEWEST_TO_SCORE = 0.1, 3  # of a group's rows
 _N_LATEST, _FEWEST_FOR_A_CALENDAR = 500, 8
 _MOST_KEYS, _MOST_CANDIDATES = 3, 8
 
@@ -20,13 +19,6 @@ _MOST_KEYS, _MOST_CANDIDATES = 3, 8
 def codes_of_keys(keys: pd.DataFrame) -> np.ndarray:
     """Give a number for each row's labels."""
     return as_codes(pd.util.hash_pandas_object(keys.astype(object), index=False).to_numpy())
-
-
-def last_of_each(group: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Mark the last tenth of each group in some order. Rows that tie stay together."""
-    ranks = pd.Series(order).groupby(group).rank("dense", ascending=False)
-    sizes = ranks.groupby(group).transform("max")
-    return np.asarray((ranks <= np.ceil(_LAST_SHARE * sizes)) & (sizes >= _FEWEST_TO_SCORE))
 
 
 @dataclass(frozen=True)

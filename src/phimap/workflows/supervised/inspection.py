@@ -13,8 +13,9 @@ from sklearn.inspection import permutation_importance
 
 from phimap.gp import reporting
 from phimap.tables.columns import Category, Column, Quantity
-from phimap.workflows.supervised.model import Earlier, Features, HeldOut, TableModel, features_of
+from phimap.workflows.supervised.model import Features, TableModel, features_of
 from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, asked, loss
+from phimap.workflows.supervised.summary import Earlier, HeldOut
 
 _MOST_QUERIES = 20_000  # for all permutations together
 _BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS, _PAIRED_ROWS = 20, 15, 10, 200
