@@ -134,3 +134,11 @@ def test_a_warm_start_chooses_again_when_its_likelihood_no_longer_suits(rng):
     gp = GPRegressor(likelihood="auto", warm_start=True, random_state=0)
     assert gp.fit(X, rng.poisson(np.exp(X[:, 0] - 1))).likelihood_ == "counts"
     assert gp.fit(X, X[:, 0] + 0.1 * rng.normal(size=200)).likelihood_ == "normal"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_amounts_below_a_limit_are_not_negative(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.uniform(size=(60, 2)), rng.lognormal(-2, 2.5, 60)
+    gp = GPRegressor(likelihood="auto").fit(X, np.maximum(y, 1), censored=-1 * (y < 1))
+    assert gp.predict_interval(X)[0].min() >= 0

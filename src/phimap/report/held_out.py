@@ -147,7 +147,9 @@ def _dots(ax: Any, x: np.ndarray, y: np.ndarray, outside: np.ndarray, sides: np.
     for side in np.unique(sides).astype(int):
         for rows, colour in (~outside, BLUE), (outside, ORANGE):
             rows = rows & (sides == side)
-            ax.scatter(x[rows], y[rows], size * (1 + abs(side)), colour, "o^v"[side], **style)
+            ax.scatter(
+                x[rows], y[rows], size * (1 + abs(side)), colour, marker="o^v"[side], **style
+            )
 
 
 def _binned(by: np.ndarray, values: np.ndarray) -> np.ndarray:

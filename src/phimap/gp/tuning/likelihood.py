@@ -29,6 +29,8 @@ def choose_likelihood(
     """Give the first of the options, unless another predicts better beyond doubt."""
     if len(options) == 1:
         return options[0]
+    if rows.sides.any():  # under the normal, an amount below a limit is soon far below 0
+        options = sorted(options, key=lambda each: not each.is_logarithmic)
     rows = rows[np.sort(rng.permutation(len(rows))[:_MOST_ROWS])]
     seed, step, judge, losses = rng.integers(2**63), _resolution(rows.Y), None, []
     for likelihood in options:
