@@ -1,5 +1,6 @@
 """``phimap fit-rbm``."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ from phimap.cli.messages import guarded, say, show_columns, warn
 from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
+    "phimap fit-rbm mouse*.edf --epoch-seconds 4 --markov 8 --scores mouse1.csv -o lab.phimap",
     "phimap fit-rbm mouse1.mat mouse2.mat --key d -o sleep.phimap",
     "phimap fit-rbm mouse1.mat --key d --time epochsLinked_1 --markov 8 -o a.phimap",
     "phimap fit-rbm mouse1.mat --key d --config input_configuration -o a.phimap --resume",
@@ -21,7 +23,9 @@ EXAMPLES = options.examples(
 @guarded
 @options.reads_tables
 def fit_rbm(
-    tables: Annotated[list[Path], typer.Argument(help="Files with the same columns.")],
+    tables: Annotated[
+        list[Path], typer.Argument(help="EDF or BDF files, or tables with the same columns.")
+    ],
     output: options.ModelOutput,
     reading: ReadOptions,
     drop: options.Drop = None,
@@ -34,7 +38,27 @@ def fit_rbm(
         str | None, options.column(help="Epochs, seconds or dates, which show the breaks.")
     ] = None,
     labels: Annotated[
-        str | None, options.column(help="Stages to compare with, in the report only.")
+        str | None,
+        options.column(help="Stages, where they were scored. They only name the states."),
+    ] = None,
+    scores: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A signal's stages. Repeatable.")
+    ] = None,
+    epoch_seconds: Annotated[
+        float | None, typer.Option(min=0.1, help="The length of a signal's epochs; 30 by default.")
+    ] = None,
+    channel: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="By default all. Repeatable.")
+    ] = None,
+    band: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=LOW:HIGH", help="In hertz. Repeatable.")
+    ] = None,
+    log: Annotated[
+        bool | None, typer.Option(help="Take logarithms; the default for signals.")
+    ] = None,
+    rescale: Annotated[
+        bool | None,
+        typer.Option(help="Scale each group by its own range; the default for signals."),
     ] = None,
     units: Annotated[
         int | None, typer.Option(min=1, max=4096, help="Of each kind. Fewer give fewer states.")
@@ -56,19 +80,24 @@ def fit_rbm(
     device: options.Device = "cpu",
 ) -> None:
     """Learn features and states from recordings, without labels, with an mcRBM."""
-    options.check_output(output, *tables, *filter(None, [config, preprocessing]))
+    options.check_output(output, *tables, *scores or [], *filter(None, [config, preprocessing]))
     if markov and min_count > 1:
         raise ValueError("--min-count is for states that are patterns. Leave it out with --markov.")
     from phimap.cli.resources import settings
+    from phimap.compute.engine import Engine
     from phimap.mcrbm.estimator import McRBM
     from phimap.mcrbm.legacy.files import read_flags
     from phimap.mcrbm.states.latent import LatentStates
     from phimap.mcrbm.states.markov import MarkovStates
     from phimap.storage import save
     from phimap.tables.given import training_chunks
-    from phimap.tables.names import counted
+    from phimap.tables.names import counted, listed
     from phimap.tables.roles import Roles
+    from phimap.workflows.recordings.edf import is_edf
+    from phimap.workflows.recordings.files import by_name, epochs_of
     from phimap.workflows.recordings.fitting import Recordings
+    from phimap.workflows.recordings.scores import STAGE, with_stages
+    from phimap.workflows.recordings.signals import ONSET, TIME, USUAL_EPOCH, Band, Signals
 
     given: dict[str, Any] = dict.fromkeys(
         ["n_factors", "n_covariance_units", "n_mean_units"], units
@@ -80,15 +109,38 @@ def fit_rbm(
     else:
         rbm = McRBM(preprocessing=read_flags(preprocessing) if preprocessing else None, **arguments)
 
-    names = [path.name for path in tables]
-    names = names if len(set(names)) == len(names) else [str(path) for path in tables]
-    if len({path.resolve() for path in tables}) < len(tables):
-        raise ValueError("A file is named twice. Name each once.")
-    as_text = list(filter(None, [group, time, labels]))
-    files = {n: training_chunks(p, reading, as_text) for n, p in zip(names, tables, strict=True)}
-    columns = (tuple(given or ()) for given in (drop, categorical, numeric))
-    roles = Roles(None, None, group, time, labels, *columns)
+    paths, signals = by_name(tables), None
+    columns = [tuple(given or ()) for given in (drop, categorical, numeric)]
+    if is_edf(tables[0]):
+        if group or time or labels:
+            raise ValueError(
+                "Each signal is a group with its own clock, and its labels are --scores. "
+                "Leave out --group, --time and --labels."
+            )
+        bands = list(map(Band.parse, band or []))
+        signals = Signals.of(tables[0], epoch_seconds or USUAL_EPOCH, channel or [], bands)
+        signals, frames = epochs_of(paths, signals, Engine.of(rbm), may_drop=not channel)
+        frames = with_stages(frames, scores or [], signals.seconds, reading)
+        say(str(signals))
+        files: Any = {name: partial(iter, [frame]) for name, frame in frames.items()}
+        named = STAGE if scores else None
+        roles = Roles(
+            None, None, None, TIME, named, (ONSET, *columns[0]), (), (*signals.columns(),)
+        )
+    elif scores or epoch_seconds or channel or band:
+        raise ValueError(
+            "--scores, --epoch-seconds, --channel and --band are for EDF and BDF files. "
+            "A table's stages are --labels."
+        )
+    else:
+        as_text = list(filter(None, [group, time, labels]))
+        files = {name: training_chunks(path, reading, as_text) for name, path in paths.items()}
+        roles = Roles(None, None, group, time, labels, *columns)
     recordings = Recordings.of(files, roles, reading.notation, bool(config or preprocessing))
+    recordings = replace(recordings, signals=signals)
+    scaling = {
+        k: bool(signals) if v is None else v for k, v in [("log", log), ("rescale", rescale)]
+    }
     checkpoint = output.with_name(output.name + ".checkpoint")
     earlier = _earlier(checkpoint) if resume else None
     # A checkpoint of the first release may have been trained on counters and clocks.
@@ -96,7 +148,8 @@ def fit_rbm(
     if earlier is None or earlier.rbm.n_features_in_ < n_features:
         recordings = recordings.without_clocks()
     say(f"{counted(recordings.scan.n_rows, 'row')} from {counted(len(tables), 'file')}.")
-    show_columns(recordings.summary)
+    if signals is None:
+        show_columns(recordings.summary)
     for warning in recordings.warnings():
         warn(warning)
 
@@ -104,12 +157,15 @@ def fit_rbm(
         _move_aside(checkpoint)
     states = MarkovStates(markov, seed) if markov else LatentStates(min_count=min_count)
     try:
-        model = recordings.fit(rbm, states, earlier, partial(save, path=checkpoint))
+        model = recordings.fit(rbm, states, earlier, partial(save, path=checkpoint), **scaling)
     except KeyboardInterrupt:
         say("Stopped. The same command with --resume goes on from the last whole epoch.")
         raise
     save(model, output)
     checkpoint.unlink(missing_ok=True)
+    if hasattr(states, "classes_"):
+        n_scored = counted(int(states.table_.sum()), "scored row")
+        say(f"The stages are {listed(states.classes_.tolist())}, from {n_scored}.")
     found = counted(states.n_states_, "state")
     say(f"Found {found} after {counted(model.rbm.n_iter_, 'epoch')}. Saved the model as {output}.")
 

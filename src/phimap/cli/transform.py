@@ -1,7 +1,5 @@
 """``phimap transform``."""
 
-from collections.abc import Iterator
-from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +10,8 @@ from phimap.cli.messages import guarded, say
 from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
+    "phimap transform lab.phimap new*.edf --states -o stages.csv",
+    "phimap transform lab.phimap mouse1.edf --to-score 40 -o mouse1.csv",
     "phimap transform sleep.phimap mouse1.mat --key d > codes.csv",
     "phimap transform sleep.phimap mouse1.mat --key d --states --keep epochsLinked_1",
     "phimap transform ws_fac11_cov11_mean10.mat visData.npz --key data --legacy",
@@ -22,12 +22,15 @@ EXAMPLES = options.examples(
 @options.reads_tables
 def transform(
     model: Annotated[Path, typer.Argument(help="A model file, or an older code's .mat weights.")],
-    table: options.Table,
+    tables: Annotated[list[Path], typer.Argument(help="EDF or BDF files, or tables.")],
     reading: ReadOptions,
     output: options.TableOutput = None,
     states: Annotated[
         bool, typer.Option("--states", help="Write each row's state in place of its features.")
     ] = False,
+    to_score: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Write the N rows most worth scoring.")
+    ] = None,
     keep: Annotated[
         list[str] | None, options.column(help="A column to copy to the output. Repeatable.")
     ] = None,
@@ -41,19 +44,17 @@ def transform(
     device: options.Device = "cpu",
 ) -> None:
     """Write each row's features: the probability that each unit is on. Or write its state."""
-    options.check_output(output, model, table)
+    options.check_output(output, model, *tables)
     import pandas as pd
 
     from phimap.cli.resources import opened, settings
     from phimap.cli.writing import write_table
     from phimap.mcrbm.estimator import McRBM
-    from phimap.mcrbm.states.latent import LatentStates
-    from phimap.mcrbm.states.markov import MarkovStates
-    from phimap.tables.given import beside
-    from phimap.tables.names import counted, find_column
-    from phimap.tables.readers.files import read_chunks
-    from phimap.workflows.applying import expecting, transformer
-    from phimap.workflows.recordings.model import markov_states, sequence_columns
+    from phimap.tables.names import counted
+    from phimap.workflows.recordings.edf import is_edf
+    from phimap.workflows.recordings.model import signals_of
+    from phimap.workflows.recordings.scores import write_annotations
+    from phimap.workflows.recordings.transforming import Request, transformed
 
     if is_older := model.suffix.lower() == ".mat":
         files: dict[str, Any] = {"preprocessing": preprocessing, "statistics": statistics}
@@ -62,31 +63,15 @@ def transform(
         raise ValueError("The older codes' options are for their .mat weights. Leave them out.")
     else:
         fitted = opened(model, device, jobs, memory)
-    codes_of = transformer(fitted, reading.notation, legacy)
-    known = getattr(fitted, "latent_states", None)
-    as_text = [*(keep or []), *sequence_columns(fitted)]
-    chunks = read_chunks(table, expecting(fitted, reading), as_text)
-    if is_older or (states and known is None):  # then a row's result depends on the other rows
-        chunks = iter([pd.concat(chunks)])
-    if states and known is None:
+    if states and not hasattr(fitted, "latent_states"):
         say("This model has no states of its own, so they are numbered by their counts here.")
-
-    def kept(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[[find_column(name, rows) for name in keep or []]]
-
-    def results() -> Iterator[pd.DataFrame]:
-        if states and isinstance(known, MarkovStates):
-            yield from starmap(
-                beside, markov_states(fitted, chunks, codes_of, reading.notation, kept)
-            )
-            return
-        for rows in chunks:
-            copied = kept(rows)
-            by_position = getattr(fitted, "n_features_in_", None) == rows.shape[1] - copied.shape[1]
-            codes = codes_of(rows.drop(columns=copied.columns) if by_position else rows)
-            if states:
-                on = codes.to_numpy()
-                codes = {"state": (known or LatentStates().fit(on)).predict(on)}
-            yield beside(copied, codes)
-
-    say(f"Transformed {counted(write_table(results(), output), 'row')}.")
+    request = Request(reading, tuple(keep or ()), states, to_score, legacy, is_older)
+    if output is None or not is_edf(output):
+        n_rows = write_table(transformed(fitted, tables, request), output)
+    elif (signals := signals_of(fitted)) and states and not to_score and len(tables) == 1:
+        epochs = pd.concat(transformed(fitted, tables, request))
+        write_annotations(epochs, signals.seconds, output)
+        n_rows = len(epochs)
+    else:
+        raise ValueError("An EDF+ file takes the --states of one signal. For more, write a table.")
+    say(f"{'Chose' if to_score else 'Transformed'} {counted(n_rows, 'row')}.")

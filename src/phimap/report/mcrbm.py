@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.fitted import standardised_weights
 from phimap.mcrbm.states.markov import MarkovStates
-from phimap.report import drawing, states
+from phimap.report import drawing, stages, states
 from phimap.report.drawing import BLUE, ORANGE, label, picture
 from phimap.report.page import Page, Picture, Section
 from phimap.tables.names import counted, listed
@@ -23,7 +23,7 @@ _N_SAMPLES = 2000
 
 def of_recording(model: RecordingModel) -> Page:
     """Report on a model that ``phimap fit-rbm`` made."""
-    rbm, (sources, summary, examples) = model.rbm, findings_of(model)
+    rbm, (sources, summary, examples, staged, signals) = model.rbm, findings_of(model)
     features = list(model.encoder.get_feature_names_out())
     is_markov = isinstance(model.latent_states, MarkovStates)
     n_rows, n_steps = int(summary.counts.sum()), int(summary.transitions.sum())
@@ -34,7 +34,15 @@ def of_recording(model: RecordingModel) -> Page:
     ]
     if n_steps:
         figures.append((f"{summary.n_stays / n_steps:.0%}", "of the steps keep their state"))
-    if summary.label_names:
+    if staged is not None and staged.confusion.any():
+        figures.insert(
+            0,
+            (
+                f"{stages.kappa(staged.confusion):.2f}",
+                "Cohen's κ with the scorer, on unseen scores",
+            ),
+        )
+    elif summary.label_names:
         figures.append((f"{summary.agreement:.1%}", "of the labels follow from the state"))
     cautions = []
     if summary.has_rest and summary.counts[-1] > n_rows / 2:
@@ -51,9 +59,10 @@ def of_recording(model: RecordingModel) -> Page:
     return Page(
         f"States in {sources[0] if len(sources) == 1 else 'several files'}",
         f"A mean-covariance RBM learned these states without labels from {counted(n_rows, 'row')} "
-        f"of {listed(sources)}{groups}. {_size(rbm)}",
+        f"of {listed(sources)}{groups}. {signals or ''} {_size(rbm)}",
         figures,
         [
+            *(stages.sections(staged, features, bool(signals)) if staged else []),
             *states.sections(summary, features, is_markov),
             *_samples(examples, model.sample(_N_SAMPLES, random_state=0)),
             _filters(rbm, features),

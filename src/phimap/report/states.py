@@ -124,7 +124,8 @@ def _in_time(summary: StateSummary) -> Section:
     )
 
 
-def _palette(count: int) -> np.ndarray:
+def palette(count: int) -> np.ndarray:
+    """Give so many colours that are easy to tell apart."""
     pairs = colormaps["tab20"](np.r_[0:14:2, 16, 18, 1:14:2, 17, 19, 14, 15])
     return np.resize(pairs, (count, 4))
 
@@ -132,10 +133,10 @@ def _palette(count: int) -> np.ndarray:
 def _state_colours(summary: StateSummary) -> tuple[np.ndarray, list[Any]]:
     """Give the order in which states are stacked, and each one's colour."""
     count = len(summary.counts) - summary.has_rest
-    order, colours = np.arange(count), _palette(count)
+    order, colours = np.arange(count), palette(count)
     if summary.label_names:
         commonest = summary.by_label[:count].argmax(axis=1)
-        order, colours = commonest.argsort(kind="stable"), _palette(len(summary.label_names))
+        order, colours = commonest.argsort(kind="stable"), palette(len(summary.label_names))
         colours = colours[commonest]
         for own in np.unique(commonest):
             kin = commonest == own
@@ -183,8 +184,8 @@ def _timeline(
     figure = drawing.wide(2.3 + strip)
     if labels:
         top, ax = figure.subplots(2, sharex=True, height_ratios=[strip, 1.6])
-        _stack(top, timeline.labels, list(_palette(len(summary.label_names))))
-        _key(top, [label(name) for name in labels], list(_palette(len(labels))), 3)
+        _stack(top, timeline.labels, list(palette(len(summary.label_names))))
+        _key(top, [label(name) for name in labels], list(palette(len(labels))), 3)
         top.set(ylabel="label")
         top.tick_params(length=0)
     else:
@@ -215,8 +216,8 @@ def _by_label(summary: StateSummary) -> Section:
     return Section(
         "States against labels",
         "Each column splits a state's rows by label, in percent: one dark cell means that the "
-        "state tells the label. Training never saw the labels. The commonest label among the other "
-        f"rows of a row's state is right for {summary.agreement:.1%} of the rows, against "
+        "state tells the label. The states were found without them. The commonest label among the "
+        f"other rows of a row's state is right for {summary.agreement:.1%} of the rows, against "
         f"{totals.max() / totals.sum():.1%} for the commonest label of all. The states hold "
         f"{summary.information:.0%} of the labels' information, a figure that rare states flatter.",
         [_shares_by(summary, row_shares(summary.by_label).T, summary.label_names, "label")],

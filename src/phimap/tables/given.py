@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_extension_array_dtype
 
 from phimap.data.frames import to_pandas
 from phimap.tables.names import check_width, distinct, listed
@@ -45,8 +46,10 @@ def beside(rows: pd.DataFrame, added: Any) -> pd.DataFrame:
             f"The table has {listed(taken)} already, so the new ones end in _.", stacklevel=2
         )
         names = distinct([*own, *names])[len(own) :]
-    columns = [np.asarray(column) for _, column in added.items()]
-    if all(column.dtype == float for column in columns):  # one block is far quicker to make
+    columns = [c.array if is_extension_array_dtype(c) else np.asarray(c) for _, c in added.items()]
+    if columns and all(
+        column.dtype == float for column in columns
+    ):  # one block is far quicker to make
         new = pd.DataFrame(np.transpose(columns), rows.index, names, copy=False)
     else:
         new = pd.DataFrame(dict(zip(names, columns, strict=True)), rows.index)

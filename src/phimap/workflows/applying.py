@@ -71,13 +71,17 @@ def transformer(model: Any, notation: Notation, legacy: bool) -> Encode:
     def transform(frame: pd.DataFrame) -> pd.DataFrame:
         X = encode(frame)
         codes = np.asarray(last.legacy_probabilities(X) if legacy else last.transform(X))
-        names = last.get_feature_names_out()
-        if hasattr(last, "parameters_"):
-            units = {"covariance": last.parameters_.b_c, "mean": last.parameters_.b_m}
-            names = [f"{kind}_{j + 1}" for kind, b in units.items() for j in range(len(b))]
-        return pd.DataFrame(codes, frame.index, names)
+        return pd.DataFrame(codes, frame.index, code_names(last))
 
     return transform
+
+
+def code_names(estimator: Any) -> list[str]:
+    """Give the names of a transformer's columns. An mcRBM's say the kind of each unit."""
+    if not hasattr(estimator, "parameters_"):
+        return list(estimator.get_feature_names_out())
+    units = {"covariance": estimator.parameters_.b_c, "mean": estimator.parameters_.b_m}
+    return [f"{kind}_{j + 1}" for kind, b in units.items() for j in range(len(b))]
 
 
 def estimators(model: Any) -> list[Any]:

@@ -1,8 +1,12 @@
 """What any numbering of states tells about a recording."""
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.multiclass import check_classification_targets
 
 from phimap.mcrbm.states.counting import information, tally
@@ -17,24 +21,38 @@ _FROM_LABELS = {
 }
 
 
+class Labels(NamedTuple):
+    """The classes, and each row's number among them, or -1 if nobody scored it."""
+
+    classes: np.ndarray
+    numbers: np.ndarray
+
+
 class States(BaseEstimator):
     """The summaries that `LatentStates` and `MarkovStates` share."""
 
     n_states_: int
     counts_: np.ndarray
+    codes_: np.ndarray
 
     def _states(self, X: ArrayLike, groups: ArrayLike | None, time: ArrayLike | None) -> np.ndarray:
         raise NotImplementedError
 
-    def _describe(self, states: np.ndarray, labels: np.ndarray | None) -> None:
+    def _describe(self, states: np.ndarray, labels: Labels | None) -> None:
         for name in _FROM_LABELS & set(vars(self)):
             delattr(self, name)
         if labels is None:
             return
-        self.classes_ = np.unique(labels)
-        numbers = np.searchsorted(self.classes_, labels)
-        self.table_ = tally(states, numbers, (self.n_states_, len(self.classes_)))
-        self.state_labels_ = self.classes_[self.table_.argmax(axis=1)]
+        self.classes_, scored = labels.classes, labels.numbers >= 0
+        shape = self.n_states_, len(self.classes_)
+        self.table_ = tally(states[scored], labels.numbers[scored], shape)
+        nearest, has_rows = np.arange(self.n_states_), self.table_.any(axis=1)
+        if not has_rows.all():  # a state with no scored row takes the label of the nearest
+            found = pairwise_distances_argmin(
+                1.0 * self.codes_[~has_rows], 1.0 * self.codes_[has_rows]
+            )
+            nearest[~has_rows] = nearest[has_rows][found]
+        self.state_labels_ = self.classes_[self.table_[nearest].argmax(axis=1)]
         self.mutual_information_, self.normalized_mutual_information_ = information(self.table_)
 
     def transitions(
@@ -82,10 +100,19 @@ class States(BaseEstimator):
         return shares[0] if groups is None else shares
 
 
-def checked_labels(y: ArrayLike | None, n_rows: int) -> np.ndarray | None:
-    """Refuse labels that are not one class for each row."""
-    if y is None:
+def checked_labels(y: ArrayLike | Labels | None, n_rows: int) -> Labels | None:
+    """Refuse labels that are not one class for each row. None and NaN are rows without one."""
+    if y is None or isinstance(y, Labels):
+        return y
+    if isinstance(y, list | tuple):  # NumPy would spell a NaN among words as "nan"
+        y = np.array(y, object)
+    scored = ~pd.isna(labels := per_row("y", y, n_rows, may_lack=True))
+    if not scored.any():
         return None
-    labels = per_row("y", y, n_rows)
+    labels = labels[scored]
+    if labels.dtype == object and not isinstance(labels[0], str):
+        labels = np.array(labels.tolist())
     check_classification_targets(labels)
-    return labels
+    classes, numbers = np.unique(labels), np.full(n_rows, -1, np.int32)
+    numbers[scored] = np.searchsorted(classes, labels)
+    return Labels(classes, numbers)

@@ -26,12 +26,14 @@ class Expectations(NamedTuple):
 
 
 class HiddenMarkov(NamedTuple):
-    """S states, in each of which the units are independent coins."""
+    """S states, in each of which the units are independent coins, unless it has `logits`."""
 
     start: np.ndarray  # (S,)  after a break
     transitions: np.ndarray  # (S, S)  from row to column
     units: np.ndarray  # (S, units)  the probability of being on
     weight: float = 1.0  # the power to which a row's likelihood is raised
+    # (units + 1, S)  from codes and a 1 to log likelihoods, but for a term that all states share
+    logits: np.ndarray | None = None
 
     @classmethod
     def maximising(
@@ -47,13 +49,17 @@ class HiddenMarkov(NamedTuple):
     def renumbered(self, order: np.ndarray) -> "HiddenMarkov":
         """Give the same model with its states in another order."""
         steps = np.ascontiguousarray(self.transitions[np.ix_(order, order)])
-        return HiddenMarkov(self.start[order], steps, self.units[order], self.weight)
+        logits = None if self.logits is None else self.logits[:, order]
+        return HiddenMarkov(self.start[order], steps, self.units[order], self.weight, logits)
 
     def emissions(self, codes: np.ndarray) -> tuple[np.ndarray, float]:
         """Give each row's likelihood in each state, over its largest; and the log of those."""
-        off = np.log1p(-self.units)
-        logs = (np.log(self.units) - off) @ codes.T + off.sum(axis=1, keepdims=True)
-        logs *= self.weight
+        if self.logits is None:
+            off = np.log1p(-self.units)
+            logs = (np.log(self.units) - off) @ codes.T + off.sum(axis=1, keepdims=True)
+            logs *= self.weight
+        else:
+            logs = self.logits[:-1].T @ codes.T + self.logits[-1:].T
         largest = logs.max(axis=0)
         return np.ascontiguousarray(np.exp(logs - largest).T), float(largest.sum())
 
@@ -64,12 +70,21 @@ class HiddenMarkov(NamedTuple):
         found, counts, _, total = _forward(*self[:2], likelihoods, follows, ahead, self.start)
         return Expectations(found, counts, total + scale)
 
+    def likeliest(self, codes: Any, order: Succession) -> np.ndarray:
+        """Give each row's likeliest state; 0 for a row that is not in the line."""
+        states = np.zeros(len(codes), int)
+        for rows, probabilities in self.posteriors(codes, order):
+            states[rows] = probabilities.argmax(axis=1)
+        return states
+
     def posteriors(self, codes: Any, order: Succession) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some rows' numbers and their states' probabilities, given all the rows.
 
         Only the messages between blocks are kept, so memory does not grow with the rows.
         """
-        blocks = list(gen_batches(len(codes), max(_VALUES_AT_ONCE // sum(self.units.shape), 1)))
+        blocks = list(
+            gen_batches(len(order.rows), max(_VALUES_AT_ONCE // sum(self.units.shape), 1))
+        )
 
         def back(block: slice, later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             likelihoods, _ = self.emissions(read(codes, order.rows[block]).astype(float))

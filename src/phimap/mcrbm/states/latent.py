@@ -11,6 +11,7 @@ from phimap.compute.arguments import check_count, check_number
 from phimap.mcrbm.states.base import States, checked_labels
 
 _MOST_DISTANCES = 2**22  # held at once in the search for the nearest state
+_MOST_STATES = 100
 
 
 class LatentStates(States):
@@ -20,9 +21,10 @@ class LatentStates(States):
     ----------
     threshold : float, default=0.5
         A unit is on where its probability is at least this.
-    min_count : int, default=1
+    min_count : int or "auto", default="auto"
         A pattern needs this many training rows to be a state. A row with a rarer or an unseen
         pattern goes to the state that differs in the fewest units, the commoner on a tie.
+        "auto" keeps the 100 commonest patterns.
 
     Attributes
     ----------
@@ -53,7 +55,7 @@ class LatentStates(States):
            [1, 0]])
     """
 
-    def __init__(self, threshold: float = 0.5, *, min_count: int = 1) -> None:
+    def __init__(self, threshold: float = 0.5, *, min_count: int | str = "auto") -> None:
         self.threshold = threshold
         self.min_count = min_count
 
@@ -65,21 +67,23 @@ class LatentStates(States):
         X : array-like of shape (rows, units)
             Codes, as `McRBM.transform` gives them.
         y : array-like of shape (rows,), optional
-            Labels, such as sleep stages. They describe the states, and do not change them.
+            Labels, such as sleep stages. They describe the states, and do not change them. None
+            or NaN is a row that nobody scored.
         """
         check_number("threshold", self.threshold)
-        check_count("min_count", self.min_count)
+        check_count("min_count", self.min_count, also=["auto"])
+        least, most = (1, _MOST_STATES) if self.min_count == "auto" else (int(self.min_count), None)
         on = validate_data(self, X) >= self.threshold
         labels = checked_labels(y, len(on))
         patterns, pattern_of_row = _distinct(on)
         counts = np.bincount(pattern_of_row)
-        if counts.max() < self.min_count:
+        if counts.max() < least:
             raise ValueError(
                 f"No pattern reaches min_count={self.min_count}: the commonest has {counts.max()} "
                 f"of {len(on)} rows. Lower min_count, or use fewer units."
             )
         order = np.argsort(-counts, kind="stable")
-        codes = patterns[order[counts[order] >= self.min_count]]
+        codes = patterns[order[counts[order] >= least][:most]]
         # Rare patterns add to their states' counts, which may reorder the states. That only
         # favours the states that gained, so it comes to rest.
         while True:

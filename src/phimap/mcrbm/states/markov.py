@@ -16,11 +16,12 @@ from phimap.data.sources import is_mapped, read
 from phimap.mcrbm.states.base import States, checked_labels
 from phimap.mcrbm.states.counting import tally
 from phimap.mcrbm.states.hmm import HiddenMarkov
+from phimap.mcrbm.states.logistic import label_model, slower_states
 from phimap.mcrbm.states.sequences import Succession
 
 MOST_STATES = 256
 _VALUES_FOR_EM = 2**22  # rows times units and states; more would hardly change the estimates
-_STRETCH = 256  # consecutive rows, of which EM takes some from a longer recording
+_VALUES_FOR_SLOWNESS = 2**16  # rows times states, for the regressions of `slower_states`
 _N_STARTS, _TRIAL_STEPS, _MOST_STEPS = 4, 10, 200
 _TOLERANCE = 1e-4  # nats a row
 
@@ -28,8 +29,9 @@ _TOLERANCE = 1e-4  # nats a row
 class MarkovStates(States):
     """Hidden Markov states over codes, so that a row's neighbours in time help to tell its state.
 
-    Each state has a probability for each unit. The fit starts from k-means, and is by EM. All
-    groups share the states and their numbers, of which 0 is the commonest.
+    Each state has a probability for each unit. The fit starts from k-means, and is by EM.
+    Where states along the codes' slowest directions last far better, as those of a variance do,
+    they are taken instead. All groups share the states, of which 0 is the commonest.
 
     Parameters
     ----------
@@ -59,8 +61,6 @@ class MarkovStates(States):
     array([0, 0, 1])
     """
 
-    codes_: np.ndarray
-
     def __init__(self, n_states: int = 8, random_state: Any = None) -> None:
         self.n_states = n_states
         self.random_state = random_state
@@ -79,7 +79,8 @@ class MarkovStates(States):
         codes : array-like of shape (rows, units)
             Between 0 and 1, as `McRBM.transform` gives them. A memory map is read in blocks.
         y : array-like of shape (rows,), optional
-            Labels, such as sleep stages. They describe the states, and do not change them.
+            Labels, such as sleep stages. They describe the states, and do not change them. None
+            or NaN is a row that nobody scored, and a few dozen scored rows may be enough.
         groups, time : array-like of shape (rows,), optional
             As for `transitions`. Nothing is carried across groups or breaks.
         """
@@ -94,25 +95,38 @@ class MarkovStates(States):
             )
         labels, order = checked_labels(y, len(table)), Succession.of(len(table), groups, time)
         rng = generator(self.random_state)
-        some = _stretches(order, _VALUES_FOR_EM // (table.shape[1] + self.n_states), rng)
-        # In pieces, since each stretch maps megabytes of the file around it.
-        pieces = [read(table, rows) for rows in np.array_split(some.rows, 32)]
-        model = _fitted(np.concatenate(pieces, dtype=float), some.follows, self.n_states, rng)
-        states = _likeliest(model, table, order)
+
+        def sample(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+            some = order.stretches(n_rows, rng)
+            # In pieces, since each stretch maps megabytes of the file around it.
+            pieces = [read(table, rows) for rows in np.array_split(some.rows, 32)]
+            return np.concatenate(pieces, dtype=float), some.follows
+
+        most = _VALUES_FOR_EM // (table.shape[1] + self.n_states)
+        model = _fitted(*sample(most), self.n_states, rng)
+        model = slower_states(*sample(min(most, _VALUES_FOR_SLOWNESS // self.n_states)), model, rng)
+        states = model.likeliest(table, order)
         counts = np.bincount(states, minlength=self.n_states)
         ranks = np.argsort(-counts, kind="stable")
         model = model.renumbered(ranks)
-        self.start_probabilities_, self.transition_matrix_, self.codes_, self.unit_weight_ = model
+        self.start_probabilities_, self.transition_matrix_, self.codes_, self.unit_weight_ = model[
+            :4
+        ]
         self.n_states_, self.counts_ = len(ranks), counts[ranks]
         states = np.argsort(ranks)[states]
         self._describe(states, labels)
+        self._logits = model.logits
+        self._of_labels = labels and label_model(
+            table, order, states, labels.numbers, len(labels.classes)
+        )
         return self
 
     def predict(
         self, codes: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> np.ndarray:
         """Give each row's likeliest state, by `predict_proba`."""
-        return _likeliest(*self._query(codes, groups, time))
+        model, table, order = self._query(codes, groups, time)
+        return model.likeliest(table, order)
 
     def predict_proba(
         self, codes: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None
@@ -121,11 +135,17 @@ class MarkovStates(States):
 
         The arguments are those of `fit`.
         """
-        model, table, order = self._query(codes, groups, time)
-        out = np.empty((len(table), self.n_states_))
-        for rows, probabilities in model.posteriors(table, order):
-            out[rows] = probabilities
-        return out
+        return _gathered(posteriors_of(self, codes, groups, time))
+
+    def label_probabilities(
+        self, codes: ArrayLike, groups: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Give each row's probability of each of `classes_`, given the rows around it.
+
+        The labels have a hidden Markov model of their own, so one that no state stands for can
+        still be found. The arguments are those of `fit`, which must have had labels.
+        """
+        return _gathered(posteriors_of(self, codes, groups, time, of_labels=True))
 
     def _states(self, X: ArrayLike, groups: ArrayLike | None, time: ArrayLike | None) -> np.ndarray:
         return self.predict(X, groups, time)
@@ -134,7 +154,11 @@ class MarkovStates(States):
         check_is_fitted(self, "codes_")
         table = self._checked(codes, reset=False)
         model = HiddenMarkov(
-            self.start_probabilities_, self.transition_matrix_, self.codes_, self.unit_weight_
+            self.start_probabilities_,
+            self.transition_matrix_,
+            self.codes_,
+            self.unit_weight_,
+            self._logits,
         )
         return model, table, Succession.of(len(table), groups, time)
 
@@ -153,28 +177,24 @@ class MarkovStates(States):
 
 
 def posteriors_of(
-    states: MarkovStates, codes: Any, groups: Any, time: Any
+    states: MarkovStates, codes: Any, groups: Any, time: Any, *, of_labels: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield `predict_proba` in parts, each with its rows' numbers."""
+    """Yield `predict_proba` or `label_probabilities` in parts, each with its rows' numbers."""
     model, table, order = states._query(codes, groups, time)
-    return model.posteriors(table, order)
+    if not of_labels:
+        return model.posteriors(table, order)
+    if not hasattr(states, "classes_"):
+        raise ValueError("These states were fitted without labels. Give some to fit, as y.")
+    if states._of_labels is not None:
+        return states._of_labels.posteriors(table, order)
+    # An older release kept only each state's labels.
+    shares = (counts := states.table_ + 1e-9) / counts.sum(axis=1, keepdims=True)
+    return ((rows, own @ shares) for rows, own in model.posteriors(table, order))
 
 
-def _likeliest(model: HiddenMarkov, codes: Any, order: Succession) -> np.ndarray:
-    states = np.empty(len(codes), int)
-    for rows, probabilities in model.posteriors(codes, order):
-        states[rows] = probabilities.argmax(axis=1)
-    return states
-
-
-def _stretches(order: Succession, n_rows: int, rng: np.random.Generator) -> Succession:
-    """Give about so many rows, in unbroken stretches from all over the recording."""
-    n_whole, n_wanted = len(order.rows) // _STRETCH, max(n_rows // _STRETCH, 8)
-    if n_whole <= n_wanted:
-        return order
-    starts = _STRETCH * np.sort(rng.choice(n_whole, n_wanted, replace=False))
-    places = (starts[:, None] + np.arange(_STRETCH)).ravel()
-    return Succession(order.rows[places], order.follows[places] & (places % _STRETCH > 0))
+def _gathered(parts: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    rows, probabilities = map(np.concatenate, zip(*parts, strict=True))
+    return probabilities[np.argsort(rows)]
 
 
 def _fitted(

@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
+import pandas as pd
+from sklearn.utils import column_or_1d
 
 _LATE = 1.5  # in sampling intervals; a later row follows a break, and an earlier one has jitter
 _MOST_GAPS = 2**20  # from which the sampling interval is judged
+_STRETCH = 256  # consecutive rows, of which a sample takes some
 
 
 class Succession(NamedTuple):
@@ -24,9 +26,10 @@ class Succession(NamedTuple):
         follows = np.r_[False, members[1:] == members[:-1]]
         if time is None:
             return cls(rows, follows)
-        time = per_row("time", time, n_rows)
+        if pd.api.types.infer_dtype(time := per_row("time", time, n_rows)) == "datetime":
+            time = pd.to_datetime(time, utc=True).tz_localize(None).to_numpy()
         if time.dtype.kind not in "iufMm" or np.isnan(time).any():
-            raise ValueError("time must hold numbers or NumPy datetimes, with none missing.")
+            raise ValueError("time must hold numbers or NumPy datetimes, or pandas' own.")
         if not follows.any():
             return cls(rows, follows)
         time = time[rows]
@@ -38,6 +41,12 @@ class Succession(NamedTuple):
             elif onward[follows].mean() >= 2 / 3:
                 # A clock that restarts, as epoch numbers do each day: the order tells the days.
                 follows &= onward
+            elif (time[1:] >= time[:-1])[follows[1:]].all():
+                raise ValueError(
+                    f"Times repeat within a group, as in row {rows[(follows & ~onward).argmax()]}. "
+                    "Give finer times, or none. If these are different recordings, tell them apart "
+                    "with groups."
+                )
             else:
                 raise ValueError(
                     "Times repeat within a group, and its rows are not in the order of time "
@@ -49,14 +58,30 @@ class Succession(NamedTuple):
         follows[follows.copy()] = time < _LATE * _interval(time)
         return cls(rows, follows)
 
+    def only(self, kept: np.ndarray) -> "Succession":
+        """Give the line of the rows that are marked. Each of the others is a break."""
+        on = kept[self.rows]
+        return Succession(self.rows[on], (self.follows & np.roll(on, 1))[on])
+
+    def stretches(self, n_rows: int, rng: np.random.Generator) -> "Succession":
+        """Give about so many rows, in unbroken stretches from all over the recording."""
+        n_whole, n_wanted = len(self.rows) // _STRETCH, max(n_rows // _STRETCH, 8)
+        if n_whole <= n_wanted:
+            return self
+        starts = _STRETCH * np.sort(rng.choice(n_whole, n_wanted, replace=False))
+        places = (starts[:, None] + np.arange(_STRETCH)).ravel()
+        return Succession(self.rows[places], self.follows[places] & (places % _STRETCH > 0))
+
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the row numbers of each pair of rows that follow each other."""
         return self.rows[:-1][self.follows[1:]], self.rows[self.follows]
 
 
-def per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
+def per_row(name: str, values: Any, n_rows: int, *, may_lack: bool = False) -> np.ndarray:
     """Check that there is one value for each row."""
-    column = column_or_1d(check_array(values, ensure_2d=False, dtype=None, input_name=name))
+    column = column_or_1d(np.asarray(values))
+    if not may_lack and (missing := pd.isna(column)).any():
+        raise ValueError(f"{name} is None or NaN in row {missing.argmax()}. Give every row one.")
     if len(column) != n_rows:
         raise ValueError(
             f"{name} must have one value for each of {n_rows} rows, not {len(column)}."

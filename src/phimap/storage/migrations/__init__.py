@@ -15,7 +15,7 @@ Step = Mapping[str, Callable[[Record], Record]]
 # For each version, what becomes of its kinds in the next. The others stay as they are.
 _STEPS: dict[int, Step] = {
     1: features.FROM_1 | gp.FROM_1 | mcrbm.FROM_1 | tables.FROM_1,
-    2: gp.FROM_2 | tables.FROM_2,
+    2: gp.FROM_2 | mcrbm.FROM_2 | tables.FROM_2,
 }
 
 

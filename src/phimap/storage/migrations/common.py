@@ -29,3 +29,9 @@ def without_underscores(old: Record) -> Record:
 def with_parts(old: Record, **parts: Any) -> Record:
     """Give a record with some parts added or replaced."""
     return Record(old.kind, old.parts | parts)
+
+
+def with_learned(old: Record, **parts: Any) -> Record:
+    """Give a fitted estimator neutral values for what it could not yet learn."""
+    learned = old.parts["learned"]
+    return with_parts(old, learned=learned | parts) if learned.keys() & {"model", "codes"} else old

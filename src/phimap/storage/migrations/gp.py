@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phimap.storage.migrations.common import estimator_from_1, with_parts
+from phimap.storage.migrations.common import estimator_from_1, with_learned, with_parts
 from phimap.storage.migrations.features import no_parts
 from phimap.storage.tree import Record
 
@@ -146,18 +146,12 @@ def _given_from_2(old: Record) -> Record:
     return with_parts(old, noise_variance=None) if old.parts["likelihood"] == "bernoulli" else old
 
 
-def _having(old: Record, **parts: Any) -> Record:
-    """Give a fitted estimator neutral values for what it could not yet learn."""
-    learned = old.parts["learned"]
-    return with_parts(old, learned=learned | parts) if "model" in learned else old
-
-
 FROM_2: dict[str, Callable[[Record], Record]] = {
     "stationary": _kernel_from_2,
     "candidate": _candidate_from_2,
     "given": _given_from_2,
-    "GPClassifier": partial(_having, blend=None),
-    "GPRegressor": partial(_having, smearing=None, correlation=None, known_factor=1.0),
+    "GPClassifier": partial(with_learned, blend=None),
+    "GPRegressor": partial(with_learned, smearing=None, correlation=None, known_factor=1.0),
     # Its links were exponential throughout.
     "counts": partial(with_parts, knee=np.inf),
     "lognormal": partial(with_parts, least=0.0, knee=(np.inf,)),

@@ -3,7 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from phimap.storage.migrations.common import estimator_from_1, without_underscores
+from phimap.storage.migrations.common import (
+    estimator_from_1,
+    with_learned,
+    with_parts,
+    without_underscores,
+)
 from phimap.storage.tree import Record
 
 _MCRBM = """parameters_ _preprocessing _state _seed _log_partition _whitened _schedule history_
@@ -12,14 +17,15 @@ _STATES = """codes_ counts_ n_states_ classes_ table_ state_labels_ mutual_infor
     normalized_mutual_information_"""
 
 
-def _with(old: Record, **parts: object) -> Record:
-    return Record(old.kind, old.parts | parts)
-
-
 FROM_1: dict[str, Callable[[Record], Record]] = {
     "McRBM": partial(estimator_from_1, attributes=_MCRBM),
     "LatentStates": partial(estimator_from_1, attributes=_STATES),
-    "training_state": partial(_with, mixture=None),
-    "state_summary": partial(_with, bouts=None),
-    "recording_model": lambda old: _with(without_underscores(old), sequence={}),
+    "training_state": partial(with_parts, mixture=None),
+    "state_summary": partial(with_parts, bouts=None),
+    "recording_model": lambda old: with_parts(without_underscores(old), sequence={}),
+}
+
+FROM_2: dict[str, Callable[[Record], Record]] = {
+    "MarkovStates": partial(with_learned, logits=None, of_labels=None),
+    "recording_model": partial(with_parts, scaling=None, signals=None, stages=None),
 }

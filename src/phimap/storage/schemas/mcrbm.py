@@ -5,12 +5,16 @@ from phimap.mcrbm.model.parameters import McRBMParameters
 from phimap.mcrbm.model.preprocessing import Preprocessing
 from phimap.mcrbm.sampling.annealing import LogPartition
 from phimap.mcrbm.sampling.jumps import Mixture
+from phimap.mcrbm.states.hmm import HiddenMarkov
 from phimap.mcrbm.states.latent import LatentStates
 from phimap.mcrbm.states.markov import MarkovStates
 from phimap.mcrbm.training.epochs import State
 from phimap.storage.schema import estimator, record
 from phimap.workflows.recordings.fitting import Checkpoint
 from phimap.workflows.recordings.model import RecordingModel
+from phimap.workflows.recordings.scaling import GroupScaling
+from phimap.workflows.recordings.signals import Band, Signals
+from phimap.workflows.recordings.stages import Hypnogram, StageSummary
 from phimap.workflows.recordings.summary import Bouts, StateSummary, Timeline
 
 _OF_STATES = {
@@ -45,6 +49,20 @@ SCHEMAS = {
         start_probabilities="start_probabilities_",
         transition_matrix="transition_matrix_",
         unit_weight="unit_weight_",
+        logits="_logits",
+        of_labels="_of_labels",
+    ),
+    "hidden_markov": record(
+        HiddenMarkov, "weight", "logits", start="s", transitions="ss", units="su"
+    ),
+    "group_scaling": record(GroupScaling, "features", "floors", "rescales", "typical"),
+    "signals": record(Signals, "seconds", "bands"),
+    "band": record(Band, "name", "low", "high"),
+    "hypnogram": record(Hypnogram, "group", "edges", "found", "scored"),
+    "stage_summary": record(
+        StageSummary,
+        *("names", "seconds", "hypnograms", "by_hour", "lengths", "transitions", "profiles"),
+        *("confusion", "by_group", "n_bouts"),
     ),
     "McRBMParameters": record(
         McRBMParameters, "C", "P", "W", "b_c", "b_m", "b_v", "precision", "normalize"
@@ -75,6 +93,9 @@ SCHEMAS = {
             "summary": "_summary",
             "examples": "_examples",
             "sequence": "_sequence",
+            "scaling": "_scaling",
+            "signals": "_signals",
+            "stages": "_stages",
         },
     ),
     "checkpoint": record(Checkpoint, "rbm", "digest"),

@@ -1,10 +1,12 @@
 """From recordings to an mcRBM and its states."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pandas as pd
 from phimap.data.sources import read
 from phimap.data.spill import stacked
 from phimap.mcrbm.estimator import McRBM, training
+from phimap.mcrbm.states.base import Labels
 from phimap.mcrbm.states.latent import LatentStates
 from phimap.mcrbm.states.markov import MarkovStates
 from phimap.mcrbm.states.sequences import Succession
@@ -19,15 +22,19 @@ from phimap.mcrbm.training import batches, settings
 from phimap.tables import diagnostics
 from phimap.tables.columns import Column
 from phimap.tables.encoder import TableEncoder, encoding_of
-from phimap.tables.names import listed, quoted
+from phimap.tables.names import find_column, listed, match_column, quoted
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import Roles, groups_of
 from phimap.tables.scan import Scan
 from phimap.workflows.recordings import screening
 from phimap.workflows.recordings.annotations import Annotations, Annotator
+from phimap.workflows.recordings.encoded import Encoded, encoded
 from phimap.workflows.recordings.model import RecordingModel
-from phimap.workflows.recordings.summary import summarise
+from phimap.workflows.recordings.scaling import GroupScaling
+from phimap.workflows.recordings.signals import Signals
+from phimap.workflows.recordings.stages import StageSummary, summarise_stages
+from phimap.workflows.recordings.summary import StateSummary, summarise
 
 Files = Mapping[str, Callable[[], Iterable[pd.DataFrame]]]  # each name with its chunks
 
@@ -55,6 +62,7 @@ class Recordings:
     notation: Notation
     encoder: TableEncoder
     clocks: tuple[str, ...] = ()  # columns that are left out, as they count or time the rows
+    signals: Signals | None = None  # if the files are tables of their epochs
 
     @classmethod
     def of(
@@ -65,14 +73,14 @@ class Recordings:
         as_they_are: bool,
     ) -> "Recordings":
         """Pass over the files. The older codes take every column, `as_they_are`."""
-        scan = Scan.of(lambda: (chunk for _, chunk in _chunks(files)))
+        scan = Scan.of(lambda: (chunk for _, chunk in _chunks(files, roles.labels)))
         roles = roles.found_in(scan.sample)
         notation = settle(scan.sample, given)
         apart = {roles.group, roles.time, roles.labels, *roles.drop}
         inputs = [name for name in scan.sample if name not in apart]
         if as_they_are:
             roles = replace(roles, numeric=tuple(inputs))
-        encoder = roles.encoder(inputs, notation).fit(scan.sample[inputs])
+        encoder = roles.encoder(inputs, notation).fit(_with_values(scan.sample[inputs], inputs))
         if as_they_are and list(encoder.get_feature_names_out()) != inputs:
             raise ValueError(
                 "The older codes' settings take plain numbers with no gaps. Fill or remove the "
@@ -82,9 +90,13 @@ class Recordings:
 
     def _first_rows(self) -> list[tuple[Column, np.ndarray, np.ndarray]]:
         """Give each input with its values in the first chunk, and their steps."""
-        chunk = self.scan.sample if self.scan.is_whole else next(_chunks(self.files))[1]
+        chunk = (
+            self.scan.sample
+            if self.scan.is_whole
+            else next(_chunks(self.files, self.roles.labels))[1]
+        )
         encoding, group = encoding_of(self.encoder), self.roles.group
-        values = encoding.values(chunk, self.notation)
+        values = encoding.values(chunk := _with_values(chunk, encoding.names), self.notation)
         groups = np.zeros(len(chunk)) if group is None else groups_of(chunk[group], self.notation)
         steps = screening.steps_of(values, groups)
         return list(zip(encoding.columns, values.T, steps.T, strict=True))
@@ -97,7 +109,9 @@ class Recordings:
         if not 0 < len(clocks) < len(first):
             return self
         inputs = [name for name in self.encoder.summary_ if name not in clocks]
-        encoder = self.roles.encoder(inputs, self.notation).fit(self.scan.sample[inputs])
+        encoder = self.roles.encoder(inputs, self.notation).fit(
+            _with_values(self.scan.sample[inputs], inputs)
+        )
         return replace(self, encoder=encoder, clocks=tuple(clocks))
 
     @property
@@ -109,7 +123,7 @@ class Recordings:
     def warnings(self) -> list[str]:
         """Give what the user should know about the columns."""
         encoding, named = encoding_of(self.encoder), self.roles.numeric + self.roles.categorical
-        values = encoding.values(self.scan.sample, self.notation)
+        values = encoding.values(_with_values(self.scan.sample, encoding.names), self.notation)
         found = diagnostics.missing_codes(diagnostics.numbers_by_name(encoding.columns, values))
         if self.clocks and self.roles.time is None:
             found.append(
@@ -127,6 +141,9 @@ class Recordings:
         states: LatentStates | MarkovStates,
         earlier: Checkpoint | None,
         save: Callable[[Checkpoint], None],
+        *,
+        log: bool = False,
+        rescale: bool = False,
     ) -> RecordingModel:
         """Train, or go on from a checkpoint, and find the states. `save` is given checkpoints."""
         arguments = rbm.get_params()
@@ -134,18 +151,23 @@ class Recordings:
         if earlier is not None:  # which may be from a release with other defaults
             arguments |= {n: getattr(earlier.rbm, n) for n in _DEFAULTS if arguments[n] == "auto"}
         digest = hashlib.sha256(repr(arguments).encode())
-        annotator = Annotator(self.roles, self.notation, len(self.files))
+        annotator = Annotator(self.roles, self.notation)
 
-        def blocks() -> Iterator[tuple[np.ndarray]]:
-            encoding = encoding_of(self.encoder)
-            for name, chunk in _chunks(self.files):
-                annotator.add(name, chunk)
-                X = encoding.expand(encoding.values(chunk, self.notation))
-                digest.update(X.tobytes())
-                yield (X,)
-
-        with stacked(blocks(), not self.scan.is_whole) as (X,):
-            known = annotator.finished()
+        encoding, on_disk, scaling = encoding_of(self.encoder), not self.scan.is_whole, None
+        parse = partial(encoding.values, notation=self.notation)
+        if log or rescale:
+            scaling = GroupScaling.of(
+                encoding, parse(_with_values(self.scan.sample, encoding.names)), log, rescale
+            )
+        is_named = len(self.files) > 1 or self.roles.group is None
+        chunks = ((name * is_named, rows) for name, rows in _chunks(self.files, self.roles.labels))
+        with (
+            encoded(chunks, parse, encoding, annotator, scaling, on_disk) as rows,
+            _usable(rows, on_disk) as (X,),
+        ):
+            known = rows.known.only(rows.usable)
+            for piece in rows.pieces():
+                digest.update(piece.tobytes())
             # What would be refused after training is refused now.
             Succession.of(len(X), known.groups, known.time)
             if isinstance(states, MarkovStates) and states.n_states > len(X):
@@ -162,7 +184,7 @@ class Recordings:
                 D = settings.preprocessing_for(rbm, batches.sample_of(X)).forward.shape[1]
                 rbm.set_params(n_mean_units=settings.few_mean_units(len(X), D))
             _train(rbm, X, digest.hexdigest(), save)
-            summary = summarise(self._found(states, rbm, X, known), X, known)
+            summary, stages = self._found(states, rbm, X, known)
             chosen = np.random.default_rng(0).choice(
                 len(X), min(len(X), _N_EXAMPLES), replace=False
             )
@@ -171,30 +193,62 @@ class Recordings:
         roles = {"group": self.roles.group, "time": self.roles.time}
         sequence = {role: name for role, name in roles.items() if name is not None}
         sources = list(self.files)
-        return RecordingModel(self.encoder, rbm, states, sources, summary, examples, sequence)
+        return RecordingModel(
+            self.encoder,
+            rbm,
+            states,
+            sources,
+            summary,
+            examples,
+            sequence,
+            rows.scaling,
+            self.signals,
+            stages,
+        )
 
     def _found(
         self, states: LatentStates | MarkovStates, rbm: McRBM, X: np.ndarray, known: Annotations
-    ) -> np.ndarray:
-        """Fit the states, and give those of the rows."""
+    ) -> tuple[StateSummary, StageSummary | None]:
+        """Fit the states and any model of the labels, and sum up what they make of the rows."""
         step = max(_VALUES_AT_ONCE // X.shape[1], 1)
         pieces = (rbm.transform(read(X, slice(i, i + step))) for i in range(0, len(X), step))
+        y: Any = None if known.labels is None else Labels(np.array(known.label_names), known.labels)
         if isinstance(states, LatentStates):
             on = np.concatenate([piece >= states.threshold for piece in pieces])
-            return states.fit(on).predict(on)
+            return summarise(states.fit(on, y).predict(on), X, known), None
         blocks = ((piece.astype(np.float32),) for piece in pieces)
         with stacked(blocks, not self.scan.is_whole) as (codes,):
-            states.fit(codes, groups=known.groups, time=known.time)
-            return states.predict(codes, known.groups, known.time)
+            states.fit(codes, y, known.groups, known.time)
+            found = states.predict(codes, known.groups, known.time)
+            return summarise(found, X, known), y and summarise_stages(codes, found, X, known)
 
 
-def _chunks(
-    files: Files,
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Yield each file's chunks, with its name. All must have the first one's columns."""
-    columns = None
+def _with_values(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Leave out the rows that are all gaps, since they will not be trained on."""
+    return some if len(some := cells.dropna(how="all", subset=names)) else cells
+
+
+def _usable(rows: Encoded, on_disk: bool) -> Any:
+    """Give a context that holds the features of the rows to train on."""
+    if not rows.usable.any():
+        raise ValueError("Every row is flat, clipped or missing. Check the columns or channels.")
+    rows.warn_of_unusable()
+    return nullcontext([rows.X]) if rows.usable.all() else stacked(zip(rows.pieces()), on_disk)
+
+
+def _chunks(files: Files, labels: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield each file's chunks, with its name. All have the same columns, but for the labels'."""
+    columns, has_labels = None, labels is None
     for name, chunks in files.items():
         for chunk in chunks():
+            if labels is not None:
+                found = match_column(labels, list(chunk))
+                has_labels |= found is not None
+                chunk = (
+                    chunk.rename(columns={found: labels})
+                    if found
+                    else chunk.assign(**{labels: None})
+                )
             columns = chunk.columns if columns is None else columns
             if len(odd := columns.symmetric_difference(chunk.columns)):
                 raise ValueError(
@@ -202,6 +256,8 @@ def _chunks(
                     "files with the same columns."
                 )
             yield name, chunk[columns]
+    if not has_labels:
+        find_column(str(labels), chunk.drop(columns=labels))
 
 
 def _train(rbm: McRBM, X: np.ndarray, digest: str, save: Callable[[Checkpoint], None]) -> None:

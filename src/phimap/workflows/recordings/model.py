@@ -1,10 +1,11 @@
 """What ``phimap fit-rbm`` makes: an mcRBM and its states, on a table's own columns."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +14,22 @@ import pandas as pd
 from phimap.compute.arguments import check_count, generator
 from phimap.data.frames import to_pandas
 from phimap.data.sources import read
-from phimap.data.spill import stacked
 from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.states.latent import LatentStates
-from phimap.mcrbm.states.markov import MarkovStates, posteriors_of
-from phimap.tables.encoder import TableEncoder, encoding_of
+from phimap.mcrbm.states.markov import MarkovStates
+from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.names import match_column, quoted
 from phimap.tables.options import Notation
 from phimap.tables.roles import Roles
 from phimap.workflows.recordings.annotations import Annotator
+from phimap.workflows.recordings.encoded import Encoded, encoded
 from phimap.workflows.recordings.ordinary import LEAST_DRAWS, conformed
+from phimap.workflows.recordings.scaling import GroupScaling, warn_if_far
+from phimap.workflows.recordings.signals import Signals
+from phimap.workflows.recordings.stages import StageSummary
 from phimap.workflows.recordings.summary import StateSummary
+
+_MOST_CHECKED = 100  # groups, for how far they lie from the training rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,31 +50,42 @@ class RecordingModel:
     _summary: StateSummary
     _examples: np.ndarray  # some encoded training rows, for the report and for samples
     _sequence: dict[str, str]  # the columns given for "group" and "time"
+    _scaling: GroupScaling | None = None
+    _signals: Signals | None = None
+    _stages: StageSummary | None = None
 
     def __repr__(self) -> str:
         return f"<McRBM with {self.latent_states.n_states_:,} states>"
 
     def transform(self, X: Any) -> np.ndarray:
         """Give each unit's probability of being on: the covariance units, then the mean units."""
-        return self.rbm.transform(self.encoder.transform(X))
+        return self.rbm.transform(self._features(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row's state, where 0 is the commonest.
+        """Give each row's state, where 0 is the commonest; -1 for a row that is all gaps.
 
         Markov states use the columns of groups and times that training had.
         """
-        codes = self.transform(X)
-        if isinstance(self.latent_states, LatentStates):
-            return self.latent_states.predict(codes)
-        frame = pd.DataFrame(to_pandas(X)).rename(columns=str)
-        annotator = _annotator(self, frame.columns, Notation())
-        annotator.add("", frame)
-        known = annotator.finished()
-        return self.latent_states.predict(codes, known.groups, known.time)
+        with rows_of(self, [("", X)], Notation(), on_disk=False) as rows:
+            rows.warn_of_unusable()
+            states, known = np.full(len(rows.X), -1), rows.known.only(rows.usable)
+            if rows.usable.any():
+                codes = self.rbm.transform(rows.X[rows.usable])
+                states[rows.usable] = self.latent_states._states(codes, known.groups, known.time)
+        return states
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Give the log density of each encoded row."""
-        return self.rbm.score_samples(self.encoder.transform(X))
+        return self.rbm.score_samples(self._features(X))
+
+    def _features(self, X: Any) -> np.ndarray:
+        if self._scaling is None:
+            return self.encoder.transform(X)
+        with rows_of(self, [("", X)], Notation(), on_disk=False) as rows:
+            return rows.X
+
+    def _decode(self, X: np.ndarray) -> pd.DataFrame:
+        return encoding_of(self.encoder).decode(self._scaling.undone(X) if self._scaling else X)
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> pd.DataFrame:
         """Draw rows from the model, in the table's columns and units.
@@ -77,7 +94,7 @@ class RecordingModel:
         """
         check_count("n_samples", n_samples)
         rng = generator(self.rbm.random_state if random_state is None else random_state)
-        decode = encoding_of(self.encoder).decode
+        decode = self._decode
         drawn = decode(self.rbm.sample(max(n_samples, LEAST_DRAWS), random_state=rng))
         return conformed(drawn, decode(self._examples), rng).iloc[:n_samples]
 
@@ -88,26 +105,56 @@ class Findings(NamedTuple):
     sources: list[str]
     summary: StateSummary
     examples: pd.DataFrame
+    stages: StageSummary | None
+    signals: Signals | None
 
 
 def findings_of(model: RecordingModel) -> Findings:
     """Give what the report needs."""
-    return Findings(
-        model._sources, model._summary, encoding_of(model.encoder).decode(model._examples)
-    )
+    examples = model._decode(model._examples)
+    return Findings(model._sources, model._summary, examples, model._stages, model._signals)
 
 
-def sequence_columns(model: Any) -> list[str]:
-    """Give the names of the columns of groups and times, if a model has Markov states."""
-    is_markov = isinstance(getattr(model, "latent_states", None), MarkovStates)
-    return list(model._sequence.values()) if is_markov else []
+def signals_of(model: Any) -> Signals | None:
+    """Give how a model turns signals into rows, if it was fitted on any."""
+    return getattr(model, "_signals", None)
+
+
+def sequence_columns(model: Any) -> dict[str, str]:
+    """Give the columns of groups and times, by their role, as far as a model has a use for them."""
+    if not isinstance(model, RecordingModel):
+        return {}
+    if isinstance(model.latent_states, MarkovStates):
+        return model._sequence
+    rescales = model._scaling is not None and model._scaling.rescales
+    return {role: name for role, name in model._sequence.items() if role == "group" and rescales}
+
+
+@contextmanager
+def rows_of(
+    model: RecordingModel, chunks: Iterable[tuple[str, Any]], notation: Notation, *, on_disk: bool
+) -> Iterator[Encoded]:
+    """Encode new rows as in training, and warn of recordings that lie far from it."""
+    frames = ((file, pd.DataFrame(to_pandas(rows))) for file, rows in chunks)
+    first, encoding = next(frames), encoding_of(model.encoder)
+    annotator = _annotator(model, first[1].columns, notation)
+    read_values = partial(parse, model.encoder, given=notation)
+    with encoded(
+        chain([first], frames), read_values, encoding, annotator, model._scaling, on_disk
+    ) as rows:
+        names, known = list(model.encoder.get_feature_names_out()), rows.known
+        for group, name in enumerate(known.group_names[:_MOST_CHECKED]):
+            if len(own := np.flatnonzero(rows.usable & (known.groups == group))):
+                some = read(rows.X, own[:: -(-len(own) // len(model._examples))])
+                warn_if_far(some, model._examples, names, name)
+        yield rows
 
 
 def _annotator(model: RecordingModel, columns: Iterable[Any], notation: Notation) -> Annotator:
     """Find the columns of groups and times that the model was trained with, or warn."""
     names, found = [str(name) for name in columns], {}
     absent = {"group": "one recording", "time": "in order and unbroken"}
-    for role, name in model._sequence.items():
+    for role, name in sequence_columns(model).items():
         found[role] = match_column(name, names)
         if found[role] is None:
             warnings.warn(
@@ -116,36 +163,3 @@ def _annotator(model: RecordingModel, columns: Iterable[Any], notation: Notation
             )
     roles = Roles(group=found.get("group"), time=found.get("time"))
     return Annotator(roles, notation.otherwise(encoding_of(model.encoder).notation))
-
-
-def markov_states(
-    model: RecordingModel,
-    chunks: Iterator[pd.DataFrame],
-    codes_of: Callable[[pd.DataFrame], pd.DataFrame],
-    notation: Notation,
-    keep: Callable[[pd.DataFrame], pd.DataFrame],
-) -> Iterator[tuple[pd.DataFrame, dict[str, np.ndarray]]]:
-    """Yield what is kept of each chunk, with its rows' states and probabilities.
-
-    They depend on the later rows too, so the codes and the probabilities wait in temporary files.
-    """
-    first, kept, states = next(chunks), [], model.latent_states
-    assert isinstance(states, MarkovStates)
-    annotator = _annotator(model, first.columns, notation)
-
-    def blocks() -> Iterator[tuple[np.ndarray]]:
-        for chunk in chain([first], chunks):
-            annotator.add("", chunk)
-            kept.append(keep(chunk).copy())
-            yield (codes_of(chunk).to_numpy(np.float32),)
-
-    with stacked(blocks(), on_disk=True) as (codes,), TemporaryFile() as file:
-        known, start = annotator.finished(), 0
-        found = np.memmap(file, np.float32, "w+", shape=(len(codes), states.n_states_))
-        for rows, probabilities in posteriors_of(states, codes, known.groups, known.time):
-            found[rows] = probabilities
-            read(found, slice(0))  # lets go of the written pages
-        for frame in kept:
-            own = read(found, slice(start, start := start + len(frame)))
-            columns = {f"probability_{state}": column for state, column in enumerate(own.T)}
-            yield frame, {"state": own.argmax(axis=1)} | columns

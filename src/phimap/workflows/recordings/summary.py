@@ -79,21 +79,21 @@ def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSum
         spans = np.arange(len(rows)) * n_spans // len(rows)
         labels = np.zeros((n_spans, 0), int)
         if known.labels is not None:
-            labels = tally(spans, known.labels[rows], (n_spans, L))
+            labels = tally(spans, known.labels[rows] + 1, (n_spans, L + 1))[:, 1:]
         firsts = np.searchsorted(spans, np.arange(n_spans))
         starts = firsts + (part.start or 0) + 1 if known.time is None else known.time[rows[firsts]]
         return Timeline(names[group], starts, tally(spans, shown[rows], (n_spans, S)), labels)
 
     by_label, explained, agreement = np.zeros((S, 0), int), np.nan, np.nan
     if known.labels is not None:
-        by_label = tally(shown, known.labels, (S, L))
-        table = tally(states, known.labels, (states.max() + 1, L))
+        by_label = tally(shown, known.labels + 1, (S, L + 1))[:, 1:]  # without the unscored
+        table = tally(states, known.labels + 1, (states.max() + 1, L + 1))[:, 1:]
         explained, agreement = information(table)[1], _agreement(table)
     first = max(0, (len(members[0]) - _CLOSE_UP) // 2)
     return StateSummary(
         counts=np.bincount(shown),
         has_rest=S > _MOST_STATES,
-        profiles=_profiles(shown, X),
+        profiles=profiles_of(shown, X, S),
         transitions=tally(lined[:-1][joined], lined[1:][joined], (S, S)),
         n_stays=n_stays,
         n_groups=len(known.group_names),
@@ -106,11 +106,11 @@ def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSum
         by_label=by_label,
         information=explained,
         agreement=agreement,
-        bouts=_bouts(lined, order.follows, ends[: len(names) + 1], S),
+        bouts=bouts_of(lined, order.follows, ends[: len(names) + 1], S),
     )
 
 
-def _bouts(states: np.ndarray, follows: np.ndarray, ends: np.ndarray, S: int) -> Bouts:
+def bouts_of(states: np.ndarray, follows: np.ndarray, ends: np.ndarray, S: int) -> Bouts:
     """Count in rows that are lined up, where the groups to be told apart have these ends."""
     begins = ~follows | (states != np.roll(states, 1))
     starts = np.flatnonzero(begins)
@@ -123,8 +123,9 @@ def _bouts(states: np.ndarray, follows: np.ndarray, ends: np.ndarray, S: int) ->
     )
 
 
-def _profiles(states: np.ndarray, X: np.ndarray) -> np.ndarray:
-    counts = np.bincount(states)[:, None]
+def profiles_of(states: np.ndarray, X: np.ndarray, S: int) -> np.ndarray:
+    """Give each state's means, in deviations from the mean of all rows."""
+    counts = np.bincount(states, minlength=S)[:, None]
     blocks = list(gen_batches(len(X), max(1, 2**17 // X.shape[1])))
     mean = sum(read(X, block).sum(axis=0, dtype=float) for block in blocks) / len(X)
     sums, squares = np.zeros((len(counts), X.shape[1])), np.zeros(X.shape[1])
