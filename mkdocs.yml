@@ -32,6 +32,7 @@ nav:
       - features.md
       - from-scikit-learn.md
       - mcrbm.md
+      - sleep.md
       - older-codes.md
       - command-line.md
       - tables.md

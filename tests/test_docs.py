@@ -1,9 +1,11 @@
 """The code in the README and the manual runs, page by page, from top to bottom."""
 
+import glob
 import re
 import shlex
 from pathlib import Path
 
+import edfio
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +26,10 @@ PAGES = [
 ]
 
 
+def score(epochs):
+    epochs.assign(stage=np.resize(["W", "N"], len(epochs))).to_csv("mouse1.csv", index=False)
+
+
 @pytest.fixture
 def files(tmp_path, monkeypatch, rng):
     """Small stand-ins for the files that the pages name."""
@@ -39,6 +45,10 @@ def files(tmp_path, monkeypatch, rng):
     mouse = {"d": d, "epochsLinked": np.arange(200)[:, None] // [1, 1, 100]}
     for name in ("mouse1.mat", "mouse2.mat"):
         io.savemat(name, mouse)
+    for name in ("mouse1", "mouse2", "new1"):
+        signal = np.repeat(rng.lognormal(size=40), 4000) * rng.normal(size=160_000)
+        edfio.Edf([edfio.EdfSignal(signal, 100, label="EEG")]).write(f"{name}.edf")
+    score(pd.DataFrame({"onset": 40 * np.arange(40)}))
     np.savez("Data.npz", **mouse)
     for name, values in ("input_configuration", SETTINGS), ("exp_details", FLAGS):
         Path(name).write_text("\n".join(["[A]", *(f"{k} = {v}" for k, v in values.items())]))
@@ -59,5 +69,8 @@ def test_a_pages_code_runs(page, files):
             continue
         # The demo and the cluster have tests of their own.
         for line in re.findall(r"^phimap (?!demo|.*--scheduler)([^>#\n]*)", code, re.MULTILINE):
-            result = CliRunner().invoke(app, shlex.split(line))
+            words = [each for w in shlex.split(line) for each in sorted(glob.glob(w)) or [w]]
+            result = CliRunner().invoke(app, words)
             assert result.exit_code == 0, f"{line}\n{result.output}"
+            if "--to-score" in words:
+                score(pd.read_csv("mouse1.csv"))

@@ -15,6 +15,7 @@ CLAIMS = {
     "forecast": lambda period, error, naive: period == 365.25 and error < naive,
     "fill_a_map": lambda error, plain, held: error < 0.8 * plain and held > 85,
     "recording_states": lambda right, stays: right > 70 and stays > 35,
+    "sleep_stages": lambda right: right > 90,
     "patches_to_classifier": lambda on_features, on_pixels: min(on_features, on_pixels) > 90,
 }
 
