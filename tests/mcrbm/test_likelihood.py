@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from scipy.stats import multivariate_normal
-from sklearn.datasets import load_breast_cancer, load_wine, make_moons
+from scipy.stats import multivariate_normal, ortho_group
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_moons
 from sklearn.mixture import GaussianMixture
 
 from phimap import McRBM, McRBMParameters
@@ -110,10 +110,17 @@ def test_few_rows_are_no_worse_than_their_gaussian(rng, load, n_rows):
     assert McRBM(random_state=0).fit(X).score(new) > GaussianMixture().fit(X).score(new)
 
 
+def test_a_hundred_irises_show_their_clusters(rng):
+    X, new = np.split(rng.permutation(load_iris().data), [100])
+    assert McRBM(random_state=0).fit(X).score(new) > GaussianMixture().fit(X).score(new) + 0.35
+
+
 @pytest.mark.parametrize("proportion", [0, 0.99])
 def test_smoothing_keeps_the_covariance(rng, proportion):
     rows = rng.laplace(0, 0.5**0.5, (50_000, 3)).astype(np.float32)
-    blurred = Smoothing(0.4, proportion, 1.0)(rows, rng)
+    blurred = Smoothing(ortho_group.rvs(3, random_state=0), np.full(3, 0.4), proportion, 1.0)(
+        rows, rng
+    )
     np.testing.assert_allclose(np.cov(blurred.T), np.eye(3), atol=0.04)
     assert np.mean(blurred * rows) == pytest.approx(0.6**0.5, abs=0.03)
 
@@ -121,8 +128,11 @@ def test_smoothing_keeps_the_covariance(rng, proportion):
 def test_smoothing_follows_what_the_rows_can_show(rng):
     normal = rng.normal(size=(80, 2))
     clustered = np.sign(normal) + 0.05 * rng.normal(size=(80, 2))
-    assert Smoothing.of(clustered, rng).noise < 0.02
-    assert Smoothing.of(normal, rng).noise == Smoothing.of(np.tile(normal, (2, 1)), rng).noise == 1
+    assert Smoothing.of(clustered, rng).noise.max() < 0.02
+    for rows in normal, np.tile(normal, (2, 1)):
+        assert Smoothing.of(rows, rng).noise.min() == 1
+    slabs = Smoothing.of(np.c_[normal[:, 0], clustered[:, 1]], rng)
+    assert slabs.noise[0] < 0.05 and slabs.noise[1] > 0.3 and abs(slabs.axes[1, 0]) > 0.99
     assert Smoothing.of(rng.normal(size=(500, 2)), rng) is None
 
 

@@ -106,7 +106,9 @@ def _sizes(rbm: Any, kind: type[Recipe], n_rows: int, D: int) -> tuple[int, int,
 
 def count_epochs(rbm: Any, recipe: Recipe, n_rows: int) -> int:
     """Give `max_iter`. By default the number of updates grows with the root of the rows."""
-    n_updates = min(recipe.updates_per_root_row * math.sqrt(n_rows), recipe.most_updates)
+    # Few rows are blurred afresh in each epoch, so they stand for more.
+    n_seen = max(n_rows, min(10 * n_rows, 1000)) if isinstance(recipe, Adam) else n_rows
+    n_updates = min(recipe.updates_per_root_row * math.sqrt(n_seen), recipe.most_updates)
     return int(_or(rbm.max_iter, math.ceil(n_updates / math.ceil(n_rows / rbm.batch_size))))
 
 
