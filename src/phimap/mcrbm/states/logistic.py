@@ -22,7 +22,7 @@ from phimap.mcrbm.states.sequences import Succession
 
 _MOST_SCORED = 50_000
 _PRIOR_VARIANCE = 0.25  # of a unit's weight, for codes whose mean variance is 1
-_EVIDENCE = 0.85  # the power of a row's likelihood, since neighbouring rows err alike
+_EVIDENCE = 0.65  # the power of a row's likelihood, since neighbouring rows err alike
 _UNSCORED_STEPS = 1000  # for so many scored steps, the guesses about all others count at most
 _DIRECTIONS, _LAGS, _EM_STEPS = 20, (1, 2, 3), 12
 _BY_FAR = 1.2  # times the information that the independent units' states carry through time
@@ -62,7 +62,7 @@ def label_model(
         before, after = order.only(each >= 0).steps()
         return tally(each[before], each[after], shape)
 
-    known, guessed = steps_in(labels), steps_in(guesses)
+    known, guessed = steps_in(labels), steps_in(np.where(labels < 0, guesses, -1))
     steps = (
         known
         + guessed * min(_UNSCORED_STEPS / max(guessed.sum(), 1), 1)
