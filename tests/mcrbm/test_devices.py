@@ -12,7 +12,8 @@ from phimap.compute.backend import CPU_TENSORS, backend_for
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.parameters import weights_of
 from phimap.mcrbm.sampling import hmc
-from phimap.mcrbm.sampling.dynamics import PlainDynamics, dynamics_of
+from phimap.mcrbm.sampling.dynamics import PlainDynamics
+from phimap.mcrbm.sampling.fastest import dynamics_of
 from tests.mcrbm.models import random_model
 
 torch = pytest.importorskip("torch")

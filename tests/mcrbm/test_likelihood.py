@@ -12,7 +12,7 @@ from phimap.mcrbm.model.energy import weight_force
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.parameters import weights_of
 from phimap.mcrbm.sampling import jumps
-from phimap.mcrbm.sampling.dynamics import dynamics_of
+from phimap.mcrbm.sampling.fastest import dynamics_of
 from phimap.mcrbm.sampling.sampler import Sampler
 from phimap.mcrbm.training import settings
 from phimap.mcrbm.training.smoothing import Smoothing

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.parameters import weights_of
 from phimap.mcrbm.sampling import gibbs, hmc
-from phimap.mcrbm.sampling.dynamics import FusedDynamics, PlainDynamics, dynamics_of
+from phimap.mcrbm.sampling.dynamics import FusedDynamics, PlainDynamics
+from phimap.mcrbm.sampling.fastest import dynamics_of
 from tests.mcrbm.models import assert_follows, random_model
 
 

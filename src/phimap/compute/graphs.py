@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from phimap.compute.backend import Array
+from phimap.compute.operations import Array
 
 _MOST_GRAPHS = 16
 _lock = threading.Lock()

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from array_api_compat import torch as xp
 
-from phimap.compute.backend import Array, Backend
 from phimap.compute.neighbours import AXIS_ROWS, AXIS_STEPS, Index
+from phimap.compute.operations import Array, Backend
 
 _MOST_SCORES = 2**31  # in bytes. More at once would be no faster.
 _GAPS_AT_ONCE = 2**25

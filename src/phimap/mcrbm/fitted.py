@@ -27,7 +27,7 @@ from phimap.mcrbm.model.parameters import (
 from phimap.mcrbm.model.preprocessing import Preprocessing, warn_of_strays
 from phimap.mcrbm.sampling import annealing, imputation
 from phimap.mcrbm.sampling.annealing import LogPartition
-from phimap.mcrbm.sampling.dynamics import dynamics_of
+from phimap.mcrbm.sampling.fastest import dynamics_of
 from phimap.mcrbm.sampling.jumps import MOST_DIRECTIONS, Mixture
 from phimap.mcrbm.training.epochs import State
 

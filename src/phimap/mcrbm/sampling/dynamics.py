@@ -1,6 +1,5 @@
-"""A model made ready for sampling and training, in the fastest way that its backend has."""
+"""A model made ready for sampling and training: by the plain formulas, or by fused kernels."""
 
-from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,20 +89,3 @@ class FusedDynamics(PlainDynamics):
         out, target = np.empty_like(self.vector), tuple(self.target)
         energies = fused.contrast(*self._wiring, self._pairs, target, (data, chains), scales, out)
         return Contrast(out, *energies)
-
-
-def dynamics_of(layout: Layout, vector: Array) -> PlainDynamics:
-    """Give the fastest dynamics for the backend that holds the vector."""
-    return _fastest(vector, layout)
-
-
-@singledispatch
-def _fastest(vector: Array, layout: Layout) -> PlainDynamics:
-    from phimap.mcrbm.sampling.tensors import TensorDynamics
-
-    return (PlainDynamics if layout.normalize else TensorDynamics)(layout, vector)
-
-
-@_fastest.register
-def _(vector: np.ndarray, layout: Layout) -> PlainDynamics:
-    return FusedDynamics(layout, vector)

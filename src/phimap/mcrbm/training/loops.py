@@ -12,7 +12,8 @@ from phimap.compute.backend import Array
 from phimap.compute.lanes import LANES
 from phimap.compute.threads import Map
 from phimap.mcrbm.model.layout import Layout
-from phimap.mcrbm.sampling.dynamics import PlainDynamics, dynamics_of
+from phimap.mcrbm.sampling.dynamics import PlainDynamics
+from phimap.mcrbm.sampling.fastest import dynamics_of
 from phimap.mcrbm.training.health import is_sound
 from phimap.mcrbm.training.interludes import Interludes
 from phimap.mcrbm.training.update import Phases, Update, Variables
