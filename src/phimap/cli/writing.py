@@ -1,14 +1,18 @@
 """Writing a table, chunk by chunk, to standard output or to a file that appears only when whole."""
 
+import bz2
 import gzip
+import lzma
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pandas.api import types
 
 from phimap.cli.messages import printable
 from phimap.data.atomic import replacing
@@ -16,7 +20,14 @@ from phimap.tables.parsing.cells import TEXT
 from phimap.tables.parsing.numbers import is_typed_number
 from phimap.tables.readers.files import BINARY_SUFFIXES
 
+_COMPRESSORS: dict[str, Callable[[Path, str], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path, _: pa.output_stream(path, "zstd"),
+}
 _FORMULA = r"\s*[-+=@]|[\t\r]"
+_ONE_TYPE = "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime"
 _HARMLESS = r"\s*(?:[-+]?[0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?|--|[-+]inf)\s*"
 
 
@@ -28,8 +39,9 @@ def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:
     chunks : iterable of DataFrame
         They are asked for one at a time.
     output : Path or None
-        Its suffix picks Parquet, TSV or CSV, and .gz compresses. None is CSV on standard output.
-        In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe first.
+        Its suffix picks Parquet, TSV or CSV, and .gz, .bz2, .xz or .zst compresses. None is CSV on
+        standard output. In CSV and TSV, text that a spreadsheet would run as a formula gets
+        an apostrophe first.
 
     Returns
     -------
@@ -54,7 +66,7 @@ def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:
     elif output.suffix.lower() in BINARY_SUFFIXES:
         raise ValueError(f"Cannot write a {output.suffix} file. Choose .csv, .tsv or .parquet.")
     else:
-        opened = gzip.open if suffixes[-1:] == [".gz"] else open
+        opened = _COMPRESSORS.get(output.suffix.lower(), open)
         with replacing(output) as temporary, opened(temporary, "wb") as file:
             for text in _as_text(tallied(), "\t" if ".tsv" in suffixes else ","):
                 file.write(text.encode())
@@ -74,7 +86,11 @@ def _write_parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:
 
 def _typed(column: pd.Series) -> pa.Array:
     """Give a column to Arrow. A sheet's column may mix types, and then becomes text."""
-    array = pa.array(column.astype(TEXT) if column.dtype == object else column)
+    if column.dtype == object:
+        filled = column.where(column != "")
+        is_typed = types.infer_dtype(filled) in _ONE_TYPE
+        column = pd.Series(pd.array(filled.tolist())) if is_typed else column.astype(TEXT)
+    array = pa.array(column)
     if pa.types.is_dictionary(array.type):  # a later chunk may have more categories
         return array.cast(pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered))
     return array

@@ -17,7 +17,12 @@ def to_pandas(X: Any) -> Any:
     if isinstance(X, pd.DataFrame | np.ndarray):
         return X
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return from_arrow(frame.to_arrow()) if isinstance(frame, nw.DataFrame) else X
+    if not isinstance(frame, nw.DataFrame):
+        return X
+    wide = [name for name, kind in frame.schema.items() if kind in (nw.Int128, nw.UInt128)]
+    if wide:  # Arrow has no such integers
+        frame = frame.with_columns(nw.col(wide).cast(nw.Float64))
+    return from_arrow(frame.to_arrow())
 
 
 def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:

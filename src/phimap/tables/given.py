@@ -26,7 +26,9 @@ def is_file(table: Any) -> bool:
 
 def chunks_of(table: Any, options: ReadOptions) -> Iterator[pd.DataFrame]:
     """Yield all of a table's rows, once."""
-    return files.read_chunks(table, options) if is_file(table) else _in_pieces(_as_frame(table))
+    if is_file(table):
+        return files.read_chunks(table, options)
+    return _in_pieces(_as_frame(table, options))
 
 
 def training_chunks(table: Any, options: ReadOptions, also: Sequence[str] = ()) -> Chunks:
@@ -34,7 +36,7 @@ def training_chunks(table: Any, options: ReadOptions, also: Sequence[str] = ()) 
     if is_file(table):
         read = files.reader(table, options, also)
         return lambda: without_totals(read(), options.notation)
-    frame = _as_frame(table)
+    frame = _as_frame(table, options)
     return lambda: without_totals(_in_pieces(frame), options.notation)
 
 
@@ -56,7 +58,7 @@ def beside(rows: pd.DataFrame, added: Any) -> pd.DataFrame:
     return pd.concat([rows, new], axis=1)
 
 
-def _as_frame(table: Any) -> pd.DataFrame:
+def _as_frame(table: Any, options: ReadOptions) -> pd.DataFrame:
     if isinstance(table, pd.Series):
         table = table.to_dict()
     if isinstance(table, Mapping):
@@ -68,7 +70,7 @@ def _as_frame(table: Any) -> pd.DataFrame:
             "A table is a path, a data frame in memory, a dict or a list of dicts, and this is a "
             f"{type(table).__name__}. Make it a data frame, with named columns."
         )
-    if not frame.size:
+    if not (frame.shape[1] if options.may_be_empty else frame.size):
         raise ValueError(f"The table has the shape {frame.shape}. Give rows and columns.")
     check_width(names := list(map(str, given := frame.columns.tolist())))
     return frame if names == given else frame.set_axis(names, axis=1)
@@ -76,5 +78,5 @@ def _as_frame(table: Any) -> pd.DataFrame:
 
 def _in_pieces(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     step = max(1, _CELLS_AT_ONCE // frame.shape[1])
-    for start in range(0, len(frame), step):
+    for start in range(0, len(frame) or 1, step):
         yield frame.iloc[start : start + step] if step < len(frame) else frame

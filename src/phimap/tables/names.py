@@ -95,5 +95,5 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def _fold(name: str) -> str:
-    """Drop what spellings differ in, and the apostrophe that guards a formula in our output."""
-    return re.sub(r"^'|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """Drop what spellings differ in, a header's #, and the apostrophe that guards a formula."""
+    return re.sub(r"^['#]|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

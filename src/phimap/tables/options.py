@@ -53,6 +53,8 @@ class ReadOptions:
     expected : tuple of str
         The columns that a model will ask for. They tell a file without names from one with them,
         and MATLAB's row from its vector.
+    may_be_empty : bool
+        Whether names without rows are a table.
     """
 
     key: str | None = None
@@ -61,6 +63,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     notation: Notation = Notation()
     expected: tuple[str, ...] = ()
+    may_be_empty: bool = False
 
     @classmethod
     def of(

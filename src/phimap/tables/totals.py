@@ -25,7 +25,7 @@ def without_totals(chunks: Iterable[pd.DataFrame], notation: Notation) -> Iterat
             yield last
         last, n_chunks = chunk, n_chunks + 1
     if last is not None:
-        yield _trimmed(last, notation, is_whole=n_chunks == 1)
+        yield _trimmed(last, notation, is_whole=n_chunks == 1) if len(last) else last
 
 
 def _trimmed(rows: pd.DataFrame, notation: Notation, is_whole: bool) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from phimap.tables.names import quoted
 from phimap.tables.options import Notation
@@ -32,7 +33,11 @@ def tidy(column: pd.Series, notation: Notation, dashes: bool = False) -> pd.Seri
     text = column if column.dtype == TEXT else column.astype(object).map(_spell, "ignore")
     text = text.astype(TEXT)
     if text.str.contains(r"[^ -~]|  ").any():
-        text = text.str.normalize("NFKC").str.replace("[\\s\0\u200b\ufeff]+", " ", regex=True)
+        plain = text.str.normalize("NFKC")
+        if dashes:  # in a number or a date, a power or a footnote must not become one more digit
+            is_marked = pc.match_substring_regex(pa.array(text), r"\p{No}").fill_null(False)
+            plain = plain.mask(np.asarray(is_marked), text)
+        text = plain.str.replace("[\\s\0\u200b\ufeff]+", " ", regex=True)
     text = text.str.strip()
     return text.mask(text.isin([*GAPS, *notation.missing, *_DASHES * dashes]))
 

@@ -26,6 +26,7 @@ _WORDED = (
 )
 _YEAR, _MONTH_AND_NUMBER = "((?:19|20)[0-9]{2})", "([A-Za-z]{3})[- ]([0-9]{2})"
 _WITH_OFFSET = r"^([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]+)([-+][0-9]{2}:?[0-9]{2}|Z)$"
+_SLOT = r"[ T]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?- ?([0-9]{1,2}):([0-9]{2})(?::[0-9]{2})?$"
 _CELLS_FOR_A_ZONE = 2000
 _CLOCK = r"(?i)^([01]?[0-9]|2[0-4])(?::([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?) ?([ap]m)?$"
 _DOTTED_CLOCK = r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
@@ -59,6 +60,12 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
             return np.where(np.isin(values, _gap_codes(notation.missing)), np.nan, values)
         return np.where(column.isin(notation.missing), np.nan, values)
     codes, distinct = pd.factorize(tidy(column, notation, dashes=True))
+    refuse(
+        column,
+        np.append(_is_slot(pd.Series(distinct)), False)[codes],
+        "which looks like a time slot. Keep its start only; or if it ends in a zone's offset, "
+        "write the seconds too, as in 09:00:00-10:00.",
+    )
     day_first, month_first = (
         np.append(values, np.nan)[codes]
         for values in date_readings(_spelt_out(pd.Series(distinct)))
@@ -83,6 +90,16 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
         "--day-first or --month-first.",
     )
     return values
+
+
+def _is_slot(text: pd.Series) -> np.ndarray:
+    """Mark times such as 13:00-14:00, whose end a parser would take for an offset from UTC."""
+    if not text.str.contains(r":[0-9]{2} ?- ?[0-9]{1,2}:[0-9]{2}").any():
+        return np.zeros(len(text), bool)
+    parts = text.str.extract(_SLOT).astype(float).to_numpy()
+    start, end = parts[:, 0] + parts[:, 1] / 60, parts[:, 3] + parts[:, 4] / 60
+    is_short = np.isnan(parts[:, 2]) & (start < end)
+    return (end > 12) | (is_short.all() & (start > 0))
 
 
 def is_date_code(column: pd.Series, notation: Notation) -> bool:

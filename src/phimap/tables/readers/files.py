@@ -33,7 +33,8 @@ def read_chunks(
     ----------
     path : path
         Its suffix gives the format: Parquet, a workbook, .npy, .npz or .mat. Any other is text
-        with separators, and may be compressed (.gz, .bz2, .xz, .zst). It may be a pipe.
+        with separators, and may be compressed (.gz, .bz2, .xz, .zst). It may be a pipe, or a
+        folder of Parquet files.
     options : ReadOptions, optional
         Where the table is in the file.
     also : sequence of str
@@ -59,6 +60,8 @@ def reader(
 ) -> Callable[[], Iterator[pd.DataFrame]]:
     """Give what does as `read_chunks` does, at each call."""
     path = Path(table)
+    if path.is_dir() and any(next(path.rglob(f"*{end}"), None) for end in _PARQUET):
+        return lambda: _read(path, path, options, also)
     with path.open("rb") as file:  # a missing file is the same error for every format
         if path.is_file():
             return lambda: _read(path, path, options, also)
@@ -82,7 +85,7 @@ def _read(
     try:
         if suffix in _ARRAYS:
             chunks = read_arrays(path, options, also, _CHUNK_CELLS)
-        elif suffix in _PARQUET:
+        elif suffix in _PARQUET or path.is_dir():
             from phimap.tables.readers.parquet import read_parquet
 
             chunks = read_parquet(path, _CHUNK_CELLS)
@@ -93,7 +96,7 @@ def _read(
         else:
             chunks = name_columns(read_text(path, options, _CHUNK_CELLS), options)
         for chunk in chunks:
-            if chunk.size:
+            if chunk.size or (options.may_be_empty and is_empty and chunk.shape[1]):
                 is_empty = False
                 yield chunk
     except ValueError as error:

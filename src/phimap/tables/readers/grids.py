@@ -10,6 +10,7 @@ import pandas as pd
 
 from phimap.tables.names import check_width, counted, quoted
 from phimap.tables.options import ReadOptions
+from phimap.tables.parsing.cells import GAPS
 
 BLANK = r"[\s,;]*"  # a file saved twice keeps the first program's separators as cells
 FIND_HEADER = "If the column names are not on that line, give theirs with --header."
@@ -25,12 +26,22 @@ def find_header(rows: Sequence[Sequence[str]], first_line: int, has_names: bool)
     places = list(cells)
     if not places:
         return 0
-    n = next((k for k, i in enumerate(places) if not cells[i][0].startswith("#")), 0)
-    body = [cells[i] for i in places[n:]]
-    # Names may start with # too. Then they are as many as the fields, and data follows.
-    fits = n and len(rows[places[n - 1]]) == len(rows[places[n]])
-    if has_names and fits and (_count_numbers(body[0]) or not any(map(_count_numbers, body))):
-        return places[n - 1]
+    n = next((k for k, i in enumerate(places) if not cells[i][0].startswith("#")), len(places) - 1)
+    body, width = [cells[i] for i in places[n:]], len(rows[places[n]])
+    has_numbers = any(map(_count_numbers, body))
+    is_full = len(body[0]) == width and not set(body[0]) & set(GAPS)
+    # Rows and names may start with # too. Then they have all the fields, and data follows.
+    if n and not (has_names and is_full and has_numbers and not _count_numbers(body[0])):
+        for k in range(n, 0, -1):
+            if len(rows[places[k - 1]]) != width:
+                break
+            above = cells[places[k - 1]]
+            if not re.match(r"#[^\s#]", above[0]) or (has_numbers and not _count_numbers(above)):
+                return places[k - has_names]
+        else:
+            k = 0
+        if k < n:
+            return places[k]
     # A title is a few lone words or sentences, above names and rows that have several cells.
     k = next((k for k, row in enumerate(body) if len(row) > 1 or _count_numbers(row)), 0)
     is_table = 2 * sum(len(row) > 1 for row in body[k:]) > len(body[k:]) > 1
@@ -61,6 +72,7 @@ def name_columns(grids: Iterator[pd.DataFrame], options: ReadOptions) -> Iterato
         top = top.iloc[1:]
         if options.header is None:
             _check_not_data(names, line)
+        names[0] = re.sub(r"^# (?=\S+$)", "", names[0])  # as NumPy writes its header
         if not names[0] and not _blank(top.iloc[:, 0]).all():
             names[0] = "column_1"  # pandas and R leave their row labels without a name
     named = np.array([not re.fullmatch(BLANK, name) for name in names])
