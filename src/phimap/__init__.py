@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from phimap.api import fit_table as fit_table
+    from phimap.api import suggest_table as suggest_table
     from phimap.features.eigen import EigenFeatures as EigenFeatures
     from phimap.features.nystroem import NystroemFeatures as NystroemFeatures
     from phimap.features.patches import PatchFeatures as PatchFeatures
@@ -38,6 +39,7 @@ _HOMES = {
     "TableEncoder": "tables.encoder",
     "TaylorFeatures": "features.taylor",
     "fit_table": "api",
+    "suggest_table": "api",
     "load": "storage",
     "save": "storage",
 }

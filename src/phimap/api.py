@@ -1,20 +1,29 @@
-"""The command ``phimap fit``, as a function."""
+"""The commands ``phimap fit`` and ``phimap suggest``, as functions."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from phimap.compute.arguments import check_choice, check_number
 from phimap.data.atomic import File
+from phimap.gp.decisions.arguments import check_batch
 from phimap.gp.likelihoods.names import checked_name
+from phimap.gp.regressor import GPRegressor
 from phimap.storage import save
-from phimap.tables.given import is_file, training_chunks
+from phimap.tables.given import chunks_of, is_file, training_chunks
 from phimap.tables.options import ReadOptions, as_tuple
+from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import Roles
+from phimap.workflows.experiments.campaign import Campaign
+from phimap.workflows.experiments.factors import Factors
+from phimap.workflows.experiments.request import Request
+from phimap.workflows.experiments.runs import Runs
 from phimap.workflows.resources import cluster, settings
 from phimap.workflows.supervised import fitting
 from phimap.workflows.supervised.model import TableModel
@@ -135,12 +144,7 @@ def fit_table(
         error=error,
         event=event,
     )
-    if unknown := reading.keys() - signature(ReadOptions.of).parameters:
-        raise TypeError(
-            f"fit_table has no option {min(unknown)!r}. Its options are those of the command "
-            "phimap fit, such as seed and jobs."
-        )
-    how = ReadOptions.of(**reading)
+    how = _read_options("fit", reading)
     with nullcontext() if scheduler is None else cluster(scheduler):
         chunks = training_chunks(table, how, roles.singles)
         training = TrainingTable.of(chunks, roles, how.notation, task, likelihood)
@@ -150,3 +154,111 @@ def fit_table(
     if output is not None:
         save(model, output)
     return model
+
+
+def suggest_table(
+    runs: Any,
+    target: Any,
+    *,
+    maximize: bool = False,
+    n: int = 1,
+    limit: Any = None,
+    bound: Any = None,
+    levels: Any = None,
+    sum: Any = None,
+    log: str | Sequence[str] | None = None,
+    candidates: Any = None,
+    likelihood: str = "auto",
+    drop: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    numeric: str | Sequence[str] | None = None,
+    seed: int | None = None,
+    memory: str | int = "auto",
+    jobs: int | None = None,
+    device: str = "cpu",
+    verbose: bool = False,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Give the experiments to run next, from none so far to the best that is allowed.
+
+    This is the command ``phimap suggest``, with its options as keywords. An option that the command
+    repeats takes its text, a list of texts, or a dict.
+
+    Parameters
+    ----------
+    runs : path, data frame, dict or list of dicts
+        Settings and results, perhaps without rows. A result is empty while its run is under way,
+        or ``"failed"``.
+    target : str, list of str or dict
+        The aims, as in ``["yield:max", "cost:min"]`` or ``{"yield": "max"}``.
+    maximize : bool, default=False
+        The direction of a target that names none.
+    n : int, default=1
+        The number of rows, up to 1,000.
+    limit : optional
+        Ranges for results, as in ``"cost=:0.05"`` or ``{"cost": (None, 0.05)}``.
+    bound : optional
+        Ranges for settings, as in ``"heat=20:80"`` or ``{"heat": (20, 80)}``. Ends with decimals
+        allow fractions.
+    levels : optional
+        A setting's only values, as in ``"oil=olive,rape"`` or ``{"oil": ["olive", "rape"]}``.
+    sum : optional
+        Settings that add up, as in ``"a,b,c=100"`` or ``{("a", "b", "c"): 100}``.
+    log : str or list of str, optional
+        Settings to search by their logarithm.
+    candidates : table, optional
+        The rows to choose from. The result keeps all their columns, and their index.
+    likelihood, drop, categorical, numeric, seed, memory, jobs, device, verbose, **reading
+        As for `fit_table`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The settings, and once three runs have results, the columns of ``predict_table`` for each
+        result, ``chance_within_limits`` and ``chance_of_success`` where they apply. Its ``attrs``
+        hold ``"front"``, the index labels of the allowed runs that no other beats in every aim;
+        ``"columns"``, what each column may be; and ``"notes"``, what the command says.
+
+    Examples
+    --------
+    >>> runs = pd.DataFrame(columns=["sand", "clay", "lime", "strength"])
+    >>> first = suggest_table(runs, "strength:max", sum="sand,clay,lime=100", n=6, seed=0)
+    >>> first.sum(axis=1).round(6).unique().tolist()
+    [100.0]
+    """
+    check_batch(n, maximize)
+    resources = settings(device, jobs, memory, verbose)
+    gp = GPRegressor(likelihood=checked_name(likelihood, False), random_state=seed, **resources)
+    how = _read_options("suggest", reading)
+    table = pd.concat(training_chunks(runs, replace(how, may_be_empty=True), as_tuple(target))())
+    cells = dict(table.items())
+    if candidates is not None:
+        own = replace(how, key=None, header=None, expected=tuple(table))
+        candidates = pd.concat(chunks_of(candidates, own))
+        cells |= {f"candidates' {name}": column for name, column in candidates.items()}
+    notation = settle(cells, how.notation)
+    asked = Request.of(
+        table,
+        notation,
+        maximize,
+        target=target,
+        limit=limit,
+        bound=bound,
+        levels=levels,
+        sum=sum,
+        log=log,
+        drop=drop,
+        categorical=categorical,
+        numeric=numeric,
+    )
+    factors = Factors.of(table, candidates, asked, notation)
+    return Campaign.of(factors, Runs.of(table, asked, notation), gp).suggest(n, candidates)
+
+
+def _read_options(command: str, reading: dict[str, Any]) -> ReadOptions:
+    if unknown := reading.keys() - signature(ReadOptions.of).parameters:
+        raise TypeError(
+            f"{command}_table has no option {min(unknown)!r}. Its options are those of the command "
+            f"phimap {command}, such as seed and jobs."
+        )
+    return ReadOptions.of(**reading)

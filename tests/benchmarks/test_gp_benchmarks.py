@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks import (
     features_transform,
+    gp_campaigns,
     gp_cells,
     gp_classification,
     gp_everyday,
@@ -182,3 +183,13 @@ def test_the_gpus_benchmark_runs_on_cpu_tensors(folder, capsys):
     gpu.main(f"--data {folder} --device _tensors --sets kin40k --mcrbm tiny --rows --tests".split())
     out = capsys.readouterr().out
     assert [error < 0.7 for error in scores("RMSE", out)] == [True] * 3 and "autograd, GPU" in out
+
+
+@pytest.mark.slow
+def test_a_campaign_that_tries_every_reaction_has_the_whole_front(tmp_path, capsys, rng):
+    pytest.importorskip("botorch")
+    table = pd.DataFrame({"base": list("abcd") * 2, "heat": [90] * 4 + [120] * 4})
+    table[["yield", "cost"]] = rng.random((8, 2))
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    gp_campaigns.main(f"--table {path} --tasks front --seeds 1 --rounds 2".split())
+    assert capsys.readouterr().out.count(": 1 (1)") == 3

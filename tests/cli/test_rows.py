@@ -147,7 +147,6 @@ def test_a_column_of_errors_sets_each_rows_interval(run, rng):
         ("fit t.csv -t y --error e -o m", "'e' has '-1' in row"),
         ("fit t.csv -t y --event e -o m", "an event is 1"),
         ("fit t.csv -t y -t x -o m", "--target is given 2 times"),
-        ("suggest t.csv -t y -t x", "--target is given 2 times"),
     ],
 )
 def test_mistakes_are_named(run, line, cause):

@@ -26,8 +26,8 @@ def test_three_runs_give_settings_of_the_tables_own_kinds(run):
     assert out.steps.dtype == int and out.steps.between(1, 4).all()
     assert set(out.solvent) <= {"water", "oil", "ether"} and set(out.vessel) == {"glass"}
     assert (out.gain_low < out.gain_predicted).all() and (out.gain_predicted < out.gain_high).all()
-    out = run(f"{SUGGEST} -n 3 --bound heat=70:70 --bound steps=5.0:6.0").table
-    assert set(out.heat) == {70} and out.steps.between(5, 6).all() and out.steps.nunique() > 1
+    out = run(f"{SUGGEST} -n 3 --bound heat=70:70 --bound steps=5.1:5.9").table
+    assert set(out.heat) == {70} and out.steps.between(5.1, 5.9).all()
 
 
 @pytest.mark.slow
@@ -68,9 +68,40 @@ def test_no_run_is_suggested_twice_and_candidates_keep_their_columns(run):
         ("--bound heet=1:9", "Did you mean 'heat'"),
         ("--bound gain=1:9", "which is no input"),
         ("--bound solvent=1:9", "holds categories"),
-        ("--missing 4.4", "has 2 values, and a suggestion needs 3"),
+        ("--limit gain=4: --limit gain=:3", "contradict each other"),
+        ("--limit gain=:", "is no range"),
+        ("--limit gain=5:1", "is reversed"),
+        ("-t gain:max", "names 'gain' twice"),
+        ("-t heat:high", "End it in :min or :max"),
+        ("--sum heat=3", "two columns or more"),
+        ("--sum heat,solvent=3", "holds categories"),
+        ("--sum heat,steps=3 --sum heat,run=4", "names 'heat' twice"),
+        ("--sum heat,steps=90 --bound heat=0:50 --bound steps=1:9", "cannot add up to 90"),
+        ("--sum heat,steps=10 --levels heat=1,8 --levels steps=1,5", "No row is allowed"),
+        ("--log heat --bound heat=0:9", "must lie above 0"),
+        ("--levels heat=", "lacks a value"),
+        ("--levels heat=1,2 --bound heat=5:9", "No level of 'heat'"),
+        ("--drop gain", "is a result"),
     ],
 )
 def test_a_bad_request_is_named(run, options, message):
     Path("runs.csv").write_text(THREE)
     assert message in run(f"{SUGGEST} {options}", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "runs.parquet", "runs.xlsx"])
+def test_a_header_alone_gets_a_first_design(run, name):
+    empty = pd.DataFrame(columns=["run", "a", "b", "solvent", "gain", "notes"])
+    getattr(empty, "to_" + name[5:].replace("xlsx", "excel"))(name, index=False)
+    line = f"suggest {name} -t gain -n 6 --sum a,b=10"
+    assert "no range for 'solvent'" in run(line, status=2).stderr
+    out = run(f"""{line} --levels 'solvent=water,"1,4-dioxane"'""").table
+    assert list(out) == ["a", "b", "solvent"] and np.allclose(out.a + out.b, 10)
+    assert out.solvent.value_counts().to_dict() == {"water": 3, "1,4-dioxane": 3}
+
+
+def test_several_aims_name_the_rows_of_the_front(run):
+    Path("runs.csv").write_text("x,gain,cost\n0.1,1,1\n0.3,2,5\n0.5,3,2\n0.7,failed,\n0.9,4,9\n")
+    done = run("suggest runs.csv -t gain:max -t cost --limit cost=:6 --seed 0")
+    assert "On the front are the rows 2, 4." in done.stderr and "1 failed" in done.stderr
+    assert {"cost_predicted", "chance_within_limits", "chance_of_success"} < set(done.table)

@@ -16,7 +16,7 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
-from phimap.gp.decisions.suggestions import log_improvement
+from phimap.gp.decisions.improvement import log_improvement
 from phimap.kernels.stationary import Stationary
 from phimap.kernels.waves import Waves
 from tests.reference import KERNELS, UNIT, dense_gp, noisy_waves, rmse, waves

@@ -1,6 +1,6 @@
 """``phimap suggest``."""
 
-from dataclasses import replace
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +8,13 @@ import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say, show_table
-from phimap.tables.names import counted, number, quoted
-from phimap.tables.options import ReadOptions, as_tuple
+from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
     "phimap suggest runs.csv --target yield --maximize -n 4",
     "phimap suggest runs.csv --target cost --bound temperature=20:80 --bound ratio=0.0:1.0",
-    "phimap suggest runs.csv --target yield --maximize --candidates possible.csv",
+    "phimap suggest runs.csv --target yield:max --limit cost=:0.05 --candidates possible.csv",
+    "phimap suggest runs.csv -t strength:max -t cost:min --sum sand,clay,lime=100",
 )
 _MOST_ROWS = 1000
 
@@ -25,20 +25,44 @@ def suggest(
     table: options.Table,
     target: Annotated[
         list[str],
-        options.column("--target", "-t", help="What was measured; empty for a run under way."),
+        options.column(
+            "--target",
+            "-t",
+            help="A result to improve, as NAME, NAME:min or NAME:max. Its cell is empty for a run "
+            "under way, or 'failed'. Repeatable.",
+        ),
     ],
     reading: ReadOptions,
     output: options.TableOutput = None,
     maximize: Annotated[
-        bool, typer.Option("--maximize/--minimize", help="Which way is better.")
+        bool,
+        typer.Option("--maximize/--minimize", help="Which way is better, unless a target says."),
     ] = False,
     n: Annotated[int, typer.Option("-n", min=1, max=_MOST_ROWS, help="How many rows.")] = 1,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LOW:HIGH",
+            help="A result that must stay in a range. Either end may be left out. Repeatable.",
+        ),
+    ] = None,
     bound: Annotated[
         list[str] | None,
         typer.Option(
             metavar="COLUMN=LOW:HIGH",
             help="A range in place of the table's. Ends with decimals allow fractions. Repeatable.",
         ),
+    ] = None,
+    levels: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=A,B,C", help="The only values of a column. Repeatable."),
+    ] = None,
+    sums: Annotated[
+        list[str] | None,
+        typer.Option("--sum", metavar="A,B,C=TOTAL", help="Columns that add up. Repeatable."),
+    ] = None,
+    log: Annotated[
+        list[str] | None, options.column(help="Search a column by its logarithm. Repeatable.")
     ] = None,
     candidates: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of the rows to choose from.")
@@ -54,32 +78,36 @@ def suggest(
 ) -> None:
     """Write the rows to measure next, with what a Gaussian process expects of each."""
     options.check_output(output, table, *filter(None, [candidates]))
-    import numpy as np
-    import pandas as pd
-
-    from phimap.cli.resources import settings
+    from phimap.api import suggest_table
     from phimap.cli.writing import write_table
-    from phimap.gp.regressor import GPRegressor
-    from phimap.tables.given import chunks_of, training_chunks
-    from phimap.tables.roles import Roles
-    from phimap.workflows.experiments.runs import Runs
 
-    gp = GPRegressor(likelihood=likelihood, random_state=seed, **settings(device, jobs, memory))
-    names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
-    roles = Roles(options.only_target(target), None, None, None, None, *names)
-    rows = pd.concat(training_chunks(table, reading, target)())
-    runs, choice = Runs.of(rows, roles, reading.notation, bound or []), None
-    n_pending, best = int(np.isnan(runs.y).sum()), (np.nanmax if maximize else np.nanmin)(runs.y)
-    say(
-        f"Seeking the {'highest' if maximize else 'lowest'} {quoted(runs.target)}, from "
-        f"{counted(len(rows) - n_pending, 'run')} and {n_pending:,} under way. The best so far is "
-        f"{number(best)}."
+    rows = suggest_table(
+        table,
+        target,
+        maximize=maximize,
+        n=n,
+        limit=limit,
+        bound=bound,
+        levels=levels,
+        sum=sums,
+        log=log,
+        candidates=candidates,
+        likelihood=likelihood,
+        drop=drop,
+        categorical=categorical,
+        numeric=numeric,
+        seed=seed,
+        memory=memory,
+        jobs=jobs,
+        device=device,
+        verbose=sys.stderr.isatty(),
+        **options.keywords(reading),
     )
+    about, rows.attrs = rows.attrs, {}
+    for note in about["notes"]:
+        say(note)
+    if len(target) > 1 and about["front"]:
+        say(f"On the front are the rows {', '.join(map(str, sorted(about['front'])))}.")
     if candidates is None:
-        show_table(["column", "may be"], runs.describe().items())
-    else:
-        how = replace(reading, key=None, header=None, expected=runs.encoding.names)
-        choice = pd.concat(chunks_of(candidates, how))
-    suggested = runs.suggest(gp, n, maximize, choice, reading.notation)
-    say(f"The likelihood is {gp.likelihood_}.")
-    write_table([suggested], output)
+        show_table(["column", "may be"], about["columns"].items())
+    write_table([rows], output)

@@ -59,7 +59,8 @@ def read_given(gp: Any, n_columns: int, n_targets: int, has_groups: bool = False
         check_choice("trend", gp.trend, ["auto", "linear", None])
     # A group's effect is predicted from its rows, and a kernel object is the whole covariance.
     is_grouped = has_groups and gp.correction in KEEP_ROWS and not is_object(kernel)
-    return Given(kernel, scale, signal, noise, mean, white, gp.trend, is_grouped=is_grouped)
+    given = Given(kernel, scale, signal, noise, mean, white, gp.trend)
+    return replace(given, is_grouped=is_grouped, factors=gp._factors)
 
 
 def with_time(gp: Any, given: Given, X: Any) -> Given:

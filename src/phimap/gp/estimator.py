@@ -49,6 +49,7 @@ class GPEstimator(BaseEstimator):
     _model: Model
     _given: Given
     _is_flat: bool
+    _factors: np.ndarray | None = None  # see `Given`
     kernel: Any
     features: Any
 

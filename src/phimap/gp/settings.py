@@ -39,6 +39,9 @@ class Given:
     is_date: bool = False  # whether the time is in days, so that the calendar applies
     zone: str | None = None  # that of the dates
     is_grouped: bool = False  # whether each group has its own effect
+    # In an experiment, the factor of each column. All range from 0 to 1, and the columns of one
+    # factor's categories share a length scale.
+    factors: np.ndarray | None = None
 
     @property
     def is_auto(self) -> bool:
@@ -48,7 +51,12 @@ class Given:
     @property
     def is_open(self) -> bool:
         """Whether the whole form of the model is to be chosen, under priors."""
-        return self.is_auto and self.length_scale is None
+        return self.is_auto and self.length_scale is None and self.factors is None
+
+    @property
+    def has_priors(self) -> bool:
+        """Whether the settings have priors, and on few rows are averaged over."""
+        return self.is_open or self.factors is not None
 
     @property
     def own_amplitudes(self) -> bool:

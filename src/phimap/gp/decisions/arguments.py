@@ -5,8 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from phimap.compute.arguments import check_choice, check_count
 from phimap.gp.decisions.stored import original_rows
 from phimap.gp.model import Model
+
+_MOST_ROWS = 1000
+
+
+def check_batch(n: Any, maximize: Any) -> None:
+    """Check the number of rows to suggest, and the direction."""
+    check_count("n", n)
+    if n > _MOST_ROWS:
+        raise ValueError(f"n={n:,} rows are asked for; the limit is {_MOST_ROWS:,}. Ask in rounds.")
+    check_choice("maximize", maximize, [False, True])
 
 
 def read_bounds(bounds: Any, names: Sequence[Any], model: Model) -> np.ndarray:

@@ -8,19 +8,24 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from phimap.compute.arguments import check_choice, check_count, generator
+from phimap.compute.arguments import check_count, generator
 from phimap.compute.engine import Engine
 from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import in_memory, rowwise
 from phimap.gp.arguments import check_some_weight
-from phimap.gp.decisions.arguments import read_bounds
+from phimap.gp.decisions.arguments import check_batch, read_bounds
 from phimap.gp.decisions.functions import Functions
+from phimap.gp.decisions.improvement import Acquisition, Result
 from phimap.gp.decisions.left_out import left_out
 from phimap.gp.decisions.slopes import slope_deviations, slopes
-from phimap.gp.decisions.suggestions import Acquisition, among, within
+from phimap.gp.decisions.space import Space
+from phimap.gp.decisions.stored import original_rows, query_keys, row_keys
+from phimap.gp.decisions.suggestions import N_CENTRES, Search
 from phimap.gp.estimator import GPEstimator
 from phimap.gp.predictive import Predictive, Queries
 from phimap.gp.rows import Rows, merge
+
+_BEST_ROWS = 256  # those with the best targets, among which the best prediction is sought
 
 
 class Decisions(GPEstimator):
@@ -58,7 +63,7 @@ class Decisions(GPEstimator):
         pending : array-like of shape (n_pending, n_columns), optional
             Rows that are being measured. They are not suggested, and count as explored.
         n : int, default=1
-            The number of rows.
+            The number of rows, up to 1,000.
         maximize : bool, default=False
             Seek the highest target.
         random_state : int, numpy generator or None, default=None
@@ -70,8 +75,7 @@ class Decisions(GPEstimator):
             Different rows, the most promising first.
         """
         check_is_fitted(self, "_model")
-        check_count("n", n)
-        check_choice("maximize", maximize, [False, True])
+        check_batch(n, maximize)
         model, rng, d = self._model, generator(random_state), self.n_features_in_
         if (t := len(model.settings.mean)) > 1:
             raise ValueError(
@@ -89,12 +93,26 @@ class Decisions(GPEstimator):
         else:
             options = _open_candidates(self._rows(candidates), bounds, under_way, n)
         with blas_settings():
-            acquisition = Acquisition.of(model, maximize, options, Engine.of(self))
-            if len(under_way):
-                acquisition = acquisition.given(under_way)
+            search, centres = self._search(1.0 if maximize else -1.0, options)
+            search = search.given(under_way)
             if candidates is None:
-                return within(acquisition, bounds, n, rng)
-            return among(acquisition, options, n)
+                return search.within(Space.box(*bounds.T), centres, under_way, n, rng)
+            return options[search.among(options, n)]
+
+    def _search(self, sign: float, X: np.ndarray) -> tuple[Search, np.ndarray]:
+        """Give the search and the best rows: the model's own, or if it keeps none, those of X."""
+        model, known = self._model, np.empty(0, np.uint64)
+        result = Result.of(self._predictive, Engine.of(self), sign)
+        if len(model.rows):
+            z, Y, _ = model.rows.whole()
+            known = row_keys(model, z)
+            X = original_rows(model, z[np.argsort(-sign * Y[:, 0])[:_BEST_ROWS]])
+
+        def is_known(rows: np.ndarray) -> np.ndarray:
+            return np.isin(query_keys(model, model.settings.inputs(rows)), known)
+
+        search = Search(Acquisition.of((result,), X, np.ones(len(X), bool)), is_known)
+        return search, X[np.argsort(-sign * result(X)[0].mean(axis=0))[:N_CENTRES]]
 
     @rowwise
     def predict_gradient(

@@ -64,7 +64,7 @@ def _quick_fit(problem: Problem, first: Candidate, given: Given) -> Candidate:
     if given.time is not None:
         return choose_series(problem, first, given, BUDGET.rough)[1].candidate
     X, sample = problem.rows.X, problem.sample(first, BUDGET.rough)
-    if given.length_scale is None:
+    if given.length_scale is None and given.factors is None:
         first = shared_scale(sample, first, may_map=False).candidate
         first = first.released() if X.shape[1] <= BUDGET.columns_tuned_jointly else first
     if tries_parts(given, X):

@@ -49,7 +49,7 @@ def choose(problem: Problem, first: Candidate, given: Given) -> Candidate:
 
 def _named_form(problem: Problem, start: Candidate, given: Given) -> tuple[Sample, Trial]:
     """Tune a model whose form the user has given, but perhaps for the kind of kernel."""
-    if "stretch" in start.parameters and given.length_scale is None:
+    if "stretch" in start.parameters and given.length_scale is None and given.factors is None:
         rough = problem.sample(start, BUDGET.rough)
         start = shared_scale(rough, start, may_map=False).candidate
         if problem.rows.X.shape[1] <= BUDGET.columns_with_scales:

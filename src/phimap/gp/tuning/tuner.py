@@ -103,7 +103,7 @@ def _finished(
     if not np.isfinite(best.score.loss):
         raise not_positive_definite()
     candidate, draws = best.candidate, []
-    n_draws = count_draws(len(problem.rows)) if task.averages and given.is_open else 0
+    n_draws = count_draws(len(problem.rows)) if task.averages and given.has_priors else 0
     if given.is_open and given.time is None:
         if problem.rescale and (times := noise_multiple(problem, candidate)) > 1:
             candidate = candidate.with_noise(times * candidate.noise)
@@ -138,7 +138,7 @@ def pose(
     if not is_normal:
         cavities = first_cavities(len(rows), mean, likelihood.units(scale[0], 1.0).step)
         real = NonNormal(likelihood, targets, replace(rows, cavities=cavities))
-    has_priors = given.is_open or given.time is not None or not is_normal
+    has_priors = given.has_priors or given.time is not None or not is_normal
     scaled = Rows(rows.X, targets(Y), rows.weights, group=rows.group)
     return Problem(scaled, rescale, rng, engine, has_priors, real), targets
 
@@ -166,6 +166,11 @@ def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:
     else:
         inputs, kernel = standardised(X), ("matern32" if given.is_auto else given.kernel,)
         stretch = Parameter.of(np.full((1, d), -np.log(d) / 2), STRETCH_BOUNDS, ties=0)
+        if given.factors is not None:
+            # The prior's typical scale then depends on the factors, and not on their categories.
+            scale = 0.6 * np.sqrt((given.factors[-1] + 1) / d)
+            inputs = InputMap(Scaling(inputs.scaling.center, np.full(d, scale)))
+            stretch = Parameter.of(stretch.log, STRETCH_BOUNDS, given.factors)
         if given.length_scale is not None:
             origin = inputs.scaling.center if task.origin is None else task.origin
             inputs = InputMap(Scaling(origin, given.length_scale))
