@@ -15,6 +15,7 @@ def function_variance(gp, X):
     return gp.predict(X, return_std=True, include_noise=False)[1] ** 2
 
 
+@pytest.mark.filterwarnings("ignore:X has .* far from all")
 @pytest.mark.parametrize(("start", "dtype"), [(1.7e9, np.float64), (1e4, np.float32)])
 def test_timestamps_keep_their_distance(path, start, dtype):
     X, y = np.r_[start, np.linspace(0, 3, 40)].astype(dtype)[:, None], np.r_[1.0, np.zeros(40)]

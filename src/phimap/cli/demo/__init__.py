@@ -42,5 +42,5 @@ def demo(
         f"phimap report {model} -o {output / 'report.html'}",
     ]
     console.print("", *commands, sep="\n", markup=False, highlight=False, soft_wrap=True)
-    fit(table=table, target="progression", output=model, seed=0)
+    fit(table=table, target=["progression"], output=model, seed=0)
     report(model, output / "report.html")

@@ -8,7 +8,7 @@ from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.gp.cavities import settled
 from phimap.gp.decisions.stored import query_keys, row_keys
-from phimap.gp.likelihoods.propagation import as_cavities
+from phimap.gp.likelihoods.propagation import as_cavities, towards
 from phimap.gp.model import Model
 from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.posteriors.store import RowStore
@@ -94,5 +94,6 @@ def _as_sites(model: Model, rows: Rows, z: np.ndarray, engine: Engine) -> Observ
     for _ in range(_SWEEPS):
         seen, _ = settings.observe(replace(rows, cavities=as_cavities(settings.targets, *cavity)))
         kept = np.maximum(1 - variance / seen.noise, 1e-3)
-        cavity = seen.Y - (seen.Y - mean) / kept[:, None], variance / kept
+        # A row that the model does not hold has no such site, and full steps would diverge.
+        cavity = towards(cavity[0], seen.Y - (seen.Y - mean) / kept[:, None]), variance / kept
     return seen
