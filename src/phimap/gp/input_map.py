@@ -160,7 +160,9 @@ def with_warp(inputs: InputMap, X: np.ndarray) -> InputMap | None:
     u = u[:: -(-len(u) // 4000)]
     skew = _skew(u)
     has_middle = ((u > low) & (u < high)).any(axis=0)
-    columns = np.flatnonzero((np.abs(skew) > _SKEWED) & has_middle)
+    # Few rows look skewed by chance, so the skew must also pass three of its standard errors.
+    least = max(_SKEWED, 3 * np.sqrt(6 / len(u)))
+    columns = np.flatnonzero((np.abs(skew) > least) & has_middle)
     if not len(columns):
         return None
     length = (np.sign(skew) * (high - low))[columns]
