@@ -2,7 +2,8 @@
 
 With several aims the improvement is that of the hypervolume, summed over the boxes that no row
 dominates. One aim is the case of a single box. The logarithm's stable form is that of Ament and
-others, "Unexpected improvements to expected improvement" (2023).
+others, "Unexpected improvements to expected improvement" (2023), and the factor for noise is that
+of Huang and others' augmented expected improvement (2006).
 """
 
 from dataclasses import dataclass, replace
@@ -91,6 +92,14 @@ class Result:
         chance = _log_mean(_log_difference(log_ndtr(high), log_ndtr(low)))
         return chance + 100 * np.minimum(chance - np.log(self.least_chance), 0)
 
+    def log_news(self, variance: np.ndarray) -> np.ndarray:
+        """Give the log of the share of a measurement's deviation that is not noise.
+
+        Without this factor, a search under noise measures its best row again and again.
+        """
+        ratio = variance.mean(axis=0) / max(self.noise, NOISE_FLOOR)
+        return np.log(1e-12 - np.expm1(-np.log1p(ratio) / 2))
+
     def log_lengths(self, mean: np.ndarray, variance: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """Give the log of how far the aim is expected to reach into some (2, boxes) intervals."""
         levels, places = np.unique(sides, return_inverse=True)
@@ -124,13 +133,15 @@ class Acquisition:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Score some rows."""
         total, sides = np.zeros((1, len(X))), iter(np.moveaxis(self.boxes, 2, 0))
+        news = np.full(len(X), -np.inf)
         for result in self.results:
             mean, variance = result(X)
             if result.sign:
                 total = total + result.log_lengths(mean, variance, next(sides))
+                news = np.maximum(news, result.log_news(variance))
             if np.isfinite(result.limits).any():
                 total = total + result.log_chance(mean, variance)
-        return total[0] if len(total) == 1 else logsumexp(total, axis=0)
+        return news + (total[0] if len(total) == 1 else logsumexp(total, axis=0))
 
     def given(self, X: np.ndarray) -> "Acquisition":
         """Count rows that are chosen or under way as known, at the models' own predictions."""

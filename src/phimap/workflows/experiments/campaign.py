@@ -39,9 +39,8 @@ class Campaign:
         X, models, success = factors.features(factors.runs), {}, None
 
         def unfitted() -> GPRegressor:
-            if X.shape[1] == len(factors.each):
-                return clone(gp)
-            # A category with a scale of its own would be written off after one poor run.
+            # A category with a scale of its own would be written off after one poor run, and
+            # near repeats under noise would pass for a rough function.
             return with_factors(clone(gp).set_params(kernel="matern52"), factors.owners())
 
         for name, y in runs.results.items() if runs.are_enough else ():
