@@ -14,9 +14,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import qmc
 
-from phimap import GPRegressor
+from phimap import GPRegressor, suggest_table
 
 Step = Callable[[np.ndarray, np.ndarray, np.ndarray, bool, int], tuple[np.ndarray, Callable]]
 
@@ -71,6 +72,17 @@ def phimap(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed: 
     return gp.suggest(bounds, random_state=seed), gp.predict
 
 
+def table(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed: int) -> tuple:
+    """Do so by `suggest_table`. It returns no model, so a default fit gives the mean."""
+    runs = pd.DataFrame(X).add_prefix("x")
+    row = suggest_table(
+        runs.assign(y=y), "y", bound=dict(zip(runs, map(tuple, bounds), strict=True)), seed=seed
+    )
+    return row[
+        runs.columns
+    ].to_numpy(), lambda Q: GPRegressor(random_state=seed).fit(X, y).predict(Q)
+
+
 def botorch(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed: int) -> tuple:
     """Do so by SingleTaskGP and log expected improvement, from 10 of 512 starts."""
     import torch
@@ -94,7 +106,7 @@ def botorch(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed:
     return row.numpy(), lambda Q: -gp.posterior(torch.tensor(Q)).mean.detach().numpy()[:, 0]
 
 
-METHODS: dict[str, Step] = {"phimap": phimap, "botorch": botorch}
+METHODS: dict[str, Step] = {"phimap": phimap, "table": table, "botorch": botorch}
 
 
 def optimise(problem: Problem, step: Step, seed: int) -> tuple[float, float]:
