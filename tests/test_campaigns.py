@@ -102,6 +102,7 @@ def test_the_best_of_forty_categories_is_found(repeats):
     assert suggest_table(runs, "y:max", seed=0, **how).kind[0] == "k39"
 
 
+@pytest.mark.slow
 def test_a_limit_that_no_run_has_met_is_reached():
     def measure(rows):
         return {"y": rows.a + rows.b, "cost": (rows.a - 0.2) ** 2 + (rows.b - 0.3) ** 2}

@@ -22,6 +22,7 @@ CLAIMS = {
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Some rows lie outside")  # one example shows this on purpose
 def test_an_example_shows_what_it_claims_and_draws_it(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")

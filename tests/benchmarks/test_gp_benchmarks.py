@@ -130,6 +130,7 @@ def test_a_series_is_set_beside_smoothing(tmp_path, rng, capsys):
     assert scores("geometric mean", capsys.readouterr().out)[0] < 1.3
 
 
+@pytest.mark.slow
 def test_the_phases_are_all_found(folder, monkeypatch, capsys):
     monkeypatch.setattr("phimap.gp.model.EXACT_UP_TO", 0)
     gp_phases.main(["--data", str(folder)])

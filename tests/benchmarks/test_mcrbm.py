@@ -57,6 +57,7 @@ def test_the_table_benchmark_gives_two_clusters_about_the_mixtures_gain(rng):
     assert gain == pytest.approx(np.log(17**0.5 / 2), abs=0.1) and 0.85 < share < 1.1
 
 
+@pytest.mark.slow
 def test_the_anomaly_benchmark_finds_far_rows(tmp_path, rng, capsys):
     y = np.arange(200) < 10
     (tmp_path / "anomaly").mkdir()
@@ -66,6 +67,7 @@ def test_the_anomaly_benchmark_finds_far_rows(tmp_path, rng, capsys):
     assert len(areas) == 10 and min(areas) > 0.95
 
 
+@pytest.mark.slow
 def test_the_patch_benchmark_scores_noise_like_a_gaussian(tmp_path, rng, capsys):
     for part in "train", "test":
         (tmp_path / "bsds" / part).mkdir(parents=True)

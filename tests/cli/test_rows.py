@@ -33,6 +33,7 @@ def sales(run, rng):
     return frame
 
 
+@pytest.mark.slow
 def test_both_kinds_of_group_are_scored_and_a_known_one_is_explained(run, visits):
     said = run("fit v.csv -t level --group patient --seed 0 -o m").stderr
     assert "in whole groups" in said
@@ -46,6 +47,7 @@ def test_both_kinds_of_group_are_scored_and_a_known_one_is_explained(run, visits
     run("report m -o r.html")
 
 
+@pytest.mark.slow
 def test_classes_have_groups(run, visits):
     model = phimap.fit_table(
         visits.assign(level=visits.level > 1), "level", group="patient", seed=0

@@ -39,6 +39,7 @@ def animal(path, seed, gain=1.0):
     return NAMES[stages]
 
 
+@pytest.mark.slow
 def test_the_whole_job(run):
     first, _, new = animal("mouse1.edf", 1), animal("mouse10.edf", 2, 0.5), animal("new.edf", 3, 4)
     said = run(f"fit-rbm mouse1.edf mouse10.edf {QUICK} -o m").stderr

@@ -108,6 +108,7 @@ def test_transformers_train_on_chunks_and_transform_lazily(client, data, mapped,
         np.testing.assert_allclose(codes.compute(), model.transform(X), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_workers_error_reaches_the_caller(client, data):
     data[0][9000, 0] = np.inf
     with pytest.raises(ValueError, match=r"Among rows.*infinity"):

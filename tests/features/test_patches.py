@@ -36,6 +36,7 @@ def test_a_patch_on_a_border_is_shared_by_its_regions():
     assert layer.fit_transform([[[3.0, 6.0, 12.0]]]) == pytest.approx(np.array([[4, 10]]))
 
 
+@pytest.mark.slow
 def test_an_mcrbm_on_patches_lets_a_linear_classifier_tell_textures(rng):
     y = np.arange(120) % 2
     images = rng.normal(size=(120, 1, 10)) + 0.3 * rng.normal(size=(120, 10, 10))

@@ -109,6 +109,7 @@ def test_the_loss_has_its_gradient_by_the_groups_variances(rng):
     ("n_groups", "size", "correction"),
     [(60, 10, "full"), (500, 10, "full"), (500, 10, "cells"), (20, 250, "full")],
 )
+@pytest.mark.slow
 def test_error_bars_hold_for_known_groups_and_for_new_ones(n_groups, size, correction):
     X, g, shared, own = patients(2 * n_groups, size)
     y, new = noisy(shared + own), g >= n_groups
@@ -132,6 +133,7 @@ def test_later_rows_make_a_group_known_and_a_file_keeps_it(tmp_path):
     assert_allclose(found - shared[-1], [3, own[-1]], atol=0.6)
 
 
+@pytest.mark.slow
 def test_classes_and_counts_have_groups(rng):
     X, g, shared, own = patients(50, 16, slopes=0)
     train, f = np.arange(len(g)) % 4 > 0, shared + 1.5 * own

@@ -35,6 +35,7 @@ def test_each_series_is_forecast_on_its_own_scale(fitted):
     assert (std < np.where(is_tiny, 6, 2) * SIZES[g]).all()
 
 
+@pytest.mark.slow
 def test_a_new_series_may_be_any_of_the_known_ones(rng):
     g, t = np.divmod(np.arange(40 * 20), 20)
     levels = rng.normal(5, 2, 40)

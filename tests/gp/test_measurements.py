@@ -52,6 +52,7 @@ def test_censored_rows_leave_the_function_and_the_noise_unbiased_in_any_unit(sid
 
 
 @pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.slow
 def test_many_censored_amounts_choose_the_lognormal(rng, small_chunks, mapped, streams):
     X, y, sides = limited(5000, -1, rng)
     gp = GPRegressor(likelihood="auto", random_state=0)

@@ -88,6 +88,7 @@ def test_outliers_are_found_in_every_chunk(data, mapped, small_chunks):
     np.testing.assert_array_equal(gp.outliers_, np.arange(0, len(X), 500))
 
 
+@pytest.mark.slow
 def test_classes_are_gathered_from_every_chunk(data, mapped, small_chunks):
     X = data[0][np.argsort(data[0][:, 0])]
     labels = np.array(["a", "b", "c"])[np.digitize(X[:, 0], [-1, 1])]
