@@ -132,6 +132,7 @@ def test_smoothing_follows_what_the_rows_can_show(rng):
     for rows in normal, np.tile(normal, (2, 1)):
         assert Smoothing.of(rows, rng).noise.min() == 1
     slabs = Smoothing.of(np.c_[normal[:, 0], clustered[:, 1]], rng)
+    assert slabs.noise[0] < 0.05
     assert slabs.noise[1] > 30 * slabs.noise[0] and abs(slabs.axes[1, 0]) > 0.99
     assert Smoothing.of(rng.normal(size=(500, 2)), rng) is None
 
