@@ -75,12 +75,9 @@ def phimap(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed: 
 def table(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed: int) -> tuple:
     """Do so by `suggest_table`. It returns no model, so a default fit gives the mean."""
     runs = pd.DataFrame(X).add_prefix("x")
-    row = suggest_table(
-        runs.assign(y=y), "y", bound=dict(zip(runs, map(tuple, bounds), strict=True)), seed=seed
-    )
-    return row[
-        runs.columns
-    ].to_numpy(), lambda Q: GPRegressor(random_state=seed).fit(X, y).predict(Q)
+    bound = dict(zip(runs, map(tuple, bounds), strict=True))
+    row = suggest_table(runs.assign(y=y), "y", bound=bound, seed=seed)[runs.columns]
+    return row.to_numpy(), lambda Q: GPRegressor(random_state=seed).fit(X, y).predict(Q)
 
 
 def botorch(X: np.ndarray, y: np.ndarray, bounds: np.ndarray, noisy: bool, seed: int) -> tuple:

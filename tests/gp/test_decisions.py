@@ -53,8 +53,8 @@ def test_a_suggestion_has_the_greatest_expected_improvement(rng, sign):
     def improvement(Q):
         mean, covariance = dense_gp(RBF(), X, y, 0.01, Q)
         gain, std = sign * mean - best, covariance.diagonal() ** 0.5
-        news = 1 - np.sqrt(0.01 / (0.01 + std**2))  # as in Huang and others (2006)
-        return news * (gain * norm.cdf(gain / std) + std * norm.pdf(gain / std))
+        discount = 1 - np.sqrt(0.01 / (0.01 + std**2))  # as in Huang and others (2006)
+        return discount * (gain * norm.cdf(gain / std) + std * norm.pdf(gain / std))
 
     gp, asked = fixed().fit(X, y), {"maximize": sign > 0, "random_state": 0}
     assert_array_equal(gp.suggest(candidates=grid, **asked), grid[[improvement(grid).argmax()]])

@@ -160,7 +160,8 @@ def with_warp(inputs: InputMap, X: np.ndarray) -> InputMap | None:
     u = u[:: -(-len(u) // 4000)]
     skew = _skew(u)
     has_middle = ((u > low) & (u < high)).any(axis=0)
-    # Few rows look skewed by chance, so the skew must also pass three of its standard errors.
+    # A small sample can look skewed by chance, so the skew must also pass three of its standard
+    # errors, each √(6 / n) for a normal column.
     least = max(_SKEWED, 3 * np.sqrt(6 / len(u)))
     columns = np.flatnonzero((np.abs(skew) > least) & has_middle)
     if not len(columns):

@@ -92,10 +92,10 @@ class Result:
         chance = _log_mean(_log_difference(log_ndtr(high), log_ndtr(low)))
         return chance + 100 * np.minimum(chance - np.log(self.least_chance), 0)
 
-    def log_news(self, variance: np.ndarray) -> np.ndarray:
-        """Give the log of the share of a measurement's deviation that is not noise.
+    def log_discount(self, variance: np.ndarray) -> np.ndarray:
+        """Give ``log(1 - √(noise / (noise + variance)))``, which is low where a row is well known.
 
-        Without this factor, a search under noise measures its best row again and again.
+        Without this discount, a search under noise measures its best row again and again.
         """
         ratio = variance.mean(axis=0) / max(self.noise, NOISE_FLOOR)
         return np.log(1e-12 - np.expm1(-np.log1p(ratio) / 2))
@@ -133,15 +133,16 @@ class Acquisition:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Score some rows."""
         total, sides = np.zeros((1, len(X))), iter(np.moveaxis(self.boxes, 2, 0))
-        news = np.full(len(X), -np.inf)
+        # A row is worth measuring if any one aim is in doubt there, so the mildest discount counts.
+        discount = np.full(len(X), -np.inf)
         for result in self.results:
             mean, variance = result(X)
             if result.sign:
                 total = total + result.log_lengths(mean, variance, next(sides))
-                news = np.maximum(news, result.log_news(variance))
+                discount = np.maximum(discount, result.log_discount(variance))
             if np.isfinite(result.limits).any():
                 total = total + result.log_chance(mean, variance)
-        return news + (total[0] if len(total) == 1 else logsumexp(total, axis=0))
+        return discount + (total[0] if len(total) == 1 else logsumexp(total, axis=0))
 
     def given(self, X: np.ndarray) -> "Acquisition":
         """Count rows that are chosen or under way as known, at the models' own predictions."""

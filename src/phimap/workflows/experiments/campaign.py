@@ -39,8 +39,8 @@ class Campaign:
         X, models, success = factors.features(factors.runs), {}, None
 
         def unfitted() -> GPRegressor:
-            # A category with a scale of its own would be written off after one poor run, and
-            # near repeats under noise would pass for a rough function.
+            # A setting's categories share a length scale, or one poor run would rule a category
+            # out. The kernel is fixed, because noisy runs close together can look like roughness.
             return with_factors(clone(gp).set_params(kernel="matern52"), factors.owners())
 
         for name, y in runs.results.items() if runs.are_enough else ():
