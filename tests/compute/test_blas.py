@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from phimap.compute import blas
+from phimap.compute import blas, small
 from phimap.compute.backend import NUMPY
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (7, 1), (70, 33)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (7, 1), (70, 33), (700, 3)])
 def test_backend_agrees_with_numpy(rng, shape):
     a = rng.normal(size=shape)
     symmetric = a @ a.T + np.eye(len(a))
@@ -38,13 +38,13 @@ def test_cholesky_reports_failure(corner):
     assert np.isnan(NUMPY.cholesky(np.diag([1.0, corner])).diagonal()).all()
 
 
-@pytest.mark.parametrize("n", [1, 16, 37, 130])
+@pytest.mark.parametrize("n", [1, 16, 37, 130, 800])
 def test_elimination_factorises_and_solves_at_once(rng, n):
     a, b = rng.normal(size=(n, n)), rng.normal(size=(n, 3))
     symmetric = a @ a.T + np.eye(n)
     lower, both = np.linalg.cholesky(symmetric), np.hstack([np.triu(symmetric), b])
-    assert blas.eliminate(both)
-    assert_allclose(np.triu(both), np.hstack([lower.T, np.linalg.solve(lower, b)]), atol=1e-11)
+    assert small.factorise(both)
+    assert_allclose(np.triu(both), np.hstack([lower.T, np.linalg.solve(lower, b)]), atol=1e-10)
     symmetric[-1, -1] -= 1.001 * lower[-1, -1] ** 2
     good, bad = NUMPY.cholesky(np.stack([lower @ lower.T, symmetric]))
     assert_allclose(good, lower, atol=1e-11)

@@ -47,7 +47,8 @@ def test_the_exact_path_is_scikit_learns_gp(rng, name):
     assert_allclose(ours.predict(Q, return_std=True)[1] ** 2, covariance.diagonal() + 0.01)
     assert_allclose(ours.novelty(Q), covariance.diagonal() / 3)
     assert_allclose(ours.log_marginal_likelihood_value_, theirs.log_marginal_likelihood_value_)
-    assert_allclose(ours.coef_, 3 * ours.features_.transform(X).T @ theirs.alpha_, atol=1e-8)
+    # The last features divide by pivots of 1e-6, and so have fewer digits.
+    assert_allclose(ours.coef_, 3 * ours.features_.transform(X).T @ theirs.alpha_, atol=1e-7)
     assert (ours.signal_variance_, ours.noise_variance_, ours.prior_mean_) == (3.0, 0.01, 0.5)
     assert ours.length_scale_.tolist() == [0.7, 2]
 
@@ -153,7 +154,7 @@ def test_cross_prediction_in_closed_form_equals_refitting(rng):
     rows, folds = Observed(z, y[:, None], rng.uniform(0.01, 0.1, 90)), rng.integers(0, 4, 90)
     lines = Parts((Lines.of("linear", z, np.arange(2), fades=False),), deviations=np.ones(2))
     basis = FeatureMap(SimpleNamespace(kernel=Stationary.plain("matern32", 2)), lines)
-    closed = ExactPosterior.fit(basis, rows, Engine()).cross_predict(folds)
+    closed = ExactPosterior.fit(basis, rows, Engine()).cross_predict(folds, Engine())
     refitted = ExactPosterior.fit(basis, rows.take(folds != 2), Engine()).moments(
         z[folds == 2], Engine()
     )

@@ -63,7 +63,7 @@ def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed):
     moves = {name: rng.normal(size=(count, p)) for name, count in entries.items()}
     moves = {None: None, "left out": {}}.get(wanted, moves)
     found = score(kernel, 0.2, blocks, Engine(), rescale=True, moves=moves)
-    with patch.object(marginal, "_BLOCKS_TO_COMPILE", 7):
+    with patch.object(marginal, "_MOST_FUSED", 0):
         expected = score(kernel, 0.2, blocks, Engine(), rescale=True, moves=moves)
     for ours, theirs in zip(astuple(found), astuple(expected), strict=True):
         for pair in zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]:

@@ -41,7 +41,9 @@ def test_a_stored_file_opens_and_answers_as_it_did(stored):
 def test_a_stored_file_answers_every_question_as_it_did(name):
     expected = json.loads((HERE / "version-2/further.json").read_text("utf-8"))[name]
     model = phimap.load(HERE / f"version-2/{name}.phimap")
-    assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance=1e-5)
+    # That one has a noise of 1e-11, which magnifies rounding past 1e-5 from processor to processor.
+    tolerance = 1e-4 if name == "series_with_column" else 1e-5
+    assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])

@@ -1,4 +1,4 @@
-"""BLAS and LAPACK for row-major arrays, without the GIL, from Python or from a fused kernel.
+"""BLAS for row-major arrays, without the GIL, from Python or from a fused kernel.
 
 SciPy's Python wrappers hold the GIL, so these call its Cython entry points. Each is registered
 as a named symbol that is resolved when the machine code loads, which keeps callers cacheable.
@@ -18,20 +18,16 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from phimap.compute.jit import fused
 
-_ROUTINES = {"blas": ("gemm", "syrk", "trmm", "trsm"), "lapack": ("potrf", "trtri", "lauum")}
+for _name in (prefix + name for name in ("gemm", "syrk", "trmm", "trsm") for prefix in "sd"):
+    _address = get_cython_function_address("scipy.linalg.cython_blas", _name)
+    binding.add_symbol(f"phimap_{_name}", _address)
 
-for _library, _names in _ROUTINES.items():
-    for _name in (prefix + name for name in _names for prefix in "sd"):
-        _address = get_cython_function_address(f"scipy.linalg.cython_{_library}", _name)
-        binding.add_symbol(f"phimap_{_name}", _address)
-
-_PANEL = 16  # rows
 _N, _T, _L, _R, _U = (np.uint8(ord(letter)) for letter in "NTLRU")
 
 
 @intrinsic(prefer_literal=True)
 def _fortran(typing_context: Any, name: Any, arguments: Any) -> Any:
-    """Call a routine with every argument by reference, and give back LAPACK's ``info``.
+    """Call a routine with every argument by reference.
 
     A matrix stands for two arguments: its address and its leading dimension.
     """
@@ -58,15 +54,11 @@ def _fortran(typing_context: Any, name: Any, arguments: Any) -> Any:
             else:
                 wanted = types.uint8 if kind == types.uint8 else types.int32
                 pointers.append(reference(value, kind, wanted))
-        info = cgutils.alloca_once_value(builder, ir.IntType(32)(0))
-        if name.literal_value in _ROUTINES["lapack"]:
-            pointers.append(info)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         routine = cgutils.get_or_insert_function(builder.module, shape, symbol)
         builder.call(routine, [builder.bitcast(p, cgutils.voidptr_t) for p in pointers])
-        return builder.load(info)
 
-    return types.int32(name, arguments), generate
+    return types.void(name, arguments), generate
 
 
 @fused
@@ -103,65 +95,6 @@ def trmm(lower: Any, transposed: bool, on_right: bool, b: Any) -> None:
 
 
 @fused
-def potrf(a: Any) -> bool:
-    """Replace a by its Cholesky factor, and say whether it was positive definite."""
-    return _fortran("potrf", (_U, len(a), a)) == 0
-
-
-@fused
-def trtri(lower: Any) -> None:
-    """Invert a triangular matrix in place.
-
-    LAPACK is slow on a few hundred rows, so it gets small blocks, which products then join.
-    """
-    n, width = len(lower), 16
-    for start in range(0, n, width):
-        block = lower[start : start + width, start : start + width]
-        _fortran("trtri", (_U, _N, len(block), block))
-    while width < n:
-        for middle in range(width, n, 2 * width):
-            before, after = slice(middle - width, middle), slice(middle, middle + width)
-            corner = lower[after, before]
-            _fortran(
-                "trmm", (_L, _U, _N, _N, width, len(corner), 1.0, lower[before, before], corner)
-            )
-            _fortran(
-                "trmm", (_R, _U, _N, _N, width, len(corner), -1.0, lower[after, after], corner)
-            )
-        width *= 2
-
-
-@fused
-def lauum(lower: Any) -> None:
-    """Replace L by the lower triangle of ``LᵀL``."""
-    _fortran("lauum", (_U, len(lower), lower))
-
-
-@fused
-def eliminate(a: Any) -> bool:
-    """Replace ``[K B]`` by ``[Lᵀ L⁻¹B]``, reading K's upper triangle, and say if it factorised.
-
-    Thin products read their operands in place, so on a few hundred rows this is up to twice as
-    fast as LAPACK. What it leaves below the diagonal means nothing.
-    """
-    for start in range(0, len(a), _PANEL):
-        end = min(start + _PANEL, len(a))
-        gemm(-1.0, a[:start, start:end], True, a[:start, start:], False, 1.0, a[start:end, start:])
-        for i in range(start, end):
-            row = a[i, start:]
-            for k in range(start, i):
-                factor, earlier = a[k, i], a[k, start:]
-                for j in range(len(row)):
-                    row[j] -= factor * earlier[j]
-            if not a[i, i] > 0:
-                return False
-            factor = a.dtype.type(1 / np.sqrt(a[i, i]))
-            for j in range(len(row)):
-                row[j] *= factor
-    return True
-
-
-@fused
 def mirror(a: Any) -> None:
     """Copy the lower triangle onto the upper, a cache line at a time."""
     n = len(a)
@@ -173,12 +106,3 @@ def mirror(a: Any) -> None:
         for i in range(start, min(start + 8, n)):
             for j in range(whole, i):
                 a[j, i] = a[i, j]
-
-
-@fused
-def keep_triangle(a: Any, from_upper: bool) -> None:
-    """Leave zeros above the diagonal; with `from_upper`, first move what was there below it."""
-    for i in range(len(a) - 1, -1, -1):
-        for j in range(i if from_upper else 0):
-            a[i, j] = a[j, i]
-        a[i, i + 1 :] = 0

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 # Not the full fastmath: that would let the compiler delete the checks for NaN and infinity.
@@ -27,39 +29,50 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(**options)(function)
 
 
+def call_llvm(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    """Emit a call to one of LLVM's own functions, for the type of its result or its SIMD value."""
+    kinds = [value.type for value in values]
+    own = next((kind for kind in (result, *kinds) if isinstance(kind, ir.VectorType)), result)
+    suffix = f"v{own.count}{own.element.intrinsic_name}" if hasattr(own, "count") else None
+    name = f"llvm.{name}.{suffix or own.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, kinds), name)
+    return builder.call(function, values, **options)
+
+
 @intrinsic
 def exp(typing_context: Any, x: Any) -> Any:
-    """Give ``e**x`` in the precision of x, inside a fused kernel.
+    """Give ``e**x`` in the precision of x, for a number or a SIMD value in a fused kernel.
 
     It is free of branches and calls, so loops over it use SIMD. The error is about one unit in
     the last place. Results below the smallest normal number are exactly 0, results near the
     largest are infinite, and NaN stays NaN.
     """
-    if not isinstance(x, types.Float):
+    if not isinstance(kind := getattr(x, "dtype", x), types.Float):
         return None
-    info = np.finfo(f"float{x.bitwidth}")
+    info = np.finfo(f"float{kind.bitwidth}")
     bias = info.maxexp - 1
-    degree = 7 if x.bitwidth == 32 else 12
+    degree = 7 if kind.bitwidth == 32 else 12
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (value,) = arguments
-        real, bits = value.type, ir.IntType(x.bitwidth)
-        fma = builder.module.declare_intrinsic(
-            "llvm.fmuladd", [real], ir.FunctionType(real, [real] * 3)
-        )
-        rint = builder.module.declare_intrinsic("llvm.rint", [real])
+        real, bits = value.type, ir.IntType(kind.bitwidth)
+        bits = bits if x is kind else ir.VectorType(bits, real.count)
+        fma = partial(call_llvm, builder, "fmuladd", real)
         # At these ends 2**n has an exponent field of all zeros or all ones: 0 or infinity.
         low, high = real(-bias * math.log(2)), real((bias + 1) * math.log(2))
         clipped = builder.select(builder.fcmp_ordered(">", low, value), low, value)
         clipped = builder.select(builder.fcmp_ordered("<", high, clipped), high, clipped)
 
         # x = n ln 2 + r, with ln 2 in two parts so that the first product is exact.
-        n = builder.call(rint, [builder.fmul(clipped, real(1 / math.log(2)))])
-        r = builder.call(fma, [n, real(-0.693359375), clipped])
-        r = builder.call(fma, [n, real(2.1219444005469058277e-4), r])
-        series = real(1 / math.factorial(degree))
-        for k in reversed(range(degree)):
-            series = builder.call(fma, [series, r, real(1 / math.factorial(k))])
+        n = call_llvm(builder, "rint", real, builder.fmul(clipped, real(1 / math.log(2))))
+        r = fma(n, real(-0.693359375), clipped)
+        r = fma(n, real(2.1219444005469058277e-4), r)
+        # Estrin's scheme sums the series in pairs, so that few steps wait for each other.
+        terms, step = [real(1 / math.factorial(k)) for k in range(1, degree + 1)], r
+        while len(terms) > 1:
+            pairs = [fma(b, step, a) for a, b in zip(terms[::2], terms[1::2], strict=False)]
+            terms, step = pairs + terms[2 * len(pairs) :], builder.fmul(step, step)
+        series = fma(terms[0], r, real(1))
 
         # Adding 2**mantissa leaves the integer n + bias in the low bits.
         exponent = builder.bitcast(builder.fadd(n, real(2.0**info.nmant + bias)), bits)

@@ -1,9 +1,11 @@
-"""Sixteen float32 problems side by side, as one SIMD value inside a fused kernel.
+"""A cache line of numbers as one SIMD value inside a fused kernel: 16 float32, or 8 float64.
+
+Such a value takes ``+ - * /`` with its own kind or with numbers, so a kernel reads like the formula
+for a single number. LLVM maps it onto whatever registers the CPU has.
 
 A *tile* is a C-ordered float32 array of shape (rows, LANES), with one problem in each column.
-`load` gives a row as a value that takes ``+ - * /`` with its own kind or with numbers, so a kernel
-reads like the formula for a single problem. LLVM maps it onto whatever registers the CPU has.
-Nothing here checks bounds.
+`load` and `store` move a tile's row, and `load_at` and `store_at` a piece of any matrix's row.
+Nothing here checks that the row exists.
 """
 
 import operator
@@ -15,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from phimap.compute.jit import fused
+from phimap.compute.jit import call_llvm, fused
 
 LANES = 16
 PANEL = 6  # rows of a product computed at once: their sums fill 12 of AVX2's 16 registers
@@ -25,32 +27,37 @@ _TILE = types.Array(types.float32, 2, "C")
 
 
 class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("phimap.lanes")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        real = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.vector = ir.VectorType(real, 32 * LANES // dtype.bitwidth)
+        super().__init__(f"phimap.lanes({dtype})")
 
 
-_lanes = _Lanes()
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_lanes = _Lanes(types.float32)
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
+def _repeated(builder: Any, number: Any, count: int) -> Any:
+    index = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(number.type, count)(None), number, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, count)(None))
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any, wanted: _Lanes) -> Any:
+    if kind == wanted:
         return value
-    number, index = context.cast(builder, value, kind, types.float32), ir.IntType(32)
-    first = builder.insert_element(_VECTOR(None), number, index(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(index, LANES)(None))
+    return _repeated(builder, context.cast(builder, value, kind, wanted.dtype), wanted.vector.count)
+
+
+def _kind_among(*kinds: Any) -> _Lanes:
+    return next((kind for kind in kinds if isinstance(kind, _Lanes)), _lanes)
 
 
 def _address(context: Any, builder: Any, tile: Any, row: Any) -> Any:
     data = context.make_array(_TILE)(context, builder, tile).data
     start = builder.gep(data, [builder.mul(row, row.type(LANES))])
     return builder.bitcast(start, _VECTOR.as_pointer())
-
-
-def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
-    shape = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, values, **options)
 
 
 @intrinsic
@@ -73,43 +80,112 @@ def store(typing_context: Any, tile: Any, row: Any, value: Any) -> Any:
     return types.void(_TILE, types.intp, _lanes), generate
 
 
+def _piece(context: Any, builder: Any, kind: Any, matrix: Any, i: Any, j: Any) -> tuple[Any, ...]:
+    """Give the address of a row's piece, whether it is whole, and which of its lanes exist."""
+    array, vector = context.make_array(kind)(context, builder, matrix), _Lanes(kind.dtype).vector
+    offset = builder.mul(i, builder.extract_value(array.strides, 0))
+    start = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+    start = builder.gep(builder.bitcast(start, vector.element.as_pointer()), [j])
+    left, index = builder.sub(builder.extract_value(array.shape, 1), j), ir.IntType(32)
+    places = ir.VectorType(index, vector.count)(list(range(vector.count)))
+    lefts = _repeated(builder, builder.trunc(left, index), vector.count)
+    is_whole = builder.icmp_signed(">=", left, left.type(vector.count))
+    mask = builder.icmp_signed("<", places, lefts)
+    return builder.bitcast(start, vector.as_pointer()), is_whole, mask
+
+
+@intrinsic
+def load_at(typing_context: Any, matrix: Any, i: Any, j: Any) -> Any:
+    """Read a contiguous row from column j on. Lanes past its end are 0."""
+    kind = _Lanes(matrix.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, is_whole, mask = _piece(context, builder, matrix, *values)
+        out, vector = cgutils.alloca_once(builder, kind.vector), kind.vector
+        with builder.if_else(is_whole, likely=True) as (whole, cut):
+            with whole:
+                builder.store(builder.load(address, align=4, typ=vector), out)
+            with cut:
+                arguments = address, ir.IntType(32)(4), mask, vector(None)
+                builder.store(call_llvm(builder, "masked.load", vector, *arguments), out)
+        return builder.load(out)
+
+    return kind(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_at(typing_context: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
+    """Write a contiguous row from column j on, as far as it goes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, is_whole, mask = _piece(context, builder, matrix, *values[:3])
+        with builder.if_else(is_whole, likely=True) as (whole, cut):
+            with whole:
+                builder.store(values[3], address, align=4)
+            with cut:
+                arguments = values[3], address, ir.IntType(32)(4), mask
+                call_llvm(builder, "masked.store", ir.VoidType(), *arguments)
+
+    return types.void(matrix, types.intp, types.intp, _Lanes(matrix.dtype)), generate
+
+
+@intrinsic
+def zero_for(typing_context: Any, matrix: Any) -> Any:
+    """Give zeros in the precision of a matrix."""
+    kind = _Lanes(matrix.dtype)
+    return kind(matrix), lambda *_: kind.vector(None)
+
+
+@intrinsic
+def width_of(typing_context: Any, matrix: Any) -> Any:
+    """Give the number of lanes in the precision of a matrix."""
+    count = _Lanes(matrix.dtype).vector.count
+    return types.intp(matrix), lambda context, *_: context.get_constant(types.intp, count)
+
+
 @intrinsic
 def total(typing_context: Any, value: Any) -> Any:
     """Add up the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         zero = ir.FloatType()(-0.0)
-        return _call(builder, "vector.reduce.fadd", zero.type, zero, *values, fastmath=["reassoc"])
+        name = "vector.reduce.fadd"
+        return call_llvm(builder, name, zero.type, zero, *values, fastmath=["reassoc"])
 
     return types.float32(_lanes), generate
 
 
 def _unary(emit: Any) -> Any:
     def define(typing_context: Any, a: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return emit(builder, _widen(context, builder, values[0], a))
+        kind = _kind_among(a)
 
-        return _lanes(a), generate
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit(builder, _widen(context, builder, values[0], a, kind))
+
+        return kind(a), generate
 
     return intrinsic(define)
 
 
 def _binary(emit: Any) -> Any:
     def define(typing_context: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            left, right = values
-            return emit(
-                builder, _widen(context, builder, left, a), _widen(context, builder, right, b)
-            )
+        kind = _kind_among(a, b)
 
-        return _lanes(a, b), generate
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, (a, b), strict=True)
+            return emit(builder, *(_widen(context, builder, *pair, kind) for pair in pairs))
+
+        return kind(a, b), generate
 
     return intrinsic(define)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
     apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _lanes in (a, b) else None)
+
+    overload(symbol)(
+        lambda a, b: (lambda a, b: apply(a, b)) if _Lanes in (type(a), type(b)) else None
+    )
 
 
 for _name in ("add", "sub", "mul"):
@@ -118,10 +194,12 @@ for _name in ("add", "sub", "mul"):
 _define_operator(operator.truediv, "fdiv")
 
 spread = _unary(lambda builder, a: a)
-sqrt = _unary(lambda builder, a: _call(builder, "sqrt", _VECTOR, a))
-log = _unary(lambda builder, a: _call(builder, "log", _VECTOR, a))
+sqrt = _unary(lambda builder, a: call_llvm(builder, "sqrt", a.type, a))
+log = _unary(lambda builder, a: call_llvm(builder, "log", a.type, a))
 # A NaN in the first argument stays NaN.
 larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
+is_above = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))
 
 
 class Panels(NamedTuple):

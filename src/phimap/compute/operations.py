@@ -10,13 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from phimap.compute import blas, neighbours
+from phimap.compute import blas, neighbours, triangles
 
 Array: TypeAlias = Any
 """An array of any backend."""
-
-# Between these sizes `blas.eliminate` beats LAPACK by enough to be worth compiling.
-_OWN_CHOLESKY = range(100, 513)
 
 
 def _matrices(*arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -76,14 +73,11 @@ class Backend:
             blas.mirror(matrix)
         return out
 
-    def cholesky(self, symmetric: Array) -> Array:
+    def cholesky(self, symmetric: Array, n_threads: int = 1) -> Array:
         """Give the lower Cholesky factor, or NaN where the matrix is not positive definite."""
         out = np.array(symmetric, order="C")
         for (lower,) in _matrices(out):
-            is_own = len(lower) in _OWN_CHOLESKY
-            is_positive = blas.eliminate(lower) if is_own else blas.potrf(lower)
-            blas.keep_triangle(lower, is_own)
-            if not (is_positive and np.isfinite(lower.trace())):
+            if not (triangles.cholesky(lower, n_threads) and np.isfinite(lower.trace())):
                 lower[:] = np.nan
         return out
 
@@ -91,7 +85,7 @@ class Backend:
         """Give ``L⁻¹ b``, or ``L⁻ᵀ b``, for a matrix b."""
         out = np.array(b, dtype=lower.dtype, order="C")
         for triangle, own in _matrices(lower, out):
-            blas.trsm(triangle, transposed, False, own)
+            triangles.solve(triangle, own, transposed)
         return out
 
     def multiply_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:
@@ -101,19 +95,18 @@ class Backend:
             blas.trmm(triangle, transposed, False, own)
         return out
 
-    def invert_lower(self, lower: Array) -> Array:
+    def invert_lower(self, lower: Array, n_threads: int = 1) -> Array:
         """Give ``L⁻¹``."""
-        out = np.array(lower, order="C")
-        for (own,) in _matrices(out):
-            blas.trtri(own)
+        out = np.empty(lower.shape, lower.dtype)
+        for pair in _matrices(lower, out):
+            triangles.invert(*pair, n_threads)
         return out
 
-    def gram_of_lower(self, lower: Array) -> Array:
-        """Give ``LᵀL``; L may be overwritten."""
-        out = np.ascontiguousarray(lower)
-        for (own,) in _matrices(out):
-            blas.lauum(own)
-            blas.mirror(own)
+    def gram_of_lower(self, lower: Array, n_threads: int = 1) -> Array:
+        """Give ``LᵀL``."""
+        out = np.empty(lower.shape, lower.dtype)
+        for pair in _matrices(lower, out):
+            triangles.gram(*pair, n_threads)
         return out
 
     def invert_from_cholesky(self, lower: Array) -> Array:
@@ -130,8 +123,8 @@ class Backend:
         """Apply L, or Lᵀ, to each row; `rows` may be overwritten."""
         out = np.ascontiguousarray(rows)
         lower = np.ascontiguousarray(lower, dtype=out.dtype)
-        triangles = lower if lower.ndim == 3 else repeat(lower)
-        for triangle, (own,) in zip(triangles, _matrices(out), strict=False):
+        each = lower if lower.ndim == 3 else repeat(lower)
+        for triangle, (own,) in zip(each, _matrices(out), strict=False):
             blas.trmm(triangle, not transposed, True, own)
         return out
 

@@ -68,7 +68,7 @@ class TorchBackend(Backend):
     def subtract_outer(self, symmetric: Array, a: Array) -> Array:
         return symmetric.sub_(a @ a.mT)
 
-    def cholesky(self, symmetric: Array) -> Array:
+    def cholesky(self, symmetric: Array, n_threads: int = 1) -> Array:
         lower, failed = torch.linalg.cholesky_ex(symmetric)
         return lower.masked_fill_(failed[..., None, None] != 0, torch.nan)
 
@@ -76,11 +76,11 @@ class TorchBackend(Backend):
         matrix = lower.mT if transposed else lower
         return torch.linalg.solve_triangular(matrix, b, upper=transposed)
 
-    def invert_lower(self, lower: Array) -> Array:
+    def invert_lower(self, lower: Array, n_threads: int = 1) -> Array:
         identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=self.device)
         return self.solve_lower(lower, identity.expand_as(lower))
 
-    def gram_of_lower(self, lower: Array) -> Array:
+    def gram_of_lower(self, lower: Array, n_threads: int = 1) -> Array:
         return self.gram(lower)
 
     def multiply_lower(self, lower: Array, b: Array, *, transposed: bool = False) -> Array:

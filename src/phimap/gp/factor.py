@@ -31,7 +31,7 @@ def add_to_diagonal(matrix: Array, values: Array) -> Array:
     return matrix
 
 
-def factorise(symmetric: Array) -> Array:
+def factorise(symmetric: Array, n_threads: int = 1) -> Array:
     """Give the lower Cholesky factor of a matrix or a stack, with jitter only after a failure."""
     backend = backend_of(symmetric)
     xp, has_failed = backend.xp, False
@@ -39,7 +39,7 @@ def factorise(symmetric: Array) -> Array:
         if jitter:
             # A residual matrix's rounding error has the size of the kernel, not its own.
             add_to_diagonal(symmetric, jitter * xp.clip(diagonal(symmetric), 1, None) * has_failed)
-        lower = backend.cholesky(symmetric)
+        lower = backend.cholesky(symmetric, n_threads)
         has_failed = ~xp.isfinite(diagonal(lower)[..., -1:])
         if not xp.any(has_failed):
             report_jitter(jitter)

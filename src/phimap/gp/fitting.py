@@ -106,7 +106,7 @@ def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit
     model, held_out = model.updated(rows[~outliers], engine), None
     if holds_out and (folds := deal_folds(rows[~outliers], _FOLDS)).any():
         posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
-        held_out = rows[~outliers], posterior.cross_predict(folds)
+        held_out = rows[~outliers], posterior.cross_predict(folds, engine)
     return Fit(model, features, outliers, held_out, rows[~outliers])
 
 

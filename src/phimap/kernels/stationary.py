@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import singledispatch
+from functools import cached_property, singledispatch
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
+from phimap.compute import small
 from phimap.compute.backend import Array, backend_of, diagonal
 from phimap.compute.blas import mirror
 from phimap.kernels import fused
@@ -60,7 +61,7 @@ class Stationary:
         """The ``kernel`` argument that asks for the kind of the term with the most variance."""
         return self.names[self.weights.argmax()]
 
-    @property
+    @cached_property
     def orders(self) -> np.ndarray:
         """Each term's entry in `ORDERS`."""
         return np.array([ORDERS[name] for name in self.names])
@@ -147,7 +148,6 @@ class Stationary:
         return terms
 
 
-@singledispatch
 def _term_derivatives(
     z: Array, values: Array, slopes: Array, W: Array, alpha: Array
 ) -> tuple[Derivative, Derivative]:
@@ -165,20 +165,6 @@ def _term_derivatives(
     return by_weight, Derivative(traces, products)
 
 
-@_term_derivatives.register(np.ndarray)
-def _fused_term_derivatives(
-    z: np.ndarray, values: Array, slopes: Array, W: Array, alpha: Array
-) -> tuple[Derivative, Derivative]:
-    (b, n, d), t = z.shape, alpha.shape[2]
-    traces, products = np.empty((b, d + 1), z.dtype), np.empty((b, t, n, d + 1), z.dtype)
-    fused.term_derivatives(
-        *map(np.ascontiguousarray, (z, values, slopes, W, alpha)), traces, products
-    )
-    return Derivative(traces[:, :1], products[..., :1]), Derivative(
-        traces[:, 1:], products[..., 1:]
-    )
-
-
 @singledispatch
 def values(a: Array, b: Array | None, kernel: Stationary) -> Array:
     """Give a kernel's values between the rows of a and b, or of two stacks."""
@@ -193,16 +179,15 @@ def values(a: Array, b: Array | None, kernel: Stationary) -> Array:
 
 @values.register(np.ndarray)
 def _fused_values(a: np.ndarray, b: np.ndarray | None, kernel: Stationary) -> np.ndarray:
-    other, stretches = a if b is None else b, kernel.stretch.astype(a.dtype, copy=False)
-    out = np.zeros((*a.shape[:-1], other.shape[-2]), a.dtype)
-    terms = list(zip(map(ORDERS.get, kernel.names), kernel.weights, stretches, strict=True))
+    other, shape = (a, small.UPPER) if b is None else (b, small.FULL)
+    out = np.empty((*a.shape[:-1], other.shape[-2]), a.dtype)
+    terms = kernel.orders, kernel.weights, np.array(kernel.stretch, a.dtype, order="C")
+    # A copy is always writable and in order, which spares Numba a compilation for each kind.
+    a, other = (np.require(each, a.dtype, "CW") for each in (a, other))
     for i in range(len(a)) if a.ndim == 3 else [...]:
-        for order, weight, stretch in terms:
-            rows = np.multiply(a[i], stretch, order="C")
-            columns = np.multiply(other[i].T, stretch[:, None], order="C")
-            fused.add_term(order, weight, rows, columns, b is None, out[i], out[i][:0])
+        fused.fill(*terms, a[i], other[i], out[i], shape)
         if b is None:
-            mirror(out[i])
+            mirror(out[i].T)
     return out
 
 
@@ -215,10 +200,7 @@ def values_and_slopes(z: Array, name: str, weight: float) -> tuple[Array, Array]
 
 @values_and_slopes.register(np.ndarray)
 def _fused_values_and_slopes(z: np.ndarray, name: str, weight: float) -> tuple[Array, Array]:
-    shape = (*z.shape[:2], z.shape[1])
-    out = np.zeros(shape, z.dtype), np.empty(shape, z.dtype)
+    out = np.empty((2, *z.shape[:2], z.shape[1]), z.dtype)
     for rows, own, slopes in zip(np.ascontiguousarray(z), *out, strict=True):
-        fused.add_term(ORDERS[name], weight, rows, rows.T.copy(), True, own, slopes)
-        mirror(own)
-        mirror(slopes)
-    return out
+        fused.values_and_slopes(ORDERS[name], weight, rows, own, slopes)
+    return out[0], out[1]

@@ -62,9 +62,11 @@ class AveragePosterior:
             parts = replace(best.basis.parts, deviations=draw.deviations)
             phi = FeatureMap(KernelOnly(draw.kernel), parts, best.basis.n_carried, draw.effects)
             rows = best.rows._replace(noise=best.rows.noise * draw.noise)
-            return ExactPosterior.fit(phi, rows, engine, best.fade, best.index)
+            return ExactPosterior.fit(
+                phi, rows, replace(engine, n_threads=1), best.fade, best.index
+            )
 
-        return cls(best, tuple(map(member, draws)))
+        return cls(best, tuple(engine.map(member, draws)))
 
     @property
     def log_likelihood(self) -> float:
@@ -78,13 +80,13 @@ class AveragePosterior:
         theta[self.best.basis.n_kernel :] = np.mean(each, axis=0) / np.where(own > 0, own, 1)
         return theta
 
-    def cross_predict(self, folds: np.ndarray) -> Moments:
+    def cross_predict(self, folds: np.ndarray, engine: Engine) -> Moments:
         """Predict each fold from the others under the best settings.
 
         The draws' spread is left out: it stands for what the settings have taken from each fold
         itself, which these errors cannot show.
         """
-        return self.best.cross_predict(folds)
+        return self.best.cross_predict(folds, engine)
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own. Targets share a variance, so they share its spread."""

@@ -30,7 +30,7 @@ class ExactPosterior(OwnMember):
 
     basis: FeatureMap
     rows: Observed
-    lower: np.ndarray  # (n, n)  L, the Cholesky factor of K + noise
+    inverse: np.ndarray  # (n, n)  L⁻¹, where L is the Cholesky factor of K + noise
     whitened: np.ndarray  # (n, p)  L⁻¹ Ψ
     weights: WeightPosterior  # of the parts alone
     alpha: np.ndarray  # (n, t)  C⁻¹ y
@@ -51,19 +51,19 @@ class ExactPosterior(OwnMember):
         """Condition on the rows."""
         backend, xp, to_numpy = engine.backend, engine.backend.xp, engine.backend.to_numpy
         z, Y, noise = map(backend.constant, rows)
-        lower = factorise(add_to_diagonal(basis.kernel(z), noise))
+        lower = factorise(add_to_diagonal(basis.kernel(z), noise), engine.n_threads)
         Y, psi = backend.solve_lower(lower, Y), backend.solve_lower(lower, basis.parts(z))
         sums = to_numpy(backend.gram(psi)), to_numpy(psi.T @ Y)
         weights = WeightPosterior.of(Evidence(*sums, float(deviance(Y, lower.diagonal()))))
         alpha = backend.solve_lower(
             lower, Y - psi @ backend.constant(weights.mean), transposed=True
         )
-        inverse = backend.invert_lower(lower)
-        root = weights.whiten(inverse.T @ psi)
+        inverse = backend.invert_lower(lower, engine.n_threads)
+        root = weights.whiten(backend.multiply_lower(inverse, 1 * psi, transposed=True))
         precisions = xp.einsum("ij,ij->j", inverse, inverse) - xp.vecdot(root, root)
-        lower, psi, alpha, precisions = map(to_numpy, (lower, psi, alpha, precisions))
+        inverse, psi, alpha, precisions = map(to_numpy, (inverse, psi, alpha, precisions))
         errors, index = alpha**2 / precisions[:, None], index or Index.of(rows.z)
-        return cls(basis, rows, lower, psi, weights, alpha, precisions, errors, index, fade)
+        return cls(basis, rows, inverse, psi, weights, alpha, precisions, errors, index, fade)
 
     @property
     def log_likelihood(self) -> float:
@@ -117,12 +117,12 @@ class ExactPosterior(OwnMember):
     def _roots(self, across: Array, psi: Array) -> tuple[Array, Array]:
         """Give roots of the covariance that the rows explain, and of what the parts add."""
         backend = backend_of(across)
-        explained = backend.solve_rows(backend.constant(self.lower), across)
+        explained = backend.multiply_rows(backend.constant(self.inverse), across)
         return explained, self.weights.whiten(psi - explained @ backend.constant(self.whitened))
 
     def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
         """Predict each of some stored rows without itself."""
-        return self.cross_predict(np.arange(len(self.alpha))).take(places)
+        return self.cross_predict(np.arange(len(self.alpha)), engine).take(places)
 
     def outlook(self, engine: Engine) -> "ExactOutlook":
         """Give the form in which to search for rows to measure."""
@@ -133,16 +133,18 @@ class ExactPosterior(OwnMember):
         condition = partial(ExactPosterior.fit, self.basis, engine=engine)
         return RowErrors(self.basis, self.rows, waves, condition, rng, engine)
 
-    def cross_predict(self, folds: np.ndarray) -> Moments:
+    def cross_predict(self, folds: np.ndarray, engine: Engine) -> Moments:
         """Predict each fold from the others, in closed form from ``P = C⁻¹``.
 
         Without a fold F, its errors are ``P_FF⁻¹ α_F`` with covariance ``P_FF⁻¹``, and the other
         rows' P is the Schur complement. The kernel's own variance is left at 0.
         """
-        root = self.weights.whiten(NUMPY.solve_lower(self.lower, self.whitened, transposed=True))
-        P = NUMPY.subtract_outer(NUMPY.invert_from_cholesky(self.lower), root)
+        root = NUMPY.multiply_lower(self.inverse, self.whitened.copy(), transposed=True)
+        P = NUMPY.gram_of_lower(self.inverse, engine.n_threads)
+        P = NUMPY.subtract_outer(P, self.weights.whiten(root))
         out = Moments.empty(len(folds), self.alpha.shape[1], NUMPY)
-        for fold in np.unique(folds):
+
+        def fill(fold: int) -> None:
             held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             covariance = NUMPY.invert_from_cholesky(factorise(P[np.ix_(held, held)]))
             errors = covariance @ self.alpha[held]
@@ -155,6 +157,8 @@ class ExactPosterior(OwnMember):
             index, errors = Index.of(self.rows.z[rest]), alpha**2 / np.abs(precision)[:, None]
             asked = self.rows.z[held]
             out.local_errors[held] = errors_near(index, errors, asked, self.fade, Engine())
+
+        engine.each(fill, np.unique(folds).tolist())
         return out
 
 
@@ -169,7 +173,7 @@ class ExactOutlook:
     def _stacks(self) -> list[np.ndarray]:
         each = (
             (
-                *map(NUMPY.invert_lower, (one.lower, one.weights.lower)),
+                *(one.inverse, NUMPY.invert_lower(one.weights.lower)),
                 *(one.whitened, one.alpha, one.weights.mean, one.basis.parts.deviations[None]),
             )
             for one in self.posteriors

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phimap.compute import small
 from phimap.compute.backend import Array, Backend, backend_of, diagonal
-from phimap.compute.blas import eliminate, mirror, syrk, trtri
 from phimap.compute.jit import fused
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import (
@@ -16,7 +16,7 @@ from phimap.gp.factor import (
     not_positive_definite,
     report_jitter,
 )
-from phimap.kernels.fused import add_term
+from phimap.kernels.fused import fill
 from phimap.kernels.stationary import Stationary
 
 
@@ -102,19 +102,6 @@ def solve_plain(
 
 
 @fused
-def _fill_kernel(orders: Any, weights: Any, stretch: Any, z: Any, rows: Any, out: Any) -> None:
-    scaled, columns = np.empty((len(rows), z.shape[1])), np.empty((z.shape[1], len(rows)))
-    for i in range(len(rows)):
-        for j in range(len(rows)):
-            out[i, j] = 0.0
-    for term in range(len(weights)):
-        for i in range(len(rows)):
-            for c in range(z.shape[1]):
-                scaled[i, c] = columns[c, i] = z[rows[i], c] * stretch[term, c]
-        add_term(orders[term], weights[term], scaled, columns, True, out, out[:0])
-
-
-@fused
 def _solve_fused(
     orders: Any,
     weights: Any,
@@ -135,25 +122,26 @@ def _solve_fused(
     """Fill the last four arrays. Give the largest jitter that was needed, or NaN if none did."""
     k, m, (_, n_errors, t) = gains.shape[1], phi.shape[1], errors.shape
     first = k - n_errors
-    gathered, corner = np.empty((k + 1, n_kernel)), np.empty((n_errors, n_errors))
-    r = np.empty((k + 1, k + 1 + t))  # the query's column and the residuals are solved on the way
-    worst, added = 0.0, np.empty(k)
+    near, features = np.empty((k + 1, z.shape[1])), small.matrix(n_kernel, k + 1, z)
+    r = small.matrix(k + 1, k + 1 + t, z)  # the query's column and the residuals are solved too
+    corner, worst, added = small.matrix(n_errors, n_errors, z), 0.0, np.empty(k)
     for q in range(len(members)):
         rows, a = members[q], gains[q]
         for i in range(k + 1):
             row = rows[i]
+            for c in range(z.shape[1]):
+                near[i, c] = z[row, c]
             for f in range(n_kernel):
-                gathered[i, f] = phi[row, f]
+                features[f, i] = phi[row, f]
         for jitter in jitters:
-            _fill_kernel(orders, weights, stretch, z, rows, r)
-            syrk(-1.0, gathered, False, 1.0, r)
-            mirror(r)
+            fill(orders, weights, stretch, near, near, r, small.UPPER)
+            small.multiply(-1.0, features, features, 1.0, r[:, : k + 1], small.UPPER)
             for i in range(k):
                 added[i] = blur[q, i] * abs(r[i, i] + noise[rows[i]])
                 r[i, i] += noise[rows[i]] + added[i] + jitter
                 for target in range(t):
                     r[i, k + 1 + target] = residuals[rows[i], target]
-            if eliminate(r[:k]):
+            if small.factorise(r[:k]):
                 worst = max(worst, jitter)
                 break
         else:
@@ -163,18 +151,15 @@ def _solve_fused(
         for f in range(m):
             psi[q, f] = phi[rows[k], f]
         for i in range(k - 1, -1, -1):
-            total, later, solved, row = r[i, k], r[i, i + 1 : k], a[i + 1 :], rows[i]
-            for j in range(len(later)):
-                total -= later[j] * solved[j]
+            total, row = r[i, k], rows[i]
+            for j in range(np.uint64(i + 1), np.uint64(k)):
+                total -= r[np.uint64(i), j] * a[j]
             a[i] = gain = total / r[i, i]
             variance[q] -= r[i, k] ** 2 + added[i] * gain * gain
             for f in range(m):
                 psi[q, f] -= gain * phi[row, f]
 
-        for i in range(n_errors):
-            for j in range(i + 1):
-                corner[i, j] = r[first + j, first + i]
-        trtri(corner)
+        small.invert(r[first:k, first:k], corner)
         for target in range(t):
             for j in range(n_errors):
                 value, precision = 0.0, 0.0

@@ -1,164 +1,213 @@
-"""A named kernel's blocks from their rows to their terms, without parts, in one compiled pass.
+"""A named kernel's blocks from their rows to their terms, in two compiled passes.
 
 `marginal` has the plain version. Here a block's matrices stay in the cache, and threads do not
-queue for the GIL between its steps.
+queue for the GIL between its steps. K is a block's kernel matrix with the noise, L is its factor,
+Ψ has the shared features, and C is the covariance with their share.
 """
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from phimap.compute.blas import eliminate, gemm, lauum, mirror, trmm, trtri
-from phimap.compute.engine import Engine
+from phimap.compute import small
 from phimap.compute.jit import fused
-from phimap.kernels.fused import add_term, term_derivatives
+from phimap.kernels.fused import fill, stretched, term_derivatives
 from phimap.kernels.stationary import Stationary
 
-_LOSS, _LEFT_OUT, _DERIVATIVES = range(3)
+
+class Factors(NamedTuple):
+    """What the first pass leaves of b blocks. The matrices have room beyond their last column."""
+
+    upper: np.ndarray  # (b, n, n + m + t)  Lᵀ, L⁻¹Ψ and L⁻¹y
+    pivots: np.ndarray  # (b, n)  the diagonal of L, or NaN if there is none
+    sums: np.ndarray  # (m, m + t)  Ψᵀ K⁻¹ Ψ, and Ψᵀ K⁻¹ y
 
 
-class BlockTerms(NamedTuple):
-    """For each of b blocks, where C is its kernel matrix with the noise, and L its factor."""
+class Directions(NamedTuple):
+    """How the p coordinates move the logarithms of the noise, of the terms and of the parts."""
 
-    pivots: np.ndarray  # (b, n)  the diagonal of L, or 0 if there is none
-    whitened: np.ndarray  # (b, n, t)  L⁻¹ y
-    alpha: np.ndarray  # (b, n, t)  C⁻¹ y
-    precisions: np.ndarray  # (b, n)  the diagonal of C⁻¹
-    traces: np.ndarray  # (b, p)  tr(C⁻¹ ∂C)
-    quadratic: np.ndarray  # (b, t, p)  αᵀ ∂C α
-    information: np.ndarray  # (b, t, p, p)  (∂C α)ᵀ C⁻¹ (∂C α)
+    kernel: np.ndarray  # (1 + terms·(1 + d), p)  the noise, and each term's weight and stretch
+    features: np.ndarray  # (m, p)
+
+    @classmethod
+    def of(
+        cls, moves: Mapping[str, np.ndarray], groups: Mapping[str, np.ndarray], like: np.ndarray
+    ) -> "Directions":
+        """Arrange the moves for features `like` these. `groups` names each feature's variance."""
+        p, start, own = sum(each.shape[1] for each in moves.values()), 0, {}
+        for name, along in moves.items():
+            own[name] = np.zeros((len(along), p), like.dtype)
+            own[name][:, start : (start := start + along.shape[1])] = along
+        features = np.zeros((like.shape[2], p), like.dtype)
+        if not p:
+            return cls(features[:0], features)
+        for name, each in groups.items():
+            features += each @ own[name]
+        weights = own["weights"][:, None]
+        terms = np.hstack([weights, own["stretch"].reshape(len(weights), -1, p)])
+        return cls(np.vstack([own["noise"], *terms]), features)
 
 
-def block_terms(
+def factor(
     kernel: Stationary,
     z: np.ndarray,
     Y: np.ndarray,
-    noises: tuple[np.ndarray, np.ndarray],
-    moves: Mapping[str, np.ndarray] | None,
-    engine: Engine,
-) -> BlockTerms:
-    """Give the terms that `moves` asks for, as in `marginal.score`; the others are left at 0.
-
-    `noises` has what each row adds to the diagonal, and its slope by the noise's logarithm.
-    """
-    (b, n, d), t = z.shape, Y.shape[2]
-    wanted = _DERIVATIVES if moves else _LOSS if moves is None else _LEFT_OUT
-    along = np.empty((0, 0))
-    if moves:  # its rows follow the compiled order: the noise, and each term's weight and stretch
-        names = np.concatenate([[name] * len(each) for name, each in moves.items()])
-        noise, weights, stretch = (
-            np.flatnonzero(names == n) for n in ("noise", "weights", "stretch")
-        )
-        order = np.r_[noise, np.c_[weights, stretch.reshape(-1, d)].ravel()]
-        along = block_diag(*moves.values())[order]
-    p = along.shape[1]
-    shapes = (n,), (n, t), (n, t), (n,), (p,), (t, p), (t, p, p)
-    out = BlockTerms(*(np.zeros((b, *shape), z.dtype) for shape in shapes))
-    stretch, along, *rows = (
-        np.ascontiguousarray(each, z.dtype) for each in (kernel.stretch, along, z, Y, *noises)
-    )
-
-    def fill(part: slice) -> None:
-        own = (each[part] for each in (*rows, *out))
-        _fill(kernel.orders, kernel.weights, stretch, along, wanted, *own)
-
-    size = -(-b // (2 * engine.n_threads))
-    engine.each(fill, [slice(start, start + size) for start in range(0, b, size)])
+    added: np.ndarray,
+    psi: np.ndarray,
+    shared: int,
+) -> Factors:
+    """Factorise blocks with `added` on their diagonals, less the first `shared` features' share."""
+    (b, n, m), t = psi.shape, Y.shape[2]
+    out = Factors(small.matrices(b, n, n + m + t, z), np.empty((b, n)), np.zeros((m, m + t)))
+    _factor(*_terms_of(kernel, z), z, *_as(z, Y, added, psi), shared, *out)
     return out
 
 
+def finish(
+    kernel: Stationary,
+    z: np.ndarray,
+    psi: np.ndarray,
+    factors: Factors,
+    theta: tuple[np.ndarray, np.ndarray],
+    noise: np.ndarray,
+    along: Directions | None,
+) -> tuple[np.ndarray, ...]:
+    """Give the fields of `marginal._Terms` from the second on, as far as `along` asks for them.
+
+    `theta` has the mean of the features' weights and a root of their covariance. `noise` is each
+    row's slope by the noise's logarithm.
+    """
+    (b, n, m), (mean, root) = psi.shape, _as(z, theta[0], theta[1].T)
+    t, p = mean.shape[1], 0 if along is None else along.kernel.shape[1]
+    shapes = (t,), (b, n, t), (b, n), (p,), (t, p), (t, p, p), (t, m, p)
+    out = tuple(np.zeros(shape) for shape in shapes)
+    given = *_terms_of(kernel, z), z, *_as(z, psi, noise), factors.upper, mean, root
+    _finish(*given, *_as(z, *(along or (mean[:0], mean[:0]))), along is not None, *out)
+    return out[:1] if along is None else (*out[:-1], theta[1] @ out[-1])
+
+
+def _terms_of(kernel: Stationary, z: np.ndarray) -> tuple[np.ndarray, ...]:
+    return kernel.orders, kernel.weights, *_as(z, kernel.stretch)
+
+
+def _as(like: np.ndarray, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(np.ascontiguousarray(each, like.dtype) for each in arrays)
+
+
 @fused
-def _fill(
+def _factor(
     orders: Any,
     weights: Any,
     stretch: Any,
-    along: Any,
-    wanted: int,
     z: Any,
     Y: Any,
     added: Any,
-    noise: Any,
+    psi: Any,
+    shared: int,
+    upper: Any,
     pivots: Any,
-    whitened: Any,
-    alpha: Any,
+    sums: Any,
+) -> None:
+    (b, n, m), t = psi.shape, Y.shape[2]
+    taken, gram = small.matrix(shared, n, z), small.matrix(m, m + t, z)
+    for block in range(b):
+        system = upper[block, :, : n + m + t]
+        fill(orders, weights, stretch, z[block], z[block], system, small.UPPER)
+        small.copy(psi[block].T, taken)
+        small.multiply(-1.0, taken, taken, 1.0, system[:, :n], small.UPPER)
+        small.copy(psi[block], system[:, n : n + m])
+        small.copy(Y[block], system[:, n + m :])
+        for i in range(n):
+            system[i, i] += added[block, i]
+        is_positive = small.factorise(system)
+        for i in range(n):
+            pivots[block, i] = system[i, i] if is_positive else np.nan
+        small.multiply(1.0, system[:, n : n + m], system[:, n:], 0.0, gram, small.UPPER)
+        for i in range(m):
+            for j in range(i, m + t):
+                sums[i, j] += gram[i, j]
+    for i in range(m):
+        for j in range(i):
+            sums[i, j] = sums[j, i]
+
+
+@fused
+def _finish(
+    orders: Any,
+    weights: Any,
+    stretch: Any,
+    z: Any,
+    psi: Any,
+    noise: Any,
+    upper: Any,
+    mean: Any,
+    root: Any,
+    by_kernel: Any,
+    by_feature: Any,
+    predicts: bool,
+    fit: Any,
+    alphas: Any,
     precisions: Any,
     traces: Any,
     quadratic: Any,
     information: Any,
+    explained: Any,
 ) -> None:
-    (b, n, d), t, n_terms, real = z.shape, Y.shape[2], len(weights), z.dtype
-    scaled, columns = np.empty((n_terms, n, d), real), np.empty((d, n), real)
-    values, slopes = np.empty((n_terms, n, n), real), np.empty((n_terms, n, n), real)
-    system, inverse = np.empty((n, n + t), real), np.empty((1, n, n), real)
-    own_traces, products = np.empty((n_terms, d + 1), real), np.empty((n_terms, t, n, d + 1), real)
-    moved, solved = np.empty((n, along.shape[1]), real), np.empty((n, along.shape[1]), real)
-    W, n_slopes = inverse[0], n if wanted == _DERIVATIVES else 0
+    (b, n, d), (m, t), p = z.shape, mean.shape, len(traces)
+    whitened, alpha = small.matrix(n, t, z), small.matrix(t, n, z)
+    inverse, W = small.matrix(n, n, z), small.matrix(n, n, z)
+    rooted, taken = small.matrix(n, m, z), small.matrix(m, n, z)
+    products, own = small.matrices(t, len(by_kernel), n, z), np.empty(len(by_kernel))
+    moved, effects, gram = small.matrix(n, p, z), small.matrix(m, p, z), small.matrix(p, p, z)
     for block in range(b):
-        for term in range(n_terms):
-            V, S = values[term], slopes[term, :n_slopes]
-            for i in range(n):
-                for c in range(d):
-                    gap = z[block, i, c] - z[block, 0, c]
-                    scaled[term, i, c] = columns[c, i] = gap * stretch[term, c]
-                for j in range(n):
-                    V[i, j] = 0
-            add_term(orders[term], weights[term], scaled[term], columns, True, V, S)
-            mirror(V)
-            mirror(S)
-            for i in range(n):
-                for j in range(n):
-                    system[i, j] = V[i, j] + system[i, j] if term else V[i, j]
-            for i in range(n_slopes):
-                S[i, i] = 0
+        U, P = upper[block, :, :n], upper[block, :, n : n + m]
+        small.copy(upper[block, :, n + m :], whitened)
+        small.multiply(-1.0, P.T, mean[:, :t], 1.0, whitened, small.FULL)
         for i in range(n):
-            system[i, i] += added[block, i]
             for target in range(t):
-                system[i, n + target] = Y[block, i, target]
-        if not eliminate(system):
-            return
-        for i in range(n):
-            pivots[block, i] = system[i, i]
-            for target in range(t):
-                whitened[block, i, target] = alpha[block, i, target] = system[i, n + target]
-        if wanted == _LOSS:
+                fit[target] += whitened[i, target] ** 2
+        if not predicts:
             continue
 
-        for i in range(n):
-            for j in range(i + 1):
-                W[i, j] = system[j, i]
-        trtri(W)
-        trmm(W, True, False, alpha[block])
-        lauum(W)
-        mirror(W)
+        small.invert(U, inverse)
+        small.multiply(1.0, whitened, inverse, 0.0, alpha, small.OF_LOWER)
+        small.copy(alpha.T, alphas[block])
+        small.multiply(1.0, P.T, root[:, :m], 0.0, rooted, small.OF_UPPER)
+        small.multiply(1.0, rooted, inverse, 0.0, taken, small.OF_LOWER)
+        # C⁻¹ is ``inverseᵀ inverse - takenᵀ taken``. Without derivatives its diagonal is enough.
+        shape = small.UPPER if p else small.DIAGONAL
+        small.multiply(1.0, inverse, inverse, 0.0, W, shape | small.OF_LOWER)
+        small.multiply(-1.0, taken, taken, 1.0, W, shape)
         for i in range(n):
             precisions[block, i] = W[i, i]
-        if wanted == _LEFT_OUT:
+        if not p:
             continue
 
-        for term in range(n_terms):
-            own, a = slice(term, term + 1), alpha[block : block + 1]
-            term_derivatives(
-                scaled[own], values[own], slopes[own], inverse, a, own_traces[own], products[own]
-            )
-        by_noise = 0.0
+        own[0] = 0
         for i in range(n):
-            by_noise += W[i, i] * noise[block, i]
-        for p in range(along.shape[1]):
-            total = by_noise * along[0, p]
-            for entry in range(1, len(along)):
-                total += own_traces[(entry - 1) // (d + 1), (entry - 1) % (d + 1)] * along[entry, p]
-            traces[block, p] = total
+            own[0] += W[i, i] * noise[block, i]
+            for target in range(t):
+                products[target, 0, i] = alpha[target, i] * noise[block, i]
+        for term in range(len(weights)):
+            at = slice(1 + term * (d + 1), 1 + (term + 1) * (d + 1))
+            columns = stretched(z[block], stretch[term])
+            term_derivatives(
+                orders[term], weights[term], columns, W, alpha, own[at], products[:, at]
+            )
+        for entry in range(len(own)):
+            for j in range(p):
+                traces[j] += own[entry] * by_kernel[entry, j]
         for target in range(t):
-            for i in range(n):
-                for p in range(along.shape[1]):
-                    moved[i, p] = alpha[block, i, target] * noise[block, i] * along[0, p]
-            for term in range(n_terms):
-                entries = along[1 + term * (d + 1) : 1 + (term + 1) * (d + 1)]
-                gemm(1.0, products[term, target], False, entries, False, 1.0, moved)
-            for i in range(n):
-                for p in range(along.shape[1]):
-                    quadratic[block, target, p] += alpha[block, i, target] * moved[i, p]
-            gemm(1.0, W, False, moved, False, 0.0, solved)
-            gemm(1.0, moved, True, solved, False, 0.0, information[block, target])
+            for i in range(m):
+                for j in range(p):
+                    effects[i, j] = mean[i, target] * by_feature[i, j]
+            small.multiply(1.0, products[target, :, :n], by_kernel[:, :p], 0.0, moved, small.FULL)
+            small.multiply(1.0, psi[block, :, :m].T, effects, 1.0, moved, small.FULL)
+            small.multiply(1.0, alpha[target : target + 1].T, moved, 0.0, gram[:1], small.FULL)
+            small.add(gram, quadratic[target : target + 1])
+            small.solve(U, moved)
+            small.multiply(1.0, moved, moved, 0.0, gram, small.FULL)
+            small.add(gram, information[target])
+            small.multiply(1.0, P, moved, 0.0, effects, small.FULL)
+            small.add(effects, explained[target])

@@ -8,7 +8,8 @@ Newton steps instead of dozens of gradient ones.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from phimap.compute.engine import Engine
 from phimap.features.base import Basis
 from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
 from phimap.gp.posteriors.base import Observed, left_out
-from phimap.gp.tuning.fused import block_terms
+from phimap.gp.tuning import fused
 from phimap.kernels.base import Derivative, Derivatives, Kernel
 from phimap.kernels.stationary import Stationary
 
@@ -27,7 +28,7 @@ _ENTRIES, _STACKS = 2**18, 4
 # Rounding's share of the smallest pivot. A higher limit lets float32 serve smoother targets, and
 # leaves more noise in the gradient.
 _MOST_ROUNDING = 1e-3
-_BLOCKS_TO_COMPILE = 5  # fewer would not repay a first run's wait
+_MOST_FUSED = 1024  # rows in a block. A larger one does not fit the cache, and LAPACK is faster.
 # Staying above the floor of the final fit keeps the loss smooth.
 _FLOOR = 10 * NOISE_FLOOR
 
@@ -169,10 +170,8 @@ def score(
     backend = engine.backend
     blocks = blocks._replace(site_noise=blocks.noises(noise))
     is_named = (type(kernel), type(backend)) == (Stationary, Backend) and blocks.effects is None
-    if is_named and blocks.features is None and len(blocks.rows.z) >= _BLOCKS_TO_COMPILE:
-        total = _fused_total(cast(Stationary, kernel), noise, blocks, moves, engine)
-    else:
-        total = _total(kernel, noise, deviations, blocks, moves, engine)
+    passes = _FusedPasses if is_named and blocks.rows.noise.shape[1] <= _MOST_FUSED else _Passes
+    total = _total(passes(kernel, noise, blocks, moves), deviations, engine)
     terms = _Terms(*backend.all_to_numpy(*(each for each in total if each is not None)))
     if not np.isfinite(terms.log_det):
         return FAILED
@@ -204,45 +203,25 @@ def _noisy_factor(K: Array, noise: Array, sizes: Array) -> Array:
     return lower
 
 
-def _fused_total(
-    kernel: Stationary,
-    noise: float,
-    blocks: Blocks,
-    moves: Mapping[str, Array] | None,
-    engine: Engine,
-) -> _Terms:
-    (z, Y, unit_noise), size = blocks.rows, kernel.weights.sum()
-    noises = blocks.site_noise + _FLOOR * size, noise * unit_noise
-    own = block_terms(kernel, z, Y, noises, moves, engine)
-    return _Terms(
-        _log_det(own.pivots, size, z) if own.pivots.all() else np.nan,
-        _summed(np.sum(own.whitened**2, axis=1)),
-        own.alpha.astype(float),
-        own.precisions.astype(float),
-        *map(_summed, (own.traces, own.quadratic, own.information)),
-    )
+@dataclass(frozen=True)
+class _Passes:
+    """The two passes over some blocks, between which the parts' weights are settled."""
 
+    kernel: Kernel
+    noise: float
+    blocks: Blocks
+    moves: Mapping[str, Array] | None
 
-def _total(
-    kernel: Kernel,
-    noise: float,
-    deviations: np.ndarray | None,
-    blocks: Blocks,
-    moves: Mapping[str, Array] | None,
-    engine: Engine,
-) -> _Terms:
-    """Add up the blocks' terms, and the parts' own by Woodbury's identity."""
-    backend, xp, stacks = engine.backend, engine.backend.xp, blocks.stacks(engine)
-
-    def factored(which: slice) -> _Factored:
-        z, Y, _ = blocks.rows.take(which)
-        K, differentiate = kernel.linearise(z) if moves else (kernel(z), None)
+    def factored(self, which: slice) -> Any:
+        blocks, (z, Y, _) = self.blocks, self.blocks.rows.take(which)
+        backend = backend_of(z)
+        K, differentiate = self.kernel.linearise(z) if self.moves else (self.kernel(z), None)
         K = blocks.with_effects(K, which)
         sizes = 1 * diagonal(K)
         if blocks.n_landmarks:
             K = backend.subtract_outer(K, blocks.features[which, :, : blocks.n_landmarks])
         lower = _noisy_factor(K, _like(blocks.site_noise[which], K), sizes)
-        root, psi, sums = None if moves is None else backend.invert_lower(lower), None, None
+        root, psi, sums = None if self.moves is None else backend.invert_lower(lower), None, None
         Y = backend.solve_lower(lower, _like(Y, K))
         if blocks.features is not None:
             psi = blocks.features[which]
@@ -250,16 +229,50 @@ def _total(
                 psi = backend.solve_lower(lower, psi)
             else:
                 psi = backend.multiply_lower(root, 1 * psi)
-            sums = _summed(xp.concat([backend.gram(psi), psi.mT @ Y], axis=2))
-        return _Factored(
-            which, _log_det(diagonal(lower), sizes, z), root, Y, psi, sums, differentiate
-        )
+            sums = _summed(backend.xp.concat([backend.gram(psi), psi.mT @ Y], axis=2))
+        log_det = _log_det(diagonal(lower), sizes, z)
+        return _Factored(which, log_det, root, Y, psi, sums, differentiate)
 
+    def terms(self, own: Any, shared: _Shared | None) -> _Terms:
+        return _terms(own, shared, self.noise, self.blocks, self.moves)
+
+
+class _FusedPasses(_Passes):
+    """The same for a named kernel in main memory."""
+
+    @cached_property
+    def _psi(self) -> np.ndarray:
+        return self.blocks.rows.z[..., :0] if self.blocks.features is None else self.blocks.features
+
+    @cached_property
+    def _along(self) -> fused.Directions | None:
+        if self.moves is None:
+            return None
+        return fused.Directions.of(self.moves, self.blocks.groups, self._psi)
+
+    def factored(self, which: slice) -> Any:
+        kernel, blocks = cast(Stationary, self.kernel), self.blocks
+        z, Y, size = blocks.rows.z[which], blocks.rows.Y[which], kernel.weights.sum()
+        added = blocks.site_noise[which] + _FLOOR * size
+        own = fused.factor(kernel, z, Y, added, self._psi[which], blocks.n_landmarks)
+        return _Factored(which, _log_det(own.pivots, size, z), own, None, None, own.sums, None)
+
+    def terms(self, own: Any, shared: _Shared | None) -> _Terms:
+        z, Y, unit_noise = self.blocks.rows.take(own.which)
+        theta = shared or _Shared(np.empty((0, Y.shape[2])), np.empty((0, 0)))
+        given = z, self._psi[own.which], own.root, theta, self.noise * unit_noise, self._along
+        return _Terms(own.log_det, *fused.finish(cast(Stationary, self.kernel), *given))
+
+
+def _total(passes: _Passes, deviations: np.ndarray | None, engine: Engine) -> _Terms:
+    """Add up the blocks' terms, and the parts' own by Woodbury's identity."""
+    backend, xp, blocks, moves = engine.backend, engine.backend.xp, passes.blocks, passes.moves
+    stacks = blocks.stacks(engine)
     if blocks.features is None:
-        each = engine.map(lambda which: _terms(factored(which), None, noise, blocks, moves), stacks)
+        each = engine.map(lambda which: passes.terms(passes.factored(which), None), stacks)
         return sum(each, next(each))
 
-    factors = list(engine.map(factored, stacks))
+    factors = list(engine.map(passes.factored, stacks))
     sums: Array = sum(each.sums for each in factors)
     prior = backend.asarray(deviations)[:, None]
     precision = add_to_diagonal(prior * sums[:, : len(prior)] * prior.T, 1)
@@ -267,7 +280,7 @@ def _total(
     root = backend.invert_lower(lower)
     mean = root.T @ (root @ (prior * sums[:, len(prior) :]))  # in prior deviations
     shared = _Shared(_like(prior * mean, z), _like(root * prior.T, z))
-    each = engine.map(lambda own: _terms(own, shared, noise, blocks, moves), factors)
+    each = engine.map(lambda own: passes.terms(own, shared), factors)
     total = sum(each, next(each))
     total = total._replace(
         log_det=total.log_det + _log_det(diagonal(lower), diagonal(precision), z),
