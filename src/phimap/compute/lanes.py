@@ -188,10 +188,9 @@ def _define_operator(symbol: Any, instruction: str) -> None:
     )
 
 
-for _name in ("add", "sub", "mul"):
-    _define_operator(getattr(operator, _name), f"f{_name}")
-    _define_operator(getattr(operator, f"i{_name}"), f"f{_name}")
-_define_operator(operator.truediv, "fdiv")
+for _name in ("add", "sub", "mul", "truediv"):
+    for _prefix in "", "i":
+        _define_operator(getattr(operator, _prefix + _name), f"f{_name[-3:]}")
 
 spread = _unary(lambda builder, a: a)
 sqrt = _unary(lambda builder, a: call_llvm(builder, "sqrt", a.type, a))

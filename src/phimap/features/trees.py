@@ -13,6 +13,7 @@ from scipy.special import log_softmax
 
 from phimap.compute.engine import Engine
 from phimap.compute.jit import exp, fused
+from phimap.compute.lanes import LANES, load, store
 
 _DEPTH, _LEARNING_RATE, _PRIOR_PRECISION = 6, 0.15, 1.0
 _ROUNDS_AT_ONCE, _MOST_ROUNDS = 10, 300
@@ -130,33 +131,29 @@ def _grow(
 ) -> None:
     """Grow one tree by a Newton step on the log loss, and add it to all rows' scores."""
     n, k = scores.shape
-    # For each row, the slopes by each class's score, and then the curvatures.
-    terms, leaf = np.empty((n, 2 * k), np.float32), np.zeros(n, np.uint32)
+    # For each row, the slopes by each class's score and then the curvatures, in whole SIMD values.
+    terms, leaf = np.zeros((n, -(-2 * k // LANES) * LANES), np.float32), np.zeros(n, np.uint32)
     for i in range(n):
-        top, total = scores[i].max(), 0.0
+        top, total = scores[i, 0], np.float32(0)
+        for c in range(1, k):
+            top = max(top, scores[i, c])
         for c in range(k):
-            terms[i, c] = exp(scores[i, c] - top)
+            terms[i, c] = exp(np.float32(scores[i, c] - top))
             total += terms[i, c]
         for c in range(k):
             p = terms[i, c] / total
-            terms[i, c], terms[i, k + c] = (
-                weights[i] * ((labels[i] == c) - p),
-                weights[i] * p * (1 - p),
-            )
+            terms[i, c] = weights[i] * ((labels[i] == c) - p)
+            terms[i, k + c] = weights[i] * p * (1 - p)
     for level in range(len(columns)):
         best, columns[level], places[level] = -1.0, 0, _THRESHOLDS
         for column in tried[level]:
             stride = counts[column] // _THRESHOLDS_TRIED + 1
             first = int(offsets[level] * stride)
             n_bins = (counts[column] + stride - 1 - first) // stride + 1
-            bins = ((np.arange(counts[column] + 1) + stride - 1 - first) // stride).astype(
-                np.uint32
-            )
-            sums = np.zeros((2**level, n_bins, 2 * k), np.float32)
-            for i in range(n):
-                a, b = leaf[i], bins[codes[column, i]]
-                for c in range(2 * k):
-                    sums[a, b, c] += terms[i, c]
+            bins = np.empty(counts[column] + 1, np.uint32)
+            for code in range(len(bins)):
+                bins[code] = (code + stride - 1 - first) // stride
+            sums = _histogram(terms, leaf, 2**level, codes[column], bins)
             gains = np.zeros(n_bins)
             for node in sums:
                 for j in range(1, n_bins):
@@ -171,14 +168,27 @@ def _grow(
             for j in range(n_bins - 1):
                 if gains[j] > best:
                     best, columns[level], places[level] = gains[j], column, first + j * stride
-        for i in range(n):
-            leaf[i] += (codes[columns[level], i] > places[level]) << level
-    curvatures = np.full(leaves.shape, _PRIOR_PRECISION)
-    for i in range(n):
+        own, place = codes[columns[level]], places[level]
+        for i in range(np.uint64(n)):
+            leaf[i] += (own[i] > place) << level
+    bins = np.zeros(_THRESHOLDS + 1, np.uint32)
+    sums = _histogram(terms, leaf, len(leaves), codes[0], bins)
+    for j in range(len(leaves)):
         for c in range(k):
-            leaves[leaf[i], c] += terms[i, c]
-            curvatures[leaf[i], c] += terms[i, k + c]
-    leaves *= _LEARNING_RATE / curvatures
+            leaves[j, c] = _LEARNING_RATE * sums[j, 0, c] / (sums[j, 0, k + c] + _PRIOR_PRECISION)
     for i in range(n):
         for c in range(k):
             scores[i, c] += leaves[leaf[i], c]
+
+
+@fused
+def _histogram(terms: Any, leaf: Any, n_leaves: int, codes: Any, bins: Any) -> Any:
+    """Add up the rows' terms by leaf, and by the bin of each row's code."""
+    n_bins, size = np.int64(bins[-1]) + 1, terms.shape[1] // LANES
+    sums = np.zeros((n_leaves, n_bins, terms.shape[1]), np.float32)
+    rows, cells = terms.reshape(-1, LANES), sums.reshape(-1, LANES)
+    for piece in range(size):
+        for i in range(np.uint64(len(terms))):
+            at = (np.int64(leaf[i]) * n_bins + bins[codes[i]]) * size + piece
+            store(cells, at, load(cells, at) + load(rows, np.int64(i) * size + piece))
+    return sums

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, log_expit, log_ndtr, logit
+from scipy.special import expit, log_ndtr, logit
 
 from phimap.gp.likelihoods.base import Latent, Likelihood, Sites
-from phimap.gp.likelihoods.quadrature import NODES, matched_sites, probability_above
+from phimap.gp.likelihoods.quadrature import NODES, logistic_sites, probability_above
 from phimap.gp.rows import Rows
 
 _LOGISTIC_QUANTILES, _LOGISTIC_VARIANCE = log_ndtr(NODES) - log_ndtr(-NODES), np.pi**2 / 3
@@ -57,13 +57,8 @@ class Bernoulli(Likelihood):
         return np.array([brentq(excess, -reach, reach)])
 
     def sites(self, rows: Rows, cavity: Latent) -> Sites:
-        sign, w = 2 * rows.Y - 1, rows.weights[:, None] / self.unit
-
-        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            wrong = expit(-sign * f)
-            return w * sign * wrong, w * wrong * (1 - wrong)
-
-        return matched_sites(lambda f: w * log_expit(sign * f), derivatives, cavity)
+        w = rows.weights[:, None] / self.unit
+        return logistic_sites(w * rows.Y, w * (1 - rows.Y), cavity)
 
     def probability(self, latent: Latent) -> np.ndarray:
         """Give the second class's probability."""

@@ -27,6 +27,7 @@ from phimap.gp.likelihoods.normal import partial_moment
 from phimap.gp.likelihoods.quadrature import (
     NODES,
     covariance_of,
+    logistic_sites,
     matched_sites,
     points,
     probability_above,
@@ -88,6 +89,9 @@ class Counts(RegressorLikelihood):
     def _sites(self, y: np.ndarray, w: Any, offset: Any, cavity: Latent) -> Sites:
         r = _size(cavity.noise)
         offset, constant = offset - np.log(r), -betaln(r, y + 1) - np.log(r + y)
+        if self.knee == np.inf:
+            sites = logistic_sites(w * y, w * r, cavity._replace(mean=cavity.mean + offset))
+            return Sites(sites.targets - offset, sites.noise, sites.log_density + (w * constant)[:, 0])
 
         def log_density(f: np.ndarray) -> np.ndarray:
             odds = self._log_rate(f) + offset

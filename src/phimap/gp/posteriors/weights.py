@@ -10,7 +10,7 @@ from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import Factorise, add_to_diagonal, factorise, without_waiting
 from phimap.gp.groups import together
-from phimap.gp.posteriors.base import Moments, Observed, OwnMember, deviance, left_out
+from phimap.gp.posteriors.base import Moments, Observed, OwnMember, deviance
 
 _ROUNDING = 1e-13  # of a sum over many rows, as a share of its size
 
@@ -63,7 +63,8 @@ def gather_evidence(
         return sum(sums, next(sums))
 
     if corrected:
-        stacks = _near_blocks(basis, moved, engine)
+        size = block_size(len(rows.z), basis.n_kernel)
+        stacks = engine.stacks(near_blocks(basis, moved.z, size), 64 * size * (size + basis.size))
     else:
         parts = engine.slices(len(rows.z), 32 * basis.size, 2048)
         stacks = [backend.asarray(np.r_[part][None]) for part in parts]
@@ -77,32 +78,13 @@ def block_size(n_rows: int, n_features: int) -> int:
     return 256 if n_rows > 8192 and n_features <= 128 else min(max(n_features, 512), 1024)
 
 
-def _near_blocks(basis: FeatureMap, rows: Observed, engine: Engine) -> list[Array]:
-    backend, z, size = engine.backend, rows.z, block_size(len(rows.z), basis.n_kernel)
+def near_blocks(basis: FeatureMap, z: Array, most: int) -> list[np.ndarray]:
+    """Split row numbers into blocks of near rows, among which a group's rows stay together."""
+    backend = backend_of(z)
     if basis.effects is not None:
         z = backend.to_numpy(z)
-        z = backend.asarray(together(z, z[:, basis.effects.column], size // 4))
-    return engine.stacks(backend.split_rows(z, size), 64 * size * (size + basis.size))
-
-
-def block_left_out(basis: FeatureMap, rows: Observed, engine: Engine) -> tuple[Array, Array]:
-    """Give `left_out` for all rows, under the model whose residuals are independent by block."""
-    weights = WeightPosterior.of(gather_evidence(basis, rows, engine, corrected=True))
-    backend, xp = engine.backend, engine.backend.xp
-    moved = Observed(*map(backend.asarray, rows))
-    alpha, precisions = xp.zeros_like(moved.Y), xp.zeros_like(moved.noise)
-
-    def fill(stack: Array) -> None:
-        z, Y, noise = moved.take(stack)
-        phi = basis(z.reshape(-1, z.shape[-1])).reshape(*noise.shape, -1)
-        lower = factorise(add_to_diagonal(residual_matrix(basis, z, phi), noise))
-        inverse = backend.invert_from_cholesky(lower)
-        alpha[stack] = inverse @ (Y - phi @ backend.constant(weights.mean))
-        root = weights.whiten((inverse @ phi).reshape(-1, basis.size))
-        precisions[stack] = diagonal(inverse) - xp.vecdot(root, root).reshape(noise.shape)
-
-    engine.each(fill, _near_blocks(basis, moved, engine))
-    return left_out(rows.Y, rows.noise, backend.to_numpy(alpha), backend.to_numpy(precisions))
+        z = backend.asarray(together(z, z[:, basis.effects.column], most // 4))
+    return backend.split_rows(z, most)
 
 
 @dataclass(frozen=True)

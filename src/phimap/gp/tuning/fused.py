@@ -110,7 +110,7 @@ def _factor(
     sums: Any,
 ) -> None:
     (b, n, m), t = psi.shape, Y.shape[2]
-    taken, gram = small.matrix(shared, n, z), small.matrix(m, m + t, z)
+    taken, solved = small.matrix(shared, n, z), small.matrix(n, m + t, sums)
     for block in range(b):
         system = upper[block, :, : n + m + t]
         fill(orders, weights, stretch, z[block], z[block], system, small.UPPER)
@@ -123,10 +123,8 @@ def _factor(
         is_positive = small.factorise(system)
         for i in range(n):
             pivots[block, i] = system[i, i] if is_positive else np.nan
-        small.multiply(1.0, system[:, n : n + m], system[:, n:], 0.0, gram, small.UPPER)
-        for i in range(m):
-            for j in range(i, m + t):
-                sums[i, j] += gram[i, j]
+        small.copy(system[:, n:], solved)
+        small.multiply(1.0, solved[:, :m], solved, 1.0, sums[::1], small.UPPER)
     for i in range(m):
         for j in range(i):
             sums[i, j] = sums[j, i]

@@ -229,7 +229,9 @@ class _Passes:
                 psi = backend.solve_lower(lower, psi)
             else:
                 psi = backend.multiply_lower(root, 1 * psi)
-            sums = _summed(backend.xp.concat([backend.gram(psi), psi.mT @ Y], axis=2))
+            # The features are nearly collinear, so their sums need float64.
+            wide, targets = (_like(each, blocks.site_noise) for each in (psi, Y))
+            sums = _summed(backend.xp.concat([backend.gram(wide), wide.mT @ targets], axis=2))
         log_det = _log_det(diagonal(lower), sizes, z)
         return _Factored(which, log_det, root, Y, psi, sums, differentiate)
 
@@ -283,7 +285,7 @@ def _total(passes: _Passes, deviations: np.ndarray | None, engine: Engine) -> _T
     each = engine.map(lambda own: passes.terms(own, shared), factors)
     total = sum(each, next(each))
     total = total._replace(
-        log_det=total.log_det + _log_det(diagonal(lower), diagonal(precision), z),
+        log_det=total.log_det + 2 * xp.sum(xp.log(diagonal(lower))),
         fit=total.fit + xp.sum(mean**2, axis=0),
     )
     if not moves:
