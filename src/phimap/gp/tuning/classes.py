@@ -1,6 +1,7 @@
-"""The search for classes. A label says too little to tell rich forms apart, and sites are slow.
+"""The search for classes. Sites are slow, so the form is chosen by regressing the indicators.
 
-So a plain form is chosen by regressing the classes' indicators, and then handed to the likelihood.
+A label says little, so a plain form stands unless a richer one beats it clearly. That is tried for
+two classes only: with more, it takes longer and does not win.
 """
 
 from dataclasses import replace
@@ -14,12 +15,14 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.rows import Rows
 from phimap.gp.tuning import moves
 from phimap.gp.tuning.budget import BUDGET
-from phimap.gp.tuning.candidates import Candidate
+from phimap.gp.tuning.candidates import WEIGHT_BOUNDS, Candidate
 from phimap.gp.tuning.contest import Contest
 from phimap.gp.tuning.forms import SMOOTH, shared_scale
 from phimap.gp.tuning.judge import DOUBT, Judge, Losses
+from phimap.gp.tuning.parameters import Parameter
 from phimap.gp.tuning.parts import faded, tries_parts, with_columns
 from phimap.gp.tuning.samples import Problem
+from phimap.gp.tuning.search import choose
 from phimap.gp.tuning.tuner import Task, first_candidate, merged_classes, pose
 
 # A log loss, in nats a row. Below it the classes hardly overlap, so the softmax's amplitude has no
@@ -47,14 +50,24 @@ def start_for_classes(rows: Rows, task: Task, rng: np.random.Generator, engine: 
     rows, task = merged_classes(rows), task._replace(last_stage=BUDGET.search)
     X, plain = rows.X, task._replace(likelihood=NORMAL)
     regression, targets = pose(rows, plain, rng, engine)
-    contest = _plain_form(regression, first_candidate(regression, plain, targets.scale[0] ** 2))
+    first = first_candidate(regression, plain, targets.scale[0] ** 2)
+    contest = _plain_form(regression, first)
     form = contest.candidate
     if rows.Y.shape[1] > 1 and contest.losses.total.mean() < _SEPARABLE:
         return plain._replace(start=form)
+    if rows.Y.shape[1] == 1:
+        rich = choose(regression, first, replace(task.given, trend=None))
+        judge = Judge.of(regression, rich, BUDGET.judge)
+        price = judge.optimism(max(rich.released().n_free - form.n_free, 0))
+        # It has won many choices on these same rows, so some of its lead is luck.
+        if judge.margin(judge.losses(form), judge.losses(rich), price) > 2 * DOUBT:
+            form = rich
 
     problem, targets = pose(rows, task, rng, engine)
     first = first_candidate(problem, task, targets.scale[0] ** 2)
-    start = first.with_parameters(stretch=form.stretch)
+    shares = form.parameters["weights"].value
+    weights = Parameter.of(np.log(shares / shares.sum()), WEIGHT_BOUNDS)
+    start = first.with_parameters(stretch=form.stretch, weights=weights)
     start = faded(replace(start, inputs=form.inputs, kernel=form.kernel), X)
     if tries_parts(task.given, X):
         start = with_columns(start, X, 0.1)
