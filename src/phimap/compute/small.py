@@ -101,7 +101,7 @@ def multiply(alpha: float, a: Any, b: Any, beta: float, out: Any, shape: int) ->
 
 @fused
 def _eliminate(upper: Any, b: Any, shape: int) -> bool:
-    """Solve ``upperᵀ x = b`` in place. With `UPPER`, both are one matrix that becomes its factor."""
+    """Solve ``upperᵀ x = b`` in place. With `UPPER` they are one, and become its factor."""
     lanes, n = width_of(b), len(b)
     for j in range(0, b.shape[1], lanes):
         first = j if shape & OF_LOWER else 0

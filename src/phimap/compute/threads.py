@@ -70,7 +70,6 @@ def worker_pool(n_threads: int) -> Iterator[Map]:
     Results come in the items' order, so their sum is the same for any number of threads. Only a few
     are alive at a time. No thread outlives the context, so a later fork is safe.
     """
-    pool = ThreadPoolExecutor(max(n_threads - 1, 1))
 
     def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pending: deque[tuple[Future[R], T]] = deque()
@@ -91,8 +90,12 @@ def worker_pool(n_threads: int) -> Iterator[Map]:
             yield first_result()
 
     with blas_settings():
+        if n_threads <= 1:
+            yield map
+            return
+        pool = ThreadPoolExecutor(n_threads - 1)
         try:
-            yield in_order if n_threads > 1 else map
+            yield in_order
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -38,6 +38,17 @@ def validate(
     return checked
 
 
+def is_clean(estimator: Any, X: Any) -> bool:
+    """Say whether queries need no `validate`, which takes as long as predicting a few of them."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype == np.float64
+        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        and not hasattr(estimator, "feature_names_in_")
+        and bool(X.size and np.isfinite(X).all())
+    )
+
+
 def time_columns(estimator: Any) -> dict[int, str]:
     """Give the places of the columns that were a "date" or a "duration" in the fit."""
     return getattr(estimator, "_time_columns", None) or {}

@@ -16,7 +16,7 @@ from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import rowwise
 from phimap.data.sources import Source, is_dask, is_mapped
-from phimap.data.validation import check_columns, validate
+from phimap.data.validation import check_columns, is_clean, validate
 from phimap.gp import fitting, streaming
 from phimap.gp.arguments import (
     check_some_weight,
@@ -213,8 +213,10 @@ class GPEstimator(BaseEstimator):
         return values.squeeze(axis)[()] if self._is_flat else values
 
     def _queries(self, X: Any) -> tuple[np.ndarray, Engine]:
-        check_is_fitted(self, "_model")
-        return validate(self, X, dtype=[np.float64, np.float32], reset=False), Engine.of(self)
+        if not (hasattr(self, "_model") and is_clean(self, X)):
+            check_is_fitted(self, "_model")
+            X = validate(self, X, dtype=[np.float64, np.float32], reset=False)
+        return X, Engine.of(self)
 
     @rowwise
     def novelty(self, X: Any, *, groups: Any = None) -> np.ndarray:

@@ -87,6 +87,15 @@ def fill(orders: Any, weights: Any, stretch: Any, a: Any, b: Any, out: Any, shap
 
 
 @fused
+def fill_stack(
+    orders: Any, weights: Any, stretch: Any, a: Any, b: Any, out: Any, shape: int
+) -> None:
+    """Do so for each block of a stack."""
+    for i in range(len(out)):
+        fill(orders, weights, stretch, a[i], b[i], out[i], shape)
+
+
+@fused
 def values_and_slopes(order: int, weight: float, z: Any, values: Any, slopes: Any) -> None:
     """Fill one term's values and slopes among rows that are stretched already."""
     n, columns = len(z), small.matrix(z.shape[1], len(z), z)

@@ -183,11 +183,11 @@ def _fused_values(a: np.ndarray, b: np.ndarray | None, kernel: Stationary) -> np
     out = np.empty((*a.shape[:-1], other.shape[-2]), a.dtype)
     terms = kernel.orders, kernel.weights, np.array(kernel.stretch, a.dtype, order="C")
     # A copy is always writable and in order, which spares Numba a compilation for each kind.
-    a, other = (np.require(each, a.dtype, "CW") for each in (a, other))
-    for i in range(len(a)) if a.ndim == 3 else [...]:
-        fused.fill(*terms, a[i], other[i], out[i], shape)
-        if b is None:
-            mirror(out[i].T)
+    stacks = [np.require(each, a.dtype, "CW") for each in (a, other)] + [out]
+    stacks = stacks if a.ndim == 3 else [each[None] for each in stacks]
+    fused.fill_stack(*terms, *stacks, shape)
+    for block in stacks[2] if b is None else ():
+        mirror(block.T)
     return out
 
 

@@ -91,7 +91,9 @@ class Counts(RegressorLikelihood):
         offset, constant = offset - np.log(r), -betaln(r, y + 1) - np.log(r + y)
         if self.knee == np.inf:
             sites = logistic_sites(w * y, w * r, cavity._replace(mean=cavity.mean + offset))
-            return Sites(sites.targets - offset, sites.noise, sites.log_density + (w * constant)[:, 0])
+            return Sites(
+                sites.targets - offset, sites.noise, sites.log_density + (w * constant)[:, 0]
+            )
 
         def log_density(f: np.ndarray) -> np.ndarray:
             odds = self._log_rate(f) + offset

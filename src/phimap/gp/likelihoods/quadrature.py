@@ -53,7 +53,9 @@ def matched_sites(
 def logistic_sites(successes: np.ndarray, failures: np.ndarray, cavity: Latent) -> Sites:
     """Give `matched_sites` for the likelihood ``σ(f)^successes · σ(-f)^failures``, fused."""
     mean, variance = cavity.mean, np.maximum(cavity.variance, _LEAST_VARIANCE)
-    given = np.hstack(np.broadcast_arrays(successes, failures, mean, variance), dtype=float).T.copy()
+    given = np.hstack(
+        np.broadcast_arrays(successes, failures, mean, variance), dtype=float
+    ).T.copy()
     out = np.empty_like(given)
     _logistic_moments(given, NODES, np.log(WEIGHTS) + NODES**2 / 2, out)
     shift, narrowed, width, total = out[:, :, None]
@@ -115,7 +117,11 @@ def _logistic_moments(given: Any, nodes: Any, log_weights: Any, out: Any) -> Non
         total = first = second = zero_for(out)
         for k in range(len(nodes)):
             share = exp(load_at(terms, k, 0) - top)
-            total, first, second = total + share, first + share * nodes[k], second + share * nodes[k] ** 2
+            total, first, second = (
+                total + share,
+                first + share * nodes[k],
+                second + share * nodes[k] ** 2,
+            )
         first /= total
         store_at(out, 0, i, mode + width * first)
         store_at(out, 1, i, width * width * (second / total - first * first))

@@ -4,7 +4,7 @@ With U the rows nearest a cell's centre and ``α = R_UU⁻¹ (y - Φθ)_U``, the
 ``φ(x)ᵀθ + r(x, U) α = φ(x)ᵀ(θ - Φ_Uᵀα) + k(x, U) α``.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 from phimap.compute.backend import NUMPY, Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.neighbours import Index, split_rows
+from phimap.compute.threads import blas_settings
 from phimap.features.base import residual_matrix, residual_variance
 from phimap.gp.factor import Factorise, add_to_diagonal, without_waiting
 from phimap.gp.posteriors.base import Moments, Observed, Outlook, OwnMember
@@ -74,10 +75,17 @@ class _Blend(NamedTuple):
         weights = np.maximum(weights - (1 - _BAND), 0)
         slots = np.flatnonzero(weights)
         slots = slots[np.argsort(cells.ravel()[slots], kind="stable")]
-        asked, starts, counts = np.unique(cells.ravel()[slots], True, return_counts=True)
+        counts = np.bincount(cells.ravel()[slots])
+        asked = np.flatnonzero(counts)
+        asked = asked[np.argsort(-counts[asked], kind="stable")]
         weights /= weights.sum(axis=1, keepdims=True)
-        order = np.argsort(-counts, kind="stable")
-        return cls(cells, weights, asked[order], slots, starts[order], counts[order])
+        return cls(cells, weights, asked, slots, (counts.cumsum() - counts)[asked], counts[asked])
+
+    def stacks(self, slot_bytes: int, engine: Engine) -> Iterator[slice]:
+        """Cut the asked cells into runs, each with about as many slots as a batch holds."""
+        start, most = 0, engine.slices(len(self.slots), slot_bytes, 256)[0].stop
+        while start < len(self.asked):
+            yield slice(start, start := start + max(most // self.counts[start], 1))
 
     def batches(self, numbers: np.ndarray | slice, slot_bytes: int, engine: Engine) -> list[Array]:
         """Give the slots of some asked cells, a row for each. Short rows repeat their last."""
@@ -161,6 +169,7 @@ class CellPosterior(OwnMember):
         self.known.append(Cells(centres, members.astype(np.int32), alpha, theta))
         return self.known[0]
 
+    @blas_settings()
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own. The blend of the cells' variances bounds the true one."""
         queries, t = engine.backend.asarray(z), self.local.weights.mean.shape[1]
@@ -195,7 +204,8 @@ class CellPosterior(OwnMember):
         asked, near, weights = map(backend.asarray, (blend.asked, blend.cells, blend.weights))
 
         def near_rows(part: slice) -> None:
-            rows, own = z[members[asked[part]]], alpha[asked[part]]
+            rows = backend.xp.take(z, members[asked[part]].reshape(-1), axis=0)
+            rows, own = rows.reshape(-1, self.size, z.shape[1]), alpha[asked[part]]
             for slots in blend.batches(part, 32 * self.size, engine):
                 across = basis.kernel(queries[slots // near.shape[1]], rows)
                 by_slot[slots] = across @ own
@@ -204,7 +214,7 @@ class CellPosterior(OwnMember):
             each = basis(queries[part])[:, None, None] @ theta[near[part]]
             by_query[part] = (weights[part, None] @ each[:, :, 0])[:, 0]
 
-        engine.each(near_rows, engine.slices(len(asked), 8192 * self.size, most=1))
+        engine.each(near_rows, [*blend.stacks(8 * self.size * (4 + z.shape[1]), engine)])
         row_bytes = 32 * basis.size * (1 + alpha.shape[2])
         engine.each(features, engine.slices(len(queries), row_bytes, 256), "Predicting")
         return backend.to_numpy(by_query) + blend(backend.to_numpy(by_slot))
