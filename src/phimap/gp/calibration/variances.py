@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
+from phimap.compute.threads import blas_settings
 from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.fading import N_WINDOWS
@@ -82,6 +83,7 @@ def _log_factor(parameters: np.ndarray, local_errors: np.ndarray, level: np.ndar
     return parameters[..., -2] * np.log(blend) + parameters[..., -1] * level
 
 
+@blas_settings()
 def _fit_one(local_errors: np.ndarray, level: np.ndarray, squares: np.ndarray) -> np.ndarray:
     terms = np.column_stack([np.ones_like(level), local_errors])
 

@@ -32,7 +32,8 @@ def find_rules(sample: Sample, best: Trial) -> Rules | None:
     Y, own_noise = backend.all_to_numpy(blocks.rows.Y, blocks.noises(candidate.noise))
     mean, variance = best.score.left_out
     errors, precisions = (Y - mean).reshape(rows.Y.shape), 1 / (own_noise + variance).ravel()
-    paths = {*_grow(u, rows.Y, rows.weights), *_grow(u, errors, precisions)}
+    engine, targets = sample.problem.engine, [(rows.Y, rows.weights), (errors, precisions)]
+    paths = set().union(*engine.map(lambda each: [*_grow(u, *each)], targets))
     if not paths:
         return None
     rules = _as_part(sorted(paths), u)
@@ -48,9 +49,7 @@ def find_rules(sample: Sample, best: Trial) -> Rules | None:
     if blocks.features is not None:
         parts = blocks.features * backend.asarray(candidate.part_deviations())
     columns = backend.xp.concat([parts, blocks.rows.Y, proposed], axis=2)
-    each = np.concatenate(
-        list(sample.problem.engine.map(whitened, blocks.stacks(sample.problem.engine)))
-    )
+    each = np.concatenate(list(engine.map(whitened, blocks.stacks(engine))))
     gram = _given_first(NUMPY.gram(each.reshape(len(u), -1)), parts.shape[2])
     variances = best.score.variances if sample.problem.rescale else np.ones(Y.shape[2])
     # Where the errors are larger than the model thinks, so is what chance gains (White, 1980).
@@ -75,10 +74,11 @@ def _grow(u: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Iterator[tuple[S
         "max_depth": _MOST_STEPS,
         "min_samples_leaf": _FEWEST_ROWS,
     }
-    rows = np.float32(u)
+    rows = np.array(u, np.float32)
     for _ in range(_N_TREES):
-        tree = DecisionTreeRegressor(random_state=0, **sizes).fit(rows, Y, weights)
-        Y = Y - _LEARNING_RATE * tree.predict(rows).reshape(Y.shape)
+        tree = DecisionTreeRegressor(random_state=0, **sizes)
+        tree.fit(rows, Y, weights, check_input=False)
+        Y = Y - _LEARNING_RATE * tree.predict(rows, check_input=False).reshape(Y.shape)
         yield from _paths(tree.tree_, 0, ())
 
 

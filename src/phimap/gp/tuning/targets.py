@@ -21,9 +21,14 @@ def stabilised(problem: Problem) -> Problem:
     """
     if not problem.rescale:
         return problem
-    Y = np.column_stack([yeojohnson(y)[0] if np.ptp(y) else y for y in problem.rows.Y.T])
+    Y = np.column_stack([_symmetric(y) for y in problem.rows.Y.T])
     Y = (Y - Y.mean(axis=0)) / np.where(np.ptp(Y, axis=0), Y.std(axis=0), 1)
     return replace(problem, rows=replace(problem.rows, Y=Y))
+
+
+def _symmetric(y: np.ndarray) -> np.ndarray:
+    some = np.sort(y)[:: -(-len(y) // 4000)]  # quantiles tell the power as well as all rows do
+    return yeojohnson(y, yeojohnson(some)[1]) if np.ptp(some) else y
 
 
 def winsorised(problem: Problem, candidate: Candidate) -> tuple[Problem, float]:
