@@ -1,6 +1,6 @@
 """Forecasts beside exponential smoothing and boosting, and the filling of a map.
 
-python -m benchmarks.gp_series --data DIR --jobs competitions series co2 bike satellite scaling
+python -m benchmarks.gp_series --data DIR --jobs competitions series co2 bike satellite vecchia
 """
 
 import argparse
@@ -121,16 +121,37 @@ def bike(folder: Path, seed: int) -> None:
     )
 
 
-def satellite(folder: Path, seed: int) -> None:
-    """Fill the holes that another day's clouds leave."""
+def _field(folder: Path) -> Split:
     table = pd.read_csv(folder / "spatial" / "satellite.csv.gz")
     X, y = table[["longitude", "latitude"]].to_numpy(), table["temperature"].to_numpy()
-    test, start = table["test"].to_numpy() == 1, time.perf_counter()
-    gp = GPRegressor(random_state=seed).fit(X[~test], y[~test])
-    mean, seconds = gp.predict(X[test], return_std=True)[0], time.perf_counter() - start
-    low, high = gp.predict_interval(X[test])
-    inside = np.mean((low <= y[test]) & (y[test] <= high))
-    print(f"satellite: RMSE {rmse(y[test], mean):.3f}, covers {inside:.3f}, {seconds:.1f} s")
+    test = table["test"].to_numpy() == 1
+    return Split(X[~test], y[~test], X[test], y[test])
+
+
+def _print_field(name: str, y: np.ndarray, mean: np.ndarray, ends: tuple, seconds: float) -> None:
+    inside = np.mean((ends[0] <= y) & (y <= ends[1]))
+    print(f"{name}: RMSE {rmse(y, mean):.3f}, covers {inside:.3f}, {seconds:.1f} s")
+
+
+def satellite(folder: Path, seed: int) -> None:
+    """Fill the holes that another day's clouds leave."""
+    field, start = _field(folder), time.perf_counter()
+    gp = GPRegressor(random_state=seed).fit(field.X, field.y)
+    mean, seconds = gp.predict(field.X_test, return_std=True)[0], time.perf_counter() - start
+    _print_field("satellite", field.y_test, mean, gp.predict_interval(field.X_test), seconds)
+
+
+def vecchia(folder: Path, seed: int) -> None:
+    """Do so by GPBoost's Vecchia model, with its default 20 neighbours and a linear trend."""
+    from gpboost import GPModel
+
+    field, start = _field(folder), time.perf_counter()
+    trend, trend_test = (np.c_[np.ones(len(each)), each] for each in (field.X, field.X_test))
+    model = GPModel(gp_coords=field.X, cov_function="exponential", gp_approx="vecchia", seed=seed)
+    model.fit(field.y, trend)
+    found = model.predict(gp_coords_pred=field.X_test, X_pred=trend_test, predict_var=True)
+    mean, half, seconds = found["mu"], 1.96 * np.sqrt(found["var"]), time.perf_counter() - start
+    _print_field("GPBoost", field.y_test, mean, (mean - half, mean + half), seconds)
 
 
 def _long_series(n: int, seed: int) -> tuple[float, float, list[float]]:
@@ -151,7 +172,7 @@ def scaling(folder: Path, seed: int) -> None:
         print(f"{n:,} rows: {seconds:.1f} s, {gigabytes:.2f} GB, periods {periods}")
 
 
-JOBS = {job.__name__: job for job in (competitions, series, co2, bike, satellite, scaling)}
+JOBS = {job.__name__: job for job in (competitions, series, co2, bike, satellite, vecchia, scaling)}
 
 
 def main(argv: list[str] | None = None) -> None:

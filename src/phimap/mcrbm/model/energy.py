@@ -71,7 +71,7 @@ def probabilities(w: Weights, v: Array) -> Array:
 
 def gaussian_energy(precision: Any, b_v: Array, v: Array) -> Array:
     """Give ``½ λ|v|² - b_vᵀv``."""
-    return ((0.5 * precision * v - b_v) * v).sum(axis=1)
+    return backend_of(v).xp.vecdot(0.5 * precision * v - b_v, v)
 
 
 def covariance_energy(w: Weights, v: Array, h_c: Array) -> Array:

@@ -58,8 +58,9 @@ class Mixture:
     def draw(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Give float32 rows."""
         k = rng.choice(len(self.shares), n_rows, p=self.shares)
-        normal = rng.standard_normal((n_rows, self.means.shape[1]))
-        return (self.means[k] + np.einsum("nij,nj->ni", self.roots[k], normal)).astype(np.float32)
+        normal = rng.standard_normal((n_rows, self.means.shape[1]), np.float32)
+        means, roots = (each.astype(np.float32).take(k, 0) for each in (self.means, self.roots))
+        return means + np.einsum("nij,nj->ni", roots, normal)
 
     def draw_within(
         self, points: np.ndarray, free: np.ndarray, count: int, rng: np.random.Generator
@@ -89,8 +90,11 @@ class Mixture:
 
 def log_density(v: Array, inverses: Array, shifts: Array, logs: Array) -> Array:
     """Give a mixture's, less ``½ D log 2π``."""
-    xp, standard = backend_of(v).xp, inverses @ v.T - shifts
-    each = logs - 0.5 * (standard * standard).sum(axis=1)
+    xp, (K, D, _) = backend_of(v).xp, inverses.shape
+    standard = (inverses.reshape(-1, D) @ v.T).reshape(K, D, -1)
+    standard -= shifts
+    standard *= standard
+    each = logs - 0.5 * standard.sum(axis=1)
     largest = xp.max(each, axis=0)
     return largest + xp.log(xp.exp(each - largest).sum(axis=0))
 
