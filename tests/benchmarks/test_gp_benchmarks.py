@@ -18,6 +18,7 @@ from benchmarks import (
     gp_regression,
     gp_scaling,
     gp_series,
+    gp_speed,
     gp_suggest,
 )
 from benchmarks.gp_data import Split, splits
@@ -128,6 +129,26 @@ def test_a_series_is_set_beside_smoothing(tmp_path, rng, capsys):
     pd.DataFrame({"date": dates, "value": value}).to_csv(folder / "made.csv", index=False)
     gp_series.main(["--data", str(tmp_path), "--jobs", "series"])
     assert scores("geometric mean", capsys.readouterr().out)[0] < 1.3
+
+
+@pytest.mark.slow
+def test_each_kind_of_target_is_timed_with_its_loss(folder, capsys):
+    gp_speed.main(f"--data {folder} --sets kin40k --rows 150 --seeds 1".split())
+    plain, classes, counts = scores("loss", said := capsys.readouterr().out)
+    assert plain < 0.3 and classes < np.log(2) and counts < 2.5 and "100 in" in said
+
+
+@pytest.mark.slow
+def test_a_field_is_set_beside_vecchia(tmp_path, rng, capsys):
+    pytest.importorskip("gpboost")
+    X, y = noisy_waves(rng, 300)
+    table = {"longitude": X[:, 0], "latitude": X[:, 1], "temperature": y}
+    (tmp_path / "spatial").mkdir()
+    pd.DataFrame(table | {"test": np.arange(300) // 250}).to_csv(
+        tmp_path / "spatial/satellite.csv.gz"
+    )
+    gp_series.main(f"--data {tmp_path} --jobs satellite vecchia".split())
+    assert [error < y.std() / 2 for error in scores("RMSE", capsys.readouterr().out)] == [True] * 2
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from phimap.compute import blas, small
 from phimap.compute.backend import NUMPY
+from phimap.compute.threads import blas_settings
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5), (7, 1), (70, 33), (700, 3)])
@@ -49,3 +50,17 @@ def test_elimination_factorises_and_solves_at_once(rng, n):
     good, bad = NUMPY.cholesky(np.stack([lower @ lower.T, symmetric]))
     assert_allclose(good, lower, atol=1e-11)
     assert np.isnan(bad).all()
+
+
+@pytest.mark.parametrize("n", [1, 17, small.MOST_ROWS + 1, 1300])
+def test_threads_share_a_factor_without_changing_a_bit(rng, n):
+    root = rng.normal(size=(n, 20))
+    matrix, found = root @ root.T + np.eye(n), []
+    with blas_settings():
+        for n_threads in 1, 3:
+            lower = NUMPY.cholesky(matrix.copy(), n_threads)
+            inverse = NUMPY.invert_lower(lower, n_threads)
+            found.append([lower, inverse, NUMPY.gram_of_lower(inverse, n_threads)])
+    assert np.array_equal(*found)
+    assert_allclose(lower, np.linalg.cholesky(matrix), atol=1e-10)
+    assert_allclose(found[0][2], np.linalg.inv(matrix), atol=1e-10)

@@ -205,3 +205,12 @@ def test_a_missing_gpu_names_the_install_command(monkeypatch):
     monkeypatch.setattr(backend, "has_gpu", lambda: False)
     with pytest.raises(ValueError, match=r"pip install '\.\[gpu\]'"):
         phimap.GPRegressor(device="cuda").fit([[0.0]], [0.0])
+
+
+def test_a_fit_of_few_rows_stays_on_the_cpu(data, monkeypatch):
+    tensors = backend_for("_tensors")
+    monkeypatch.setattr(tensors, "fewest_rows", len(data[0]) + 1)
+    with monkeypatch.context() as during_fit:
+        during_fit.setattr(tensors, "asarray", lambda values: pytest.fail("rows were sent"))
+        found, expected = both(phimap.GPRegressor(random_state=0), "_tensors", *data)
+    assert found.predict(data[0]) == pytest.approx(expected.predict(data[0]), abs=1e-8)

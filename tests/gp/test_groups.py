@@ -18,7 +18,8 @@ from phimap.compute.engine import Engine
 from phimap.gp.groups import Members, together
 from phimap.gp.input_map import NEGLIGIBLE
 from phimap.gp.posteriors.base import Observed
-from phimap.gp.tuning.marginal import Blocks, score
+from phimap.gp.tuning.blocks import Blocks
+from phimap.gp.tuning.marginal import score
 from phimap.kernels.stationary import Stationary
 
 

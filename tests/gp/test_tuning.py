@@ -16,7 +16,8 @@ from phimap import GPRegressor
 from phimap.compute.engine import Engine
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.tuning import marginal
-from phimap.gp.tuning.marginal import Blocks, score
+from phimap.gp.tuning.blocks import Blocks
+from phimap.gp.tuning.marginal import score
 from phimap.kernels.stationary import Stationary
 from tests.reference import KERNELS, coverage, dense_gp, noisy_waves, rmse, waves
 
@@ -49,8 +50,9 @@ def test_the_loss_is_the_normal_density_and_has_its_gradient(rng, rescale, b):
     st.tuples(st.integers(2, 40), st.integers(1, 5), st.integers(1, 3), st.integers(1, 2)),
     st.sampled_from([None, "left out", "all", "fixed"]),
     st.integers(0, 1000),
+    st.sampled_from([(0, 0), (0, 3), (2, 0), (2, 3)]),
 )
-def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed):
+def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed, n_features):
     (n, d, t, n_terms), rng = sizes, np.random.default_rng(seed)
     z, Y, noise = rng.normal(size=(6, n, d)), rng.normal(size=(6, n, t)), rng.uniform(1, 2, (6, n))
     blocks = Blocks(Observed(z, Y, noise))
@@ -61,10 +63,17 @@ def test_the_fused_score_is_the_plain_one(name, sizes, wanted, seed):
     )
     entries, p = {"stretch": n_terms * d, "noise": 1, "weights": n_terms}, 2 * (wanted == "all")
     moves = {name: rng.normal(size=(count, p)) for name, count in entries.items()}
+    (n_landmarks, n_parts), m = n_features, sum(n_features)
+    if m:
+        groups = {"lines": np.eye(m)[:, n_landmarks:]} if n_parts else {}
+        moves |= {name: rng.normal(size=(n_parts, p)) for name in groups}
+        features = rng.uniform(-0.03, 0.03, (6, n, m)) * np.where(np.arange(m) < n_landmarks, 1, 30)
+        blocks = blocks._replace(features=features, groups=groups, n_landmarks=n_landmarks)
     moves = {None: None, "left out": {}}.get(wanted, moves)
-    found = score(kernel, 0.2, blocks, Engine(), rescale=True, moves=moves)
+    asked = {"rescale": True, "moves": moves, "deviations": rng.uniform(0.5, 2, m)}
+    found = score(kernel, 0.2, blocks, Engine(), **asked)
     with patch.object(marginal, "_MOST_FUSED", 0):
-        expected = score(kernel, 0.2, blocks, Engine(), rescale=True, moves=moves)
+        expected = score(kernel, 0.2, blocks, Engine(), **asked)
     for ours, theirs in zip(astuple(found), astuple(expected), strict=True):
         for pair in zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]:
             assert_allclose(*pair, rtol=1e-7, atol=1e-9)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -45,6 +45,12 @@ class Engine:
             _count_bytes(estimator.memory, backend),
             bool(estimator.verbose),
         )
+
+    def for_rows(self, n_rows: int) -> "Engine":
+        """Give the engine for a fit, which stays on the CPU if it has few rows."""
+        if n_rows >= self.backend.fewest_rows:
+            return self
+        return replace(self, backend=NUMPY, n_threads=_CORES)
 
     def map(self, function: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
         """Yield ``function(item)`` in order, computed in threads; a label gets a progress bar."""

@@ -27,6 +27,7 @@ class Backend:
 
     xp: Any = np
     batch_factor = 1  # how many times more rows than a CPU core it is best given at once
+    fewest_rows = 0  # for which a fit is faster here than on the CPU
     usual_memory = 512 * 10**6  # bytes, for temporary arrays
 
     def asarray(self, values: Any) -> Array:
@@ -98,15 +99,15 @@ class Backend:
     def invert_lower(self, lower: Array, n_threads: int = 1) -> Array:
         """Give ``L⁻¹``."""
         out = np.empty(lower.shape, lower.dtype)
-        for pair in _matrices(lower, out):
-            triangles.invert(*pair, n_threads)
+        for each, own in _matrices(lower, out):
+            triangles.invert(each, own, n_threads)
         return out
 
     def gram_of_lower(self, lower: Array, n_threads: int = 1) -> Array:
         """Give ``LᵀL``."""
         out = np.empty(lower.shape, lower.dtype)
-        for pair in _matrices(lower, out):
-            triangles.gram(*pair, n_threads)
+        for each, own in _matrices(lower, out):
+            triangles.gram(each, own, n_threads)
         return out
 
     def invert_from_cholesky(self, lower: Array) -> Array:

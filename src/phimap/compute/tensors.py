@@ -14,7 +14,7 @@ from phimap.compute.neighbours import AXIS_ROWS, AXIS_STEPS, Index
 from phimap.compute.operations import Array, Backend
 
 _MOST_SCORES = 2**31  # in bytes. More at once would be no faster.
-_GAPS_AT_ONCE = 2**25
+_GAPS_AT_ONCE = 2**22
 
 
 class TorchBackend(Backend):
@@ -28,6 +28,7 @@ class TorchBackend(Backend):
         self._constants: dict[int, Array] = {}
         if device.type == "cuda":
             self.usual_memory = torch.cuda.get_device_properties(device).total_memory // 4
+            self.fewest_rows = 1000  # a small fit is thousands of tiny launches and waits
 
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_on, (self.device,)

@@ -18,7 +18,8 @@ from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.weights import near_blocks
 from phimap.gp.rows import Rows
-from phimap.gp.tuning.marginal import Blocks, score
+from phimap.gp.tuning.blocks import Blocks
+from phimap.gp.tuning.marginal import score
 from phimap.kernels.stationary import Stationary
 
 # So few rows get exact cavities. More are cut into blocks of near rows, which share φ's weights

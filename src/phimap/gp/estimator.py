@@ -79,7 +79,7 @@ class GPEstimator(BaseEstimator):
 
     def _fit(self, given_rows: Rows, given: Given, *, on_cluster: bool = False) -> Fit:
         """Fit rows and set the shared attributes. The outliers come back as their numbers."""
-        engine, rng = Engine.of(self), generator(self.random_state)
+        engine, rng = Engine.of(self).for_rows(len(given_rows)), generator(self.random_state)
         check_some_weight(given_rows.weights)
         named(given.likelihood).check(given_rows)
         check_variety(given_rows)

@@ -183,7 +183,7 @@ def _fused_values(a: np.ndarray, b: np.ndarray | None, kernel: Stationary) -> np
     out = np.empty((*a.shape[:-1], other.shape[-2]), a.dtype)
     terms = kernel.orders, kernel.weights, np.array(kernel.stretch, a.dtype, order="C")
     # A copy is always writable and in order, which spares Numba a compilation for each kind.
-    stacks = [np.require(each, a.dtype, "CW") for each in (a, other)] + [out]
+    stacks = [np.require(each, a.dtype, ["C", "W"]) for each in (a, other)] + [out]
     stacks = stacks if a.ndim == 3 else [each[None] for each in stacks]
     fused.fill_stack(*terms, *stacks, shape)
     for block in stacks[2] if b is None else ():

@@ -15,22 +15,17 @@ import numpy as np
 
 from phimap.compute.backend import Array, Backend, backend_of, diagonal
 from phimap.compute.engine import Engine
-from phimap.features.base import Basis
-from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal
-from phimap.gp.posteriors.base import Observed, left_out
+from phimap.gp.factor import add_to_diagonal
+from phimap.gp.posteriors.base import left_out
 from phimap.gp.tuning import fused
+from phimap.gp.tuning.blocks import FLOOR, Blocks, like, noisy_factor
 from phimap.kernels.base import Derivative, Derivatives, Kernel
 from phimap.kernels.stationary import Stationary
 
-# Python's share of a stack holds the GIL, so stacks should be large; but they should stay in the
-# cache, and be enough for all threads.
-_ENTRIES, _STACKS = 2**18, 4
 # Rounding's share of the smallest pivot. A higher limit lets float32 serve smoother targets, and
 # leaves more noise in the gradient.
 _MOST_ROUNDING = 1e-3
 _MOST_FUSED = 1024  # rows in a block. A larger one does not fit the cache, and LAPACK is faster.
-# Staying above the floor of the final fit keeps the loss smooth.
-_FLOOR = 10 * NOISE_FLOOR
 
 
 @dataclass(frozen=True)
@@ -47,66 +42,6 @@ class Score:
 
 
 FAILED = Score(np.inf, np.ones(1))
-
-
-class Blocks(NamedTuple):
-    """A stack of b blocks of n rows each, on the engine's backend. No row is in two of them.
-
-    The kernel's term is independent between blocks, but the parts have the same weights in all.
-    """
-
-    rows: Observed  # with the noise that a noise variance of 1 would give them
-    features: Array = None  # (b, n, m)  the parts', if there are any
-    groups: Mapping[str, Array] = {}  # for each part, which variance each feature has: (m, g)
-    site_noise: Array = None  # (b, n)  stands in for the rows' noise if they are not normal
-    n_landmarks: int = 0  # so many first features are the kernel's own, and are taken out of it
-    rank: float | None = None  # that of the sites, which stands in for the number of targets
-    member_of: Array = None  # (b, n)  each row's group, if groups have their own effects
-    effects: Array = None  # (b, n, v)  the features of those, each times its deviation
-
-    def in_float32(self) -> "Blocks":
-        """Give blocks whose score takes half the time, and fails where rounding would matter."""
-        xp, (z, Y, noise) = backend_of(self.rows.z).xp, self.rows
-        z = xp.astype(xp.clip(z - z[:, :1], -1e10, 1e10), xp.float32)
-        features = None if self.features is None else _like(self.features, z)
-        groups = {name: _like(each, z) for name, each in self.groups.items()}
-        return self._replace(rows=Observed(z, Y, noise), features=features, groups=groups)
-
-    def with_landmarks(self, basis: Basis) -> "Blocks":
-        """Let the blocks share a kernel's features as well, and keep only its residual apart."""
-        z = self.rows.z
-        phi = basis(z.reshape(-1, z.shape[2])).reshape(*z.shape[:2], -1)
-        if self.features is not None:
-            phi = backend_of(z).xp.concat([phi, self.features], axis=2)
-        return self._replace(features=phi, n_landmarks=basis.size)
-
-    def noises(self, noise: float) -> Array:
-        """Give each row's noise variance, where that of a normal row of weight 1 is `noise`."""
-        return noise * self.rows.noise if self.site_noise is None else self.site_noise
-
-    def within_groups(self, which: slice, like: Array) -> tuple[Array, Array]:
-        """Give which pairs of some blocks' rows share a group, and the features of its effect."""
-        group = self.member_of[which]
-        return _like(group[:, :, None] == group[:, None], like), _like(self.effects[which], like)
-
-    def with_effects(self, K: Array, which: slice) -> Array:
-        """Give some blocks' matrices with the groups' term, if there is one."""
-        if self.effects is None:
-            return K
-        same, psi = self.within_groups(which, K)
-        return K + same * (psi @ psi.mT)
-
-    def factors(self, kernel: Kernel, noise: float, which: slice) -> Array:
-        """Give the Cholesky factors of some blocks' kernel matrices, with their noise."""
-        K = self.with_effects(kernel(self.rows.z[which]), which)
-        return _noisy_factor(K, self.noises(noise)[which], diagonal(K))
-
-    def stacks(self, engine: Engine) -> list[slice]:
-        """Cut the stack into as many blocks at a time as suit the backend."""
-        b, n = self.rows.noise.shape
-        # Not by the threads or the budget: in float32 the stacking shows in the sixth digit.
-        size = max(1, min(b // _STACKS, _ENTRIES // n**2)) * engine.backend.batch_factor
-        return [slice(start, start + size) for start in range(0, b, size)]
 
 
 class _Factored(NamedTuple):
@@ -195,14 +130,6 @@ def score(
     return Score(loss, best, gradient, curvature, -quadratic.mean(axis=0) / n, predicted)
 
 
-def _noisy_factor(K: Array, noise: Array, sizes: Array) -> Array:
-    """Give the Cholesky factors of K plus the rows' noise, NaN where there is none. K stays."""
-    added = noise + _FLOOR * sizes
-    lower = backend_of(K).cholesky(add_to_diagonal(K, added))
-    add_to_diagonal(K, -added)
-    return lower
-
-
 @dataclass(frozen=True)
 class _Passes:
     """The two passes over some blocks, between which the parts' weights are settled."""
@@ -220,9 +147,9 @@ class _Passes:
         sizes = 1 * diagonal(K)
         if blocks.n_landmarks:
             K = backend.subtract_outer(K, blocks.features[which, :, : blocks.n_landmarks])
-        lower = _noisy_factor(K, _like(blocks.site_noise[which], K), sizes)
+        lower = noisy_factor(K, like(blocks.site_noise[which], K), sizes)
         root, psi, sums = None if self.moves is None else backend.invert_lower(lower), None, None
-        Y = backend.solve_lower(lower, _like(Y, K))
+        Y = backend.solve_lower(lower, like(Y, K))
         if blocks.features is not None:
             psi = blocks.features[which]
             if root is None:
@@ -230,7 +157,7 @@ class _Passes:
             else:
                 psi = backend.multiply_lower(root, 1 * psi)
             # The features are nearly collinear, so their sums need float64.
-            wide, targets = (_like(each, blocks.site_noise) for each in (psi, Y))
+            wide, targets = (like(each, blocks.site_noise) for each in (psi, Y))
             sums = _summed(backend.xp.concat([backend.gram(wide), wide.mT @ targets], axis=2))
         log_det = _log_det(diagonal(lower), sizes, z)
         return _Factored(which, log_det, root, Y, psi, sums, differentiate)
@@ -255,7 +182,7 @@ class _FusedPasses(_Passes):
     def factored(self, which: slice) -> Any:
         kernel, blocks = cast(Stationary, self.kernel), self.blocks
         z, Y, size = blocks.rows.z[which], blocks.rows.Y[which], kernel.weights.sum()
-        added = blocks.site_noise[which] + _FLOOR * size
+        added = blocks.site_noise[which] + FLOOR * size
         own = fused.factor(kernel, z, Y, added, self._psi[which], blocks.n_landmarks)
         return _Factored(which, _log_det(own.pivots, size, z), own, None, None, own.sums, None)
 
@@ -281,7 +208,7 @@ def _total(passes: _Passes, deviations: np.ndarray | None, engine: Engine) -> _T
     lower, z = backend.cholesky(precision), blocks.rows.z
     root = backend.invert_lower(lower)
     mean = root.T @ (root @ (prior * sums[:, len(prior) :]))  # in prior deviations
-    shared = _Shared(_like(prior * mean, z), _like(root * prior.T, z))
+    shared = _Shared(like(prior * mean, z), like(root * prior.T, z))
     each = engine.map(lambda own: passes.terms(own, shared), factors)
     total = sum(each, next(each))
     total = total._replace(
@@ -292,7 +219,7 @@ def _total(passes: _Passes, deviations: np.ndarray | None, engine: Engine) -> _T
         return total
     learned = 1 - xp.sum(root * root, axis=0)  # the diagonal of Ψᵀ C⁻¹ Ψ
     traces = [
-        learned @ _like(blocks.groups[name], along) @ along
+        learned @ like(blocks.groups[name], along) @ along
         if name in blocks.groups
         else 0 * along[0]
         for name, along in moves.items()
@@ -327,8 +254,8 @@ def _terms(
     if own.differentiate is None:
         return _Terms(*values)
 
-    own_noise = _like(noise * blocks.rows.noise[own.which], alpha)
-    moves = {name: _like(along, alpha) for name, along in moves.items()}
+    own_noise = like(noise * blocks.rows.noise[own.which], alpha)
+    moves = {name: like(along, alpha) for name, along in moves.items()}
     by_noise = xp.vecdot(precisions, own_noise)[:, None], (alpha.mT * own_noise[:, None])[..., None]
     by_name = own.differentiate(inverse, alpha) | {"noise": Derivative(*by_noise)}
     if blocks.effects is not None:
@@ -355,12 +282,6 @@ def _log_det(roots: Array, sizes: Array, z: Array) -> Array:
     if z.dtype == xp.float32:
         pivots = xp.where(xp.finfo(z.dtype).eps * sizes < _MOST_ROUNDING * pivots, pivots, xp.nan)
     return xp.sum(xp.log(pivots))
-
-
-def _like(values: Array, other: Array) -> Array:
-    if values.dtype == other.dtype:
-        return values
-    return backend_of(other).xp.astype(values, other.dtype)
 
 
 def _summed(stack: Array) -> Array:

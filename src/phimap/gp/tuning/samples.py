@@ -15,9 +15,10 @@ from phimap.gp.groups import together
 from phimap.gp.input_map import InputMap
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
+from phimap.gp.tuning.blocks import Blocks
 from phimap.gp.tuning.budget import Stage
 from phimap.gp.tuning.candidates import Candidate
-from phimap.gp.tuning.marginal import Blocks, Score, score
+from phimap.gp.tuning.marginal import Score, score
 from phimap.gp.tuning.newton import minimise
 from phimap.gp.tuning.parameters import Coordinates
 from phimap.gp.tuning.priors import Penalty

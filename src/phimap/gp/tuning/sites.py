@@ -18,8 +18,9 @@ from phimap.gp.likelihoods.propagation import (
     scaled_sites,
 )
 from phimap.gp.rows import Rows
+from phimap.gp.tuning.blocks import Blocks
 from phimap.gp.tuning.candidates import Candidate
-from phimap.gp.tuning.marginal import Blocks, Score
+from phimap.gp.tuning.marginal import Score
 from phimap.gp.tuning.parameters import Coordinates
 from phimap.kernels.base import Scaling
 
