@@ -44,3 +44,10 @@ def test_the_stored_trees_add_up_leaves_and_left_out_rows_are_not_fitted(rng):
     seen, unseen = (-each[np.arange(600), labels].mean() for each in (found(X), left_out))
     entropy = -(13 * np.log(13 / 15) + 2 * np.log(1 / 15)) / 15
     assert seen < unseen and entropy - 0.05 < unseen < entropy + 0.12
+
+
+def test_boosting_gives_up_on_a_loss_that_it_cannot_reach(rng):
+    X, labels = rng.normal(size=(600, 3)), rng.integers(2, size=600)
+    X[:, 0] += labels  # the best log loss is 0.58
+    given = X, labels, np.ones(600), np.arange(600) % 5, 2, Engine()
+    assert trees.boost(*given, wanted=0.7) and trees.boost(*given, wanted=0.1) is None

@@ -53,10 +53,12 @@ def boost(
     folds: np.ndarray,
     k: int,
     engine: Engine,
-) -> tuple[Trees, np.ndarray]:
+    wanted: float = np.inf,
+) -> tuple[Trees, np.ndarray] | None:
     """Boost a model without each fold, for as long as the folds' log loss falls.
 
-    Gives the models' average, and each row's log probabilities from the model that did not see it.
+    Gives the models' average, and each row's log probabilities from the model that did not see it;
+    or None, as soon as there is no hope of reaching a mean log loss of `wanted`.
     """
     (n, d), n_folds = X.shape, folds.max() + 1
     edges = [_thresholds(column) for column in X.T]
@@ -88,13 +90,15 @@ def boost(
         return *splits, leaves
 
     grown, least, best = list[tuple[np.ndarray, ...]](), np.inf, (0, start)
-    for _ in range(_MOST_ROUNDS // _ROUNDS_AT_ONCE):
+    for turns_left in reversed(range(_MOST_ROUNDS // _ROUNDS_AT_ONCE)):
         chances = rng.random((n_folds, _ROUNDS_AT_ONCE, _DEPTH, d + 1))
         grown += engine.map(grow, list(enumerate(chances)))
         left_out = log_softmax(scores[folds, np.arange(n)], axis=1)
         # Stop once a fifth more trees have not lowered the loss by 0.2%, and keep the earlier ones.
         if (loss := -weights @ left_out[np.arange(n), labels]) < 0.998 * least:
-            least, best = loss, (len(grown), left_out)
+            gain, least, best = least - loss, loss, (len(grown), left_out)
+            if loss - max(turns_left, 1) * gain > wanted * weights.sum():  # later trees gain less
+                return None
         elif len(grown) > 1.2 * best[0]:
             break
     columns, places, leaves = map(np.concatenate, zip(*grown[: best[0]], strict=True))

@@ -144,7 +144,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         """Grow the trees, and fit the link to what they and the GP say of held-out rows."""
         settings, found = result.model.settings, None
         if result.held_out is not None and tries_parts(given, result.rows.X):
-            found = fit_trees(result.rows, result.held_out[0], Engine.of(self))
+            by_gp = self._uncalibrated(result.held_out[1]).means
+            found = fit_trees(result.rows, result.held_out[0], by_gp, Engine.of(self))
         self._blend = found and Blend(found[0], float(result.rows.weights.mean() * n_rows))
         self.choices_["trees"] = len(found[0].leaves) if found else 0
         if settings.likelihood == NORMAL:

@@ -11,6 +11,7 @@ from phimap.gp.likelihoods.bernoulli import unit_weight
 from phimap.gp.rows import Rows, deal_folds
 
 _FOLDS = 5
+_MOST_LOSS = 1.2  # as a multiple of the GP's. Trees that stay above it only blur the GP.
 # Fewer rows cannot show a rule. More rows or classes would make the trees slower than the GP.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CLASSES = 150, 10_000, 32
 
@@ -34,8 +35,13 @@ def labels_of(rows: Rows) -> np.ndarray:
     return rows.Y.argmax(axis=1) if rows.Y.shape[1] > 1 else rows.Y[:, 0].astype(np.intp)
 
 
-def fit_trees(rows: Rows, held: Rows, engine: Engine) -> tuple[Trees, np.ndarray] | None:
-    """Give trees, and held-out rows' log probabilities from those that did not see their group."""
+def fit_trees(
+    rows: Rows, held: Rows, by_gp: np.ndarray, engine: Engine
+) -> tuple[Trees, np.ndarray] | None:
+    """Give trees, and held-out rows' log probabilities from those that did not see their group.
+
+    `by_gp` has the GP's probabilities for the held-out rows. Trees far behind it are dropped.
+    """
     n_classes, unit = max(rows.Y.shape[1], 2), unit_weight(rows)
     if len(rows) < _FEWEST_ROWS or n_classes > _MOST_CLASSES:
         return None
@@ -49,5 +55,8 @@ def fit_trees(rows: Rows, held: Rows, engine: Engine) -> tuple[Trees, np.ndarray
         **{name: np.concatenate([own, rest.fields[name]]) for name, own in held.fields.items()}
     )
     folds = deal_folds(both, _FOLDS)
-    trees, left_out = boost(both.X, labels_of(both), both.weights / unit, folds, n_classes, engine)
-    return trees, left_out[: len(held)]
+    own = by_gp[np.arange(len(held)), labels_of(held)].clip(1e-6, 1)
+    wanted = -_MOST_LOSS * np.average(np.log(own), weights=held.weights)
+    given = both.X, labels_of(both), both.weights / unit, folds, n_classes
+    found = boost(*given, engine, wanted)
+    return found and (found[0], found[1][: len(held)])
