@@ -97,10 +97,12 @@ def boost(
         # Stop once a fifth more trees have not lowered the loss by 0.2%, and keep the earlier ones.
         if (loss := -weights @ left_out[np.arange(n), labels]) < 0.998 * least:
             gain, least, best = least - loss, loss, (len(grown), left_out)
-            if loss - max(turns_left, 1) * gain > wanted * weights.sum():  # later trees gain less
-                return None
+            if loss - turns_left * gain > wanted * weights.sum():  # later trees gain less
+                break
         elif len(grown) > 1.2 * best[0]:
             break
+    if least > wanted * weights.sum():
+        return None
     columns, places, leaves = map(np.concatenate, zip(*grown[: best[0]], strict=True))
     leaves /= n_folds
     leaves[0] += start
