@@ -170,7 +170,8 @@ def read_features(gp: Any, n_rows: int, n_columns: int) -> KernelFeatures:
     check_choice("features", gp.features, ["nystroem", "eigen", "taylor"])
     size = gp.n_components
     if size == "auto" and gp.correction in KEEP_ROWS:
-        # The rows do more for less than further features would. No exact prediction pays for them.
+        # Neighbours add more accuracy for their time than further features would. The exact GP
+        # predicts without features, so it can keep more for `partial_fit` to grow into.
         size = 200 if n_rows > EXACT_UP_TO else 400
     elif size == "auto":  # its two square matrices should not outweigh the rows that they replace
         size = int(np.clip(n_rows // 6, 256, 1000))

@@ -71,7 +71,7 @@ def _moving(model: Model, z: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Yield what a series' kernel adds to its trend and to each season, on the exact path."""
     if not (isinstance(kernel := model.settings.kernel, Markov) and model.is_exact):
         return
-    # Of the exponentials, the last is short-lived.
+    # The kernel's last exponential is the short-lived term. The others make up the trend.
     terms: dict[str, Any] = {
         "trend": (np.arange(len(kernel.rates)) < len(kernel.rates) - 1, np.False_)
     }

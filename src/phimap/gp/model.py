@@ -119,7 +119,7 @@ class Model:
             if draws := self.settings.draws[: self.n_draws]:
                 posterior = AveragePosterior.around(best, draws, engine)
         elif self.correction == "full" or (self.correction == "cells" and self.settings.effects):
-            # A cell lacks the rows of its queries' groups.
+            # Group effects need each query's own group among its neighbours, which a cell lacks.
             posterior = self._by_neighbours()
         elif self.correction == "cells":
             size = min(REACH * self.n_neighbors, len(self.rows))

@@ -125,7 +125,7 @@ def _shuffle_units(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     A cut of this line at any value therefore never parts a unit.
     """
     _, first, unit, sizes = np.unique(units, True, True, True)
-    # Going by each unit's first row makes the line independent of the units' names.
+    # Order the units by their first rows before shuffling, so that their names do not matter.
     line = np.argsort(first)[rng.permutation(len(sizes))]
     starts = np.empty_like(sizes)
     starts[line] = np.cumsum(sizes[line]) - sizes[line]

@@ -88,7 +88,8 @@ class Stationary:
         """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""
         if self.n_terms == 1:
             return self.stretch[0]
-        # Terms saturate, so compare the columns where it matters: at a neighbourhood's edge.
+        # A sum of terms has no single length scale. Match one where it matters, at the distance of
+        # a typical row's farthest neighbour.
         thin = -(-len(X) // 8192)
         u = inputs(X[::thin])
         rank = min(max(_NEIGHBOURHOOD // thin, 1), len(u) - 1)

@@ -41,7 +41,7 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
         return "number"
     read = {"number": readings, "date": date_readings, "time of day": lambda t: [clock_reading(t)]}
     shares = {kind: np.isfinite(read[kind](text)).any(axis=0).mean() for kind in read}
-    # 18.00.00 is a time, and 1.234.567 a number; of a tie the later reading is the narrower.
+    # A tie goes to the stricter kind, which is listed later: 18.00.00 is a time, not a number.
     kind = max(reversed(shares), key=shares.__getitem__)
     if shares[kind] > 0.5:
         return kind

@@ -77,8 +77,8 @@ class Link:
             terms[..., -1] += (1 - trust) * (terms[..., 0] - terms[..., -1])
         fitted = softmax(terms @ self.coefficients, axis=1)
         if estimates.by_trees is not None:
-            # Each held-out row tried one fold's trees, and so understates their average. Where
-            # they carry the weight, their own probabilities therefore count directly as well.
+            # The link saw only one fold's trees for each row, and so underrates the average of all
+            # folds. Mix that average in directly too, by the trees' share of the link's weight.
             of_gp, of_trees = abs(self.coefficients[0]), max(self.coefficients[-1], 0)
             fitted += trust * of_trees / (of_gp + of_trees) * (np.exp(estimates.by_trees) - fitted)
         plain = np.maximum(estimates.means, 1e-6)

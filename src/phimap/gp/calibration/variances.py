@@ -15,7 +15,7 @@ from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.fading import N_WINDOWS
 
-# Parameters: logs of the constant and of each window's share, their exponent, the variance's.
+# In the factor (c₀ + Σ cᵢ Eᵢ)^γ · v^δ, the parameters are the logarithms of the c's, γ and δ.
 _START = np.array([np.log(0.3), *np.log([0.05, 0.15, 0.25, 0.25]), 1.0, 0.0])
 _PRIOR_PRECISION = np.array([0.25, *[0.5] * N_WINDOWS, 20.0, 20.0])
 _BOUNDS = [(-20, 20)] * (N_WINDOWS + 1) + [(0, 1.5), (-0.8, 1)]

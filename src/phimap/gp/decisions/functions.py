@@ -73,8 +73,8 @@ class Functions:
             wanted = own if posterior.best is posterior else posterior.moments(z, engine)
             return own, wanted, np.zeros((1, *own.mean.shape))
         means = np.array([one.moments(z, engine, variance=False).mean for one in posterior.members])
-        # Where calibration only multiplies the variances, the best settings give its factor, at the
-        # price of one member. A variance that it adds must be set beside the whole average's.
+        # A calibration that multiplies variances needs only the best settings' moments, which is
+        # cheaper. One that adds a variance needs those of the whole average.
         is_widened = predictive.added_variance or predictive.horizon is not None
         own = (posterior if is_widened else posterior.best).moments(z, engine)
         own = own._replace(mean=means.mean(axis=0))

@@ -62,7 +62,8 @@ class Result:
         moments = Moments.empty(len(_LATENT), 1, NUMPY)._replace(mean=_LATENT[:, None])
         with np.errstate(all="ignore"):
             link = predictive.likelihood.quantile(model.settings.latent(moments), np.zeros(1))[:, 0]
-        # Counts and zeros make steps in the link, and a limit takes in the whole of its own step.
+        # The link of counts is a staircase. Widen each limit a little, so that it includes its own
+        # step.
         margin = 1e-9 * np.abs(np.nan_to_num(limits, posinf=0, neginf=0)) + 1e-300
         ends = np.interp(limits + margin * [-1, 1], link, _LATENT)
         outlook = model.fitted.outlook(replace(engine, verbose=False))

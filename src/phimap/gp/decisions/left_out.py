@@ -94,6 +94,6 @@ def _as_sites(model: Model, rows: Rows, z: np.ndarray, engine: Engine) -> Observ
     for _ in range(_SWEEPS):
         seen, _ = settings.observe(replace(rows, cavities=as_cavities(settings.targets, *cavity)))
         kept = np.maximum(1 - variance / seen.noise, 1e-3)
-        # For a row that the model was not fitted to, no site may fit. Limited steps stay finite.
+        # If the model was not fitted to this row, the iteration may diverge, so limit each step.
         cavity = towards(cavity[0], seen.Y - (seen.Y - mean) / kept[:, None]), variance / kept
     return seen

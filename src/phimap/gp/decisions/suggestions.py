@@ -100,7 +100,8 @@ def _refined(value: Callable[[np.ndarray], np.ndarray], starts: np.ndarray) -> n
         )
         better = values[:, 0] > highest
         best[better], highest[better] = points[better], values[better, 0]
-        # The logarithm falls with the square of the distance, and one stray start would rule all.
+        # Far from the optimum the log acquisition is hugely negative. Compress it, or one bad start
+        # would dominate the sum that all starts share.
         values = np.arcsinh(values - ceiling)
         return -values[:, 0].sum(), ((values[:, :1] - values[:, 1:]) / steps).ravel()
 

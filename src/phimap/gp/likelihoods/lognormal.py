@@ -15,7 +15,7 @@ from phimap.gp.likelihoods.normal import NORMAL, log_between, partial_moment
 from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
 from phimap.gp.rows import Rows
 
-# As a share of a large target. Rounding leaves less of a sum that should be 0.
+# A target below this share of the large ones may be the rounding error of a sum that is 0.
 _REMNANT = 1e-12
 _PAST_A_LIMIT = 2.0  # in logarithms: how far above its limit a censored target counts as seen
 

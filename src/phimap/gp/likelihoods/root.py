@@ -47,7 +47,7 @@ class SquareRoot(RegressorLikelihood):
             slope = mean * ndtr(z) + deviation * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
             step = (now - np.sqrt(now * wanted)) / np.maximum(slope, 1e-300)
             mean = np.where(z > -8, mean - np.minimum(step, deviation), mean)
-        # No further than this, or an amount that is 0 now could never come back.
+        # Lower it by one deviation at most, so that an amount that is 0 now can still rise again.
         return latent._replace(mean=np.maximum(mean, latent.mean - np.sqrt(latent.variance)))
 
     def describe_noise(self, variance: float) -> str:

@@ -81,7 +81,7 @@ def _sites(Y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Sites:
     second, third = squares.sum(axis=1), np.vecdot(squares, p)
     trace = np.maximum(1 - second, LEAST_PRECISION)
     curvature = np.maximum((second - 2 * third + second**2) / trace, LEAST_PRECISION)
-    # A row far on the wrong side has a slope and no curvature, and its site would overshoot.
+    # A badly misclassified row has almost no curvature. A floor keeps its site from overshooting.
     own = np.vecdot(Y, log_p)
     curvature = np.maximum(curvature, -np.expm1(own) / (2 - own))
     total = shrinkage**2 / curvature[:, None]  # the cavity's variance and the site's

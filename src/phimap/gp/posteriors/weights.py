@@ -100,7 +100,7 @@ class WeightPosterior:
         """Combine the evidence with the prior ``θ ~ N(0, I)``."""
         precision = evidence.precision + np.eye(len(evidence.precision))
         if not np.isfinite(lower := NUMPY.cholesky(precision)).all():
-            # Without noise the sums dwarf the prior, and their own rounding must stand in for it.
+            # Without noise the prior is lost in the sums' rounding, so add jitter of that size.
             lower = factorise(add_to_diagonal(precision, _ROUNDING * precision.diagonal()))
         half = NUMPY.solve_lower(lower, evidence.shift)
         return cls(NUMPY.solve_lower(lower, half, transposed=True), lower, evidence)

@@ -194,7 +194,7 @@ def _sudden_change(form: Form, rows: Observed) -> tuple[float, float] | None:
     smooth = median_filter(level, 5, mode="mirror")
     lasting, brief = np.minimum(np.abs(np.diff(smooth)), np.abs(changes)), np.abs(level - smooth)
     large = _JUMP_IN_STEPS * np.sort(np.abs(changes))[:-2].mean()
-    # What other columns do beyond their lines would hide a jump from this first look.
+    # The effects of other columns can hide a jump, so with such columns one is always proposed.
     if lasting.max() > large or rows.z.shape[1] > 1:
         return -np.inf, time[lasting.argmax() :][:2].mean()
     if mostly_moves and brief[at := brief[-2:].argmax() - 2] > large:
@@ -209,7 +209,7 @@ def _without_chance(best: Weighed, season: Season, proposal: Proposal, rows: Obs
         return best  # the latest rows hold under six cycles, so the whole periodogram decides
     form = replace(best.form, parts=tuple(part for part in best.form.parts if part is not season))
     bar = best.evidence - max(proposal.chance - 2, 0)
-    # Where the draws had to be adapted, a first look with the same ones spares most of that work.
+    # Adapting new draws is slow, so first see whether it loses by far under the present ones.
     if best.log_prior.any() and best.under(form, rows).evidence < bar - 0.1 * len(rows.z) - _BY_FAR:
         return best
     narrower = weigh(form, rows)
@@ -234,12 +234,12 @@ def settings_of(series: Found, X: np.ndarray, likelihood: Likelihood) -> Setting
     others = tuple(
         Draw(kernels[i], deviations[i].copy(), float(noises[i] / noise), far[i]) for i in chosen
     )
-    # Only time moves a distance. The phases are there to name the periods.
+    # Distance is measured in time alone. The seasons' phases are kept only to report the periods.
     cycles = tuple(part.period for part in found.form.parts if isinstance(part, Season))
     stretch = np.where(np.arange(d + 2 * len(cycles)) == inputs.time, 1, NEGLIGIBLE)
     inputs = replace(inputs, cycles=cycles, stretch=stretch)
     parts = Parts(found.form.parts, fade, deviations[best].copy(), stretch)
-    # The multiple is itself uncertain. This is its posterior mean where each row counts for half,
+    # The overall variance is uncertain too, so take its posterior mean. Each row counts for half,
     # since real errors have heavier tails than normal ones.
     n = max(len(latest.z) - 1, 6) / 2
     amplitude = targets.scale * np.sqrt(unit * found.multiples[:, best] * n / (n - 2))

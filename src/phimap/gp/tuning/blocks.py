@@ -72,7 +72,7 @@ class Blocks(NamedTuple):
     def stacks(self, engine: Engine) -> list[slice]:
         """Cut the stack into as many blocks at a time as suit the backend."""
         b, n = self.rows.noise.shape
-        # Not by the threads or the budget: in float32 the stacking shows in the sixth digit.
+        # The size ignores threads and memory, since in float32 it changes the result's sixth digit.
         size = max(1, min(b // _STACKS, _ENTRIES // n**2)) * engine.backend.batch_factor
         return [slice(start, start + size) for start in range(0, b, size)]
 

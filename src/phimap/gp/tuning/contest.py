@@ -45,7 +45,8 @@ class Contest:
         Gives the margin. Below a bar of 0, the challenger has the benefit of the doubt.
         """
         price = self.judge.optimism(n_fitted)
-        # To gain beyond doubt it must be the likelier, so most losers cost only one step.
+        # A challenger that cannot reach the best's likelihood will not win, so stop tuning it
+        # early.
         target = self.best.score.loss - price / 2 if bar > 0 else np.inf
         trial = self.sample.improve(candidate, steps, target)
         if not trial.score.loss < target:

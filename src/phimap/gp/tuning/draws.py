@@ -7,8 +7,8 @@ from phimap.gp.tuning.candidates import Candidate
 from phimap.gp.tuning.parameters import Coordinates
 from phimap.gp.tuning.samples import Sample, Trial
 
-# The posterior is taken to this power. The model's form was chosen on the same rows, and real
-# errors have heavier tails than normal ones; at 1, 95% intervals cover 89% of real targets.
+# The posterior is tempered by this power. Untempered, it is too narrow: the model's form was chosen
+# on the same rows, and real errors have heavier tails than normal ones.
 _POWER = 0.5
 # In nats. A draw that is so much less likely than the approximation says is drawn back: the true
 # posterior is often steep on one side.
@@ -22,7 +22,8 @@ def draw_settings(sample: Sample, best: Trial, count: int) -> list[tuple[Candida
     candidate, curvature = best.candidate, best.score.curvature
     values, vectors = np.linalg.eigh(_POWER * curvature)
     root = vectors / np.sqrt(np.maximum(values, _WIDEST**-2)) @ vectors.T
-    # Fixed numbers, dealt by rank, make the draws independent of a seed and of the columns' order.
+    # Use fixed random numbers, assigned by the curvature's rank, so that the draws depend neither
+    # on a seed nor on the order of the columns.
     normal = np.random.default_rng(0).standard_normal((count // 2, len(values)))
     normal = normal[:, np.argsort(np.argsort(np.float32(curvature.diagonal()), stable=True))]
     normal /= np.sqrt(np.mean(normal**2, axis=0))

@@ -10,7 +10,7 @@ from phimap.gp.settings import Given
 from phimap.gp.tuning.budget import BUDGET
 from phimap.gp.tuning.candidates import Candidate
 
-# A curve with fewer steps is a line, and more would follow nothing that the kernel does not.
+# With fewer steps a curve is nearly a line. Detail that needs more is left to the kernel.
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_IN_ALL = 4, 12, 256
 _ROWS_A_STEP = 4
 _ROWS_FOR_QUANTILES = 8192

@@ -28,7 +28,7 @@ _CHANCE_OF_ONE = 2.0  # in nats: what a period that was not searched for may gai
 # A season has its first harmonics in any case, and later ones where they stand out.
 _FIRST_HARMONICS, _MOST_HARMONICS, _LAST_HARMONIC = 6, 32, 100
 _STANDS_OUT = 7.0  # times the background, which one frequency in a thousand reaches by chance
-# What a whole number of steps may lose against the very peak: in nats, and as a share.
+# A period is rounded to whole steps if that loses under so many nats, or this share of its gain.
 _ROUNDING_COST, _ROUNDING_SHARE = 3.0, 0.4
 
 
@@ -68,7 +68,7 @@ def propose_periods(
             is_known = np.isclose([each.period for each in found], period).any()
             if is_known or not 2 * series.step <= period <= series.span / _FEWEST_KNOWN_CYCLES:
                 continue
-            # The trend has taken most of a season of few cycles from the periodogram.
+            # With few cycles the trend absorbs the season's peak, so propose it without one.
             spectrum = series.spectrum()
             if spectrum.evidence(period) > 0 or series.span < _FEW_CYCLES * period:
                 found.append(spectrum.proposal(period, _CHANCE_OF_ONE, found))

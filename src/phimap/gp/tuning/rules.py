@@ -14,7 +14,8 @@ from phimap.compute.backend import NUMPY
 from phimap.features.parts.rules import Rules
 from phimap.gp.tuning.samples import Sample, Trial
 
-# More trees, leaves and steps find rarer rules, for time in step with the rules' number squared.
+# More trees, leaves and steps find rarer rules. The time grows with the square of the rules'
+# number.
 _N_TREES, _N_LEAVES, _MOST_STEPS, _MOST_RULES = 8, 12, 4, 48
 _LEARNING_RATE = 0.5
 _FEWEST_ROWS = 15  # in a leaf. Fewer would chase the targets' outliers.

@@ -73,7 +73,7 @@ def _starts(problem: Problem, first: Candidate, given: Given) -> tuple[Candidate
         move(contest)
     smooth = contest.candidate
     moves.roughen(contest)
-    # A variance that is given is that of one term.
+    # A given signal variance describes one term, so a second is not averaged in.
     if contest.candidate is not smooth or given.signal_variance is not None:
         return contest.candidate, smooth
     inputs = replace(smooth.inputs, directions=None)

@@ -96,7 +96,8 @@ def _finished(
     if candidate.parts.fade is not None:
         candidate = faded(candidate, problem.rows.X)
     if given.time is not None and len(problem.rows) <= stage.whole_up_to:
-        # A few nats decide between a wandering level and a bending trend, and so the forecast.
+        # Converge fully: a small gain in likelihood can decide between a wandering level and a
+        # bending trend, whose forecasts differ widely.
         stage = stage._replace(steps=12, tolerance=5e-5)
     sample = problem.sample(candidate, stage)
     best = sample.improve(candidate if given.time is None else with_bends_for(sample, candidate))

@@ -22,7 +22,7 @@ class Layout:
     normalize: bool
     _on_devices: dict[Any, Array] = field(default_factory=dict, init=False, repr=False)
 
-    # By value, so that what is compiled or recorded for a layout serves the next call too.
+    # Layouts compare by value, so that equal ones share their compiled code and CUDA graphs.
     @cached_property
     def _key(self) -> tuple:
         return self.n_visible, self.n_mean, self.mask.shape, self.mask.tobytes(), self.normalize

@@ -11,8 +11,8 @@ from phimap.data.sources import read
 from phimap.mcrbm.states.sequences import Succession
 
 _VALUES_AT_ONCE = 2**20
-# Units that look at the same few columns are far from independent. Taken as such, many of them
-# would outvote a row's neighbours in time.
+# Units that look at the same few columns are far from independent. Counted in full, their evidence
+# would swamp that of a row's neighbours in time.
 _MOST_INDEPENDENT = 20
 _PSEUDO_COUNT = 0.5  # Jeffreys's prior, which also keeps every sequence possible
 

@@ -39,7 +39,7 @@ class Succession(NamedTuple):
                 rows, time = rows[order], time[order]
                 del order
             elif onward[follows].mean() >= 2 / 3:
-                # A clock that restarts, as epoch numbers do each day: the order tells the days.
+                # Times that restart, as epoch numbers do each day, begin a new sequence there.
                 follows &= onward
             elif (time[1:] >= time[:-1])[follows[1:]].all():
                 raise ValueError(

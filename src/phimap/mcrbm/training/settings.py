@@ -82,7 +82,7 @@ def _sizes(rbm: Any, kind: type[Recipe], n_rows: int, D: int) -> tuple[int, int,
     """Give F, N and M: more with more directions to describe, as far as the rows support them."""
     most = max(n_rows // 4, 2)
     F, N = rbm.n_factors, rbm.n_covariance_units
-    # Beyond 2D, a factor must have 8 rows for each of its weights.
+    # Take more than twice as many factors as directions only if each weight then has 8 rows.
     plenty = min(8 * D, n_rows // (8 * D)) if kind is Adam else 0
     usual = min(max(2 * D, 10, plenty), 512, most)
     if np.ndim(rbm.pooling) == 2:
@@ -93,7 +93,7 @@ def _sizes(rbm: Any, kind: type[Recipe], n_rows: int, D: int) -> tuple[int, int,
     else:
         N = _or(N, _or(F, usual))
         F = _or(F, N)
-    # With only a few, training can stall at the rows' Gaussian.
+    # With few mean units, Adam can stall at a model no better than one Gaussian.
     many = min(32, (n_rows - 96) // 10) if issubclass(kind, Adam) else 0
     M = _or(rbm.n_mean_units, max(few_mean_units(n_rows, D), many))
     if N + M == 0 or (N and not F):
@@ -133,7 +133,8 @@ def _recipe(
     recipe, P = made(_RECIPES[_or(rbm.recipe, "natural")])
     size = recipe.layout.size
     if _is_auto(rbm.recipe):
-        # A rate that is given is Adam's. The penalty and plain CD are no likelihood's gradient.
+        # A given learning rate is meant for Adam. Natural gradients need the likelihood's own
+        # gradient, which an L1 penalty or chains that are not persistent do not give.
         is_plain = _is_auto(rbm.learning_rate) and not rbm.l1_penalty and rbm.persistent
         if not (is_plain and size <= _USUAL_NATURAL_SIZE and D <= MOST_DIRECTIONS):
             return made(Adam)

@@ -107,7 +107,7 @@ def is_date_code(column: pd.Series, notation: Notation) -> bool:
     text = pd.Series(tidy(column, notation, dashes=True).dropna().unique())
     if len(text) and text.str.fullmatch(_MONTH_AND_NUMBER).all():
         months, numbers = text.str[:3].str.lower(), text.str[-2:].astype(int)
-        # Days would stay within a month from row to row, and years would not.
+        # If consecutive rows mostly share a month, the number may be a day and not a year.
         if numbers.max() <= 31 and (months == months.shift()).mean() > 0.5:
             cause = "which may be a month and a year, or a month and a day. Write it as 2024-12-31."
             refuse(column, column.notna().to_numpy(), cause)

@@ -62,8 +62,8 @@ def read_arrays(
     arrays = load_arrays(path)
     picked = _pick_arrays(arrays, options.key)
     if path.suffix.lower() == ".mat":
-        # MATLAB has no vectors, only matrices of one row or column. Such a row is one case where
-        # a model wants more columns than there are arrays.
+        # MATLAB stores a vector as a matrix of one row or column. If a model needs more columns
+        # than there are arrays, such a row is one observation instead.
         arrays = {k: v.ravel() if v.size in v.shape else v for k, v in arrays.items()}
         is_case = len(options.expected) > len(picked) and {len(v) for v in picked.values()} == {1}
         picked = {k: v if is_case and v.size > 1 else arrays[k] for k, v in picked.items()}

@@ -96,7 +96,8 @@ class Campaign:
                 f"There {'is' if len(places) == 1 else 'are'} {counted(len(places), 'new row')} to "
                 f"choose from, and -n asks for {n:,}. Ask for fewer, or widen the choice."
             )
-        # Draws that mostly repeat each other have met nearly every row.
+        # If most random draws are repeats, the space is small and they have covered nearly all of
+        # it.
         return rows[places], places, listed is not None or 4 * len(places) < _DRAWS
 
     def _first(self, options: np.ndarray, n: int) -> np.ndarray:
@@ -130,9 +131,10 @@ class Campaign:
         has_result = is_done | runs.results.notna().any(axis=1).to_numpy()
         score = Acquisition.of(tuple(results), X[has_result], runs.is_allowed[has_result])
         if self.success:
-            # Nothing more can be learnt where a run has failed, so its doubt is no lure.
+            # Treat failed runs as measured, so that their uncertainty attracts no more runs.
             results = [result.given(X[runs.has_failed]) for result in results]
-            # A trend that runs on among the failures is never disproved, however much it promises.
+            # Where runs fail, no result can correct an optimistic trend. So require a least chance
+            # of success, however much improvement is expected.
             rate = has_result.sum() / (has_result | runs.has_failed).sum()
             success = replace(result_of(self.success, 0, (0, np.inf)), least_chance=rate / 2)
             score = replace(score, results=(*results, success))

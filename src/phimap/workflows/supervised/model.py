@@ -367,7 +367,8 @@ def _with_gaps(
     how |= {name: np.tile(each[rows], len(filled)) for name, each in about.items()}
     found = model.gp.predict(features(np.concatenate(filled)), True, *more, **how)
     means, stds = np.reshape(found, (2, len(filled), len(rows)))
-    # Only gaps that training saw may tell of the target, and so move the prediction with reason.
+    # In a column that had gaps in training, a gap may itself predict the target. The shift that it
+    # causes is then no error, and does not widen the error bar.
     is_learned = ~(gaps[rows] & [not c.n_gaps for c in features.encoding.columns]).any(axis=1)
     centre = np.where(is_learned, means.mean(axis=0), mean[rows])
     least, std = np.sqrt((stds**2).max(axis=0) + ((means - centre) ** 2).mean(axis=0)), std.copy()

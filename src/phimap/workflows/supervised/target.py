@@ -59,7 +59,7 @@ class Target:
     ) -> tuple[Callable[[pd.DataFrame], np.ndarray], np.ndarray | None]:
         """Settle the task. Give what reads a chunk's targets, and the classes if there are any."""
         cells, sides = without_limits(sample[self.name])
-        # Limits on both sides, with no value between, are the names of classes.
+        # If every cell is a limit, on both sides, as in <=50K and >50K, they are class names.
         kind = "text" if sides.all() and np.ptp(sides) else kind_of(cells[sides == 0], notation)
         if self.likelihood != "auto" and task == "classification":
             raise ValueError("--likelihood and --exposure are not for classes. Leave them out.")
