@@ -1,15 +1,22 @@
 """Stored models of the kinds that `models` lacks, each with all that a user can ask of it.
 
-Version 2's were written with that release, by ``python -m tests.storage.further``.
+Each version's were written with that release, by ``python -m tests.storage.further``.
 """
 
 import json
+from contextlib import chdir
+from dataclasses import astuple, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import edfio
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
 import phimap
+from phimap.cli import app
+from phimap.features.trees import Trees
 from phimap.storage.container import VERSION
 from phimap.tables.options import Notation
 from phimap.tables.roles import Roles
@@ -27,6 +34,15 @@ WEEKLY = 2 + DAYS[:, 0] / 40 + np.sin(DAYS[:, 0] * 2 * np.pi / 7) + X[:, 0] / 3
 PATIENTS = pd.DataFrame({"patient": [f"p{i % 12}" for i in range(60)], "dose": X[:, 0], "y": y})
 PATIENTS = PATIENTS.assign(years=EXPOSURE, visits=VISITS, town=TABLE["town"])
 HOURS = pd.date_range("2024-03-29", periods=90, freq="h", tz="Europe/Berlin")
+RULED = (RICH_X[:, 0] > 0) * (1 + (RICH_X[:, 1] > 0))
+ONE_HUGE = RICH_Y[:200] / RICH_Y.std() + 10 * (np.arange(200) == 7)
+TAKINGS = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=400)})
+TAKINGS["y"] = WAVE[:400] + 5 * TAKINGS["day"].dt.is_month_end + 9 * (np.arange(400) > 250)
+STORES = pd.DataFrame({"store": np.repeat(["a", "b", "c"], 20), "units": WEEKLY})
+STORES["month"] = np.tile(pd.date_range("2020-01-01", periods=20, freq="MS"), 3)
+TIMES = PATIENTS[["dose", "years"]].assign(ended=1 * (np.arange(60) % 4 > 0))
+BANDS = ["EEG_delta", "EEG_theta", "EEG_alpha", "EEG_sigma", "EEG_beta", "EEG_gamma"]
+POWERS = pd.DataFrame(np.exp(RICH_X[:60, [0, 1] * 3] - 2), columns=BANDS)
 FEW = {"n_components": 6, "random_state": 0}
 LARGE = FEW | {"n_neighbors": 8}
 
@@ -53,6 +69,26 @@ def _markov_recording():
     return recordings.fit(rbm, phimap.MarkovStates(2, random_state=0), None, lambda _: None)
 
 
+def _scored_signals():
+    stages = np.arange(120) // 10 % 2
+    rhythm = np.sin(np.cumsum(np.array([1.2, 0.2])[stages].repeat(400)))
+    eeg = rhythm + np.random.default_rng(0).normal(size=len(rhythm))
+    fit = "fit-rbm a.edf --scores a.csv --epoch-seconds 4 --markov 2 --epochs 20 --seed 0 -o m"
+    with TemporaryDirectory() as folder, chdir(folder):
+        edfio.Edf([edfio.EdfSignal(eeg, 100, label="EEG", physical_range=(-20, 20))]).write("a.edf")
+        scores = {"onset": 4 * np.arange(120), "stage": np.array(["W", "N"])[stages]}
+        pd.DataFrame(scores).to_csv("a.csv", index=False)
+        assert CliRunner().invoke(app, fit.split()).exit_code == 0
+        return phimap.load("m")
+
+
+def _ruled_classes():
+    model = phimap.GPClassifier(**FEW).fit(RICH_X[:200], RULED[:200])
+    few = Trees(*(part[::50] for part in astuple(model._blend.trees)))  # all would take 2 MB
+    model._blend = replace(model._blend, trees=few)
+    return model
+
+
 FURTHER = {
     "every_choice": _gp(RICH_X, RICH_Y, warm_start=True),
     "exposure": _gp(X, VISITS, {"exposure": EXPOSURE}, likelihood="counts"),
@@ -74,6 +110,17 @@ FURTHER = {
     "table_features": _table(PATIENTS[["dose", "years", "y"]], "y", learn_features=True),
     "table_zone": _table(pd.DataFrame({"when": HOURS, "y": WAVE[:90] + HOURS.hour // 8}), "y"),
     "markov_recording": (_markov_recording, TABLE, None, None),
+    # From version 3 on.
+    "series_of_amounts": _gp(DAYS[:, :1], WEEKLY**2, time=0, likelihood="sqrt"),
+    "below_limits": _gp(X, np.maximum(y, -1), {"censored": -1 * (y < -1)}),
+    "known_errors": _gp(X, y, {"y_error": EXPOSURE / 10}),
+    "smeared": _gp(RICH_X[:200], np.exp(ONE_HUGE), likelihood="lognormal"),
+    "trees": (_ruled_classes, RICH_X, RULED, None),
+    "table_many_series": _table(STORES, "units", group="store"),
+    "table_jump_and_month_ends": _table(TAKINGS, "y"),
+    "table_events": _table(TIMES, "years", event="ended"),
+    "table_errors": _table(PATIENTS[["dose", "years", "y"]], "y", error="years"),
+    "scored_signals": (_scored_signals, POWERS, None, None),
 }
 
 

@@ -5,7 +5,9 @@ checkpoint is that of `FIT_RBM` on `RECORDING`, stopped after two epochs.
 """
 
 import json
+import re
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -15,15 +17,16 @@ import phimap
 from phimap.cli import app
 from phimap.report import page_for
 from phimap.storage.container import VERSION
+from phimap.storage.schemas import features, gp, mcrbm, tables
 from tests.storage.continued import CONTINUED, FIT_RBM, RECORDING
 from tests.storage.further import FURTHER, all_answers
 from tests.storage.models import MODELS, answers, assert_same
 
 HERE = Path(__file__).parent
-ANSWERS = {
-    folder: json.loads((folder / "answers.json").read_text("utf-8"))
-    for folder in sorted(HERE.glob("version-*"))
-}
+ANSWERS, ALL_ANSWERS = (
+    {path.parent: json.loads(path.read_text("utf-8")) for path in sorted(HERE.glob(pattern))}
+    for pattern in ("version-*/answers.json", "version-*/further.json")
+)
 
 
 @pytest.mark.parametrize(
@@ -36,14 +39,25 @@ def test_a_stored_file_opens_and_answers_as_it_did(stored):
     assert_same(found, expected, tolerance=1e-5)  # another processor rounds in another order
 
 
-@pytest.mark.filterwarnings("ignore:Column 'town' has values")
-@pytest.mark.parametrize("name", FURTHER)
-def test_a_stored_file_answers_every_question_as_it_did(name):
-    expected = json.loads((HERE / "version-2/further.json").read_text("utf-8"))[name]
-    model = phimap.load(HERE / f"version-2/{name}.phimap")
+@pytest.mark.filterwarnings("ignore:Column 'town' has values", "ignore:The table has no")
+@pytest.mark.filterwarnings("ignore:Each recording is scaled")
+@pytest.mark.parametrize(
+    "stored", [f"{folder.name}/{name}" for folder, said in ALL_ANSWERS.items() for name in said]
+)
+def test_a_stored_file_answers_every_question_as_it_did(stored):
+    folder, name = (HERE / stored).parent, Path(stored).name
+    expected, model = ALL_ANSWERS[folder][name], phimap.load(folder / f"{name}.phimap")
     # That one has a noise of 1e-11, which magnifies rounding past 1e-5 from processor to processor.
     tolerance = 1e-4 if name == "series_with_column" else 1e-5
     assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance=tolerance)
+
+
+def test_every_kind_of_record_is_in_a_stored_file():
+    stored = set()
+    for path in HERE.glob(f"version-{VERSION}/*.phimap"):
+        with zipfile.ZipFile(path) as archive:
+            stored |= set(re.findall(r'"kind": ?"(\w+)"', archive.read("model.json").decode()))
+    assert {*features.SCHEMAS, *gp.SCHEMAS, *mcrbm.SCHEMAS, *tables.SCHEMAS} - stored == set()
 
 
 @pytest.mark.parametrize("name", ["table_regressor", "recording"])
