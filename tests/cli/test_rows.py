@@ -33,6 +33,14 @@ def sales(run, rng):
     return frame
 
 
+@pytest.mark.parametrize(
+    "command", ["fit v.csv -t level --group", "fit-rbm v.csv --markov 2 --epochs 1 --labels"]
+)
+def test_a_group_or_a_stage_in_two_spellings_is_warned_of(run, visits, command):
+    visits[:30].assign(patient=["P1", "p1", "p2"] * 10).to_csv("v.csv", index=False)
+    assert "'P1', 'p1', which count" in " ".join(run(f"{command} patient -o m").stderr.split())
+
+
 @pytest.mark.slow
 def test_both_kinds_of_group_are_scored_and_a_known_one_is_explained(run, visits):
     said = run("fit v.csv -t level --group patient --seed 0 -o m").stderr

@@ -30,6 +30,11 @@ def test_three_runs_give_settings_of_the_tables_own_kinds(run):
     assert set(out.heat) == {70} and out.steps.between(5.1, 5.9).all()
 
 
+def test_one_category_in_two_spellings_is_warned_of(run):
+    Path("runs.csv").write_text(THREE.replace("oil", "Water"))
+    assert "'water', 'Water', which count as different" in " ".join(run(SUGGEST).stderr.split())
+
+
 @pytest.mark.slow
 def test_a_few_rounds_find_the_best_of_mixed_settings(run):
     Path("runs.csv").write_text(THREE)

@@ -90,6 +90,7 @@ def fit_rbm(
     from phimap.mcrbm.states.latent import LatentStates
     from phimap.mcrbm.states.markov import MarkovStates
     from phimap.storage import save
+    from phimap.tables.diagnostics import spelled_alike
     from phimap.tables.given import training_chunks
     from phimap.tables.names import counted, listed
     from phimap.tables.roles import Roles
@@ -166,6 +167,8 @@ def fit_rbm(
     if hasattr(states, "classes_"):
         n_scored = counted(int(states.table_.sum()), "scored row")
         say(f"The stages are {listed(states.classes_.tolist())}, from {n_scored}.")
+        if doubt := spelled_alike(labels or STAGE, states.classes_):
+            warn(doubt)
     found = counted(states.n_states_, "state")
     say(f"Found {found} after {counted(model.rbm.n_iter_, 'epoch')}. Saved the model as {output}.")
 

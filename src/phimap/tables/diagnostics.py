@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -35,20 +35,24 @@ def missing_codes(columns: dict[str, np.ndarray]) -> list[str]:
 
 
 def near_duplicates(columns: Sequence[Column]) -> list[str]:
+    """Give `spelled_alike`'s warnings for every column of categories."""
+    categories = (column for column in columns if isinstance(column, Category))
+    return [*filter(None, (spelled_alike(column.name, column.levels) for column in categories))]
+
+
+def spelled_alike(name: str, levels: Iterable[object]) -> str | None:
     """Warn of categories that differ only in case, accents, spaces or a full stop."""
-    found = []
-    for column in columns:
-        spellings = defaultdict(list)
-        for level in column.levels if isinstance(column, Category) else []:
-            plain = unicodedata.normalize("NFKD", level).casefold()
-            spellings[re.sub(_INCIDENTAL, "", plain)].append(level)
-        if alike := [levels for levels in spellings.values() if len(levels) > 1]:
-            more = f" (and the like for {len(alike) - 1:,} more)" * (len(alike) > 1)
-            found.append(
-                f"Column {quoted(column.name)} has {listed(alike[0])}{more}, which count as "
-                "different categories. If they are one, spell them alike."
-            )
-    return found
+    spellings = defaultdict(list)
+    for level in map(str, levels):
+        plain = unicodedata.normalize("NFKD", level).casefold()
+        spellings[re.sub(_INCIDENTAL, "", plain)].append(level)
+    if not (alike := [own for own in spellings.values() if len(own) > 1]):
+        return None
+    more = f" (and the like for {len(alike) - 1:,} more)" * (len(alike) > 1)
+    return (
+        f"Column {quoted(name)} has {listed(alike[0])}{more}, which count as different "
+        "categories. If they are one, spell them alike."
+    )
 
 
 def numbers_by_name(columns: list[Column], values: np.ndarray) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from phimap.gp.decisions.space import Space, Sum
+from phimap.tables.diagnostics import spelled_alike
 from phimap.tables.inference import kind_of
 from phimap.tables.names import find_column, listed, match_column, quoted
 from phimap.tables.options import Notation
@@ -200,6 +201,8 @@ class _Reader:
         is_given = is_given or name in asked.levels
         if not (is_given or factor.low < factor.high + (len(cells) >= FEWEST_RUNS)):
             return None
+        if factor.spellings is not None and (doubt := spelled_alike(name, factor.spellings)):
+            warnings.warn(doubt, stacklevel=2)
         if (gaps := np.isnan(factor.runs)).any():
             warnings.warn(
                 f"{quoted(name)} is empty in {gaps.sum():,} of the runs, from row "
