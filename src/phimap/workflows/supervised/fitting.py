@@ -17,7 +17,7 @@ from phimap.gp.classifier import GPClassifier
 from phimap.gp.likelihoods.names import OF_REGRESSORS
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.series.population import are_long
-from phimap.tables.diagnostics import near_duplicates, spelled_alike
+from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoder import encoding_of, with_encoding
 from phimap.tables.encoding import Encoding
 from phimap.tables.names import counted, quoted
@@ -122,10 +122,6 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
         record = averaged(rows.values[:, place], rows.y)
         series = Series(time, extent.latest, record, forecast, table.zone)
     found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
-    for name in table.roles.groups:
-        if doubt := spelled_alike(name, table.keys[name].unique()):
-            warnings.warn(doubt, stacklevel=2)
-            found.append(doubt)
     n_rows, support, roles = table.scan.n_rows, extent.support(), table.roles
     summary = FitSummary(
         source, n_rows, held_out, latest, found, support, series, known, calendars, each

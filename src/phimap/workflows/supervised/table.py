@@ -170,6 +170,9 @@ class TrainingTable:
         else:
             classes = Category.of(str(self.roles.target), pd.Series(y.astype(str)))
             found += diagnostics.near_duplicates([classes])
+        for name in self.roles.groups:
+            levels = pd.unique(groups_of(self.scan.sample[name], self.notation))
+            found += filter(None, [diagnostics.spelled_alike(name, levels)])
         others = [j for j, column in enumerate(columns) if column.name != self.time]
         leaks = diagnostics.target_leaks([columns[j] for j in others], values[:, others], y)
         if self.modelled_time is not None and not self.roles.groups:
