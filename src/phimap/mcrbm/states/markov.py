@@ -12,6 +12,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.arguments import check_count, generator
+from phimap.compute.threads import blas_settings
 from phimap.data.sources import is_mapped, read
 from phimap.mcrbm.states.base import States, checked_labels
 from phimap.mcrbm.states.counting import tally
@@ -65,6 +66,7 @@ class MarkovStates(States):
         self.n_states = n_states
         self.random_state = random_state
 
+    @blas_settings()  # NumPy's and SciPy's threads would fight over the cores in each regression
     def fit(
         self,
         codes: ArrayLike,

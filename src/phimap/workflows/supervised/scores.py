@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.base import is_classifier
 
+from phimap.compute.threads import blas_settings
 from phimap.gp.groups import Members
 from phimap.gp.reporting import answers, likelihood_of
 from phimap.tables.names import number
@@ -196,6 +197,7 @@ def _exposure(cases: Cases) -> np.ndarray:
     return cases.about.get("exposure", np.ones(len(cases.y)))
 
 
+@blas_settings()
 def _linear(train: Cases, test: Cases, classes: np.ndarray | None = None) -> np.ndarray:
     """Predict by ridge regression of the rate, or by logistic regression, on the same features."""
     from sklearn.linear_model import LogisticRegression, RidgeCV
