@@ -12,8 +12,10 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given
 from phimap.gp.tuning.budget import BUDGET, Stage
+from phimap.gp.tuning.contest import Contest
 from phimap.gp.tuning.forms import ROUGH, SMOOTH, averaged
 from phimap.gp.tuning.judge import Judge
+from phimap.gp.tuning.moves import drop_term
 from phimap.gp.tuning.tuner import Task, first_candidate, pose
 from tests.reference import noisy_waves, rmse
 
@@ -64,6 +66,18 @@ def test_the_average_of_two_forms_has_the_mean_of_their_covariances(rng):
 
     total = sum(form.multiple * covariance(form.candidate) for form in forms)
     assert_allclose(forms[0].multiple * covariance(averaged(*forms, rescale=True)), total)
+
+
+@pytest.mark.parametrize(("is_held", "n_terms"), [(True, 2), (False, 1)])
+def test_a_second_term_must_gain_a_nat_for_each_value_that_it_fits(rng, is_held, n_terms):
+    problem, first = posed(rng, 200)
+    sample = problem.sample(first, BUDGET.search)
+    single = sample.improve(first.released(), 30)
+    both = single.candidate.with_term(SMOOTH, 1e-6, 50 * single.candidate.stretch.value)
+    score = replace(single.score, loss=single.score.loss - 2.5)
+    best = single._replace(candidate=both.held() if is_held else both.released(), score=score)
+    drop_term(contest := Contest(sample, Judge.of(problem, both, BUDGET.judge), best))
+    assert len(contest.candidate.kernel) == n_terms
 
 
 @pytest.mark.slow

@@ -84,8 +84,8 @@ def drop_term(contest: Contest) -> None:
     best = contest.candidate
     if len(best.kernel) == 2:
         single = contest.sample.likeliest([best.only_term(i) for i in range(2)])
-        # Akaike's criterion: the term must gain a nat for its variance, and one for its scale.
-        target = contest.best.score.loss + 2
+        # Akaike's criterion: the term must gain a nat for each value that it fits.
+        target = contest.best.score.loss + best.n_free - single.n_free
         if (trial := contest.sample.improve(single, target=target)).score.loss < target:
             contest.accept(trial)
 
