@@ -24,7 +24,9 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
             wanted = names if options.key is None else [find_column(options.key, names, "sheet")]
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, wanted) if sheet.height]
+            merged = path.suffix.lower() != ".ods"  # calamine cannot read that format's ranges
+            found = (book.get_sheet_by_name(name, load_merged_cells=merged) for name in wanted)
+            sheets = [sheet for sheet in found if sheet.height]
         if not sheets:
             return pd.DataFrame()
         # Notes have one column or one row, and a table has several of both.
