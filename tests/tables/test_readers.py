@@ -178,6 +178,17 @@ def test_a_sheets_merged_cells_and_durations_have_their_values(workbook):
     assert_array_equal(found, [[1.234, 108_000], [1.234, 2.5], [7, 3]])
 
 
+def test_an_opendocument_sheet_is_read(tmp_path):
+    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = (f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in TRUE)
+    sheet = f'<table:table table:name="Sheet">{"".join(rows)}</table:table>'
+    with zipfile.ZipFile(path := tmp_path / "table.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f"<office:spreadsheet>{sheet}</office:spreadsheet>")
+    assert_array_equal(values(path, header=0), TRUE)
+
+
 def test_a_sheet_of_notes_is_passed_over_and_a_second_table_is_not(workbook):
     book = openpyxl.load_workbook(path := workbook([["a", "b"], *TRUE]))
     notes = book.create_sheet("Read me", 0)

@@ -53,7 +53,8 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
         ) from None
     top = [["" if cell is None else str(cell) for cell in row] for row in cells[:HEAD_ROWS]]
     first = options.header - 1 if options.header else find_header(top, 1, options.header is None)
-    for (row, column), (last_row, last_column) in sheet.merged_cell_ranges or []:
+    ranges = sheet.merged_cell_ranges if merged else None
+    for (row, column), (last_row, last_column) in ranges or []:
         if row >= first + (options.header != 0) and row < len(cells) and column < cells.shape[1]:
             cells[row : last_row + 1, column : last_column + 1] = cells[row, column]
     return pd.DataFrame(cells, range(1, len(cells) + 1), dtype=object).iloc[first:]
