@@ -74,6 +74,7 @@ def test_a_second_term_must_gain_a_nat_for_each_value_that_it_fits(rng, is_held,
     sample = problem.sample(first, BUDGET.search)
     single = sample.improve(first.released(), 30)
     both = single.candidate.with_term(SMOOTH, 1e-6, 50 * single.candidate.stretch.value)
+    # This gain pays for a variance and one shared scale, but not for a scale for each column.
     score = replace(single.score, loss=single.score.loss - 2.5)
     best = single._replace(candidate=both.held() if is_held else both.released(), score=score)
     drop_term(contest := Contest(sample, Judge.of(problem, both, BUDGET.judge), best))

@@ -66,7 +66,7 @@ class MarkovStates(States):
         self.n_states = n_states
         self.random_state = random_state
 
-    @blas_settings()  # NumPy's and SciPy's threads would fight over the cores in each regression
+    @blas_settings()  # NumPy and SciPy each have BLAS threads, which would compete for the cores
     def fit(
         self,
         codes: ArrayLike,

@@ -20,12 +20,13 @@ from phimap.tables.readers.grids import HEAD_ROWS, find_header
 
 def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
     """Give the rows of a workbook's sheet from its header on, with the types of their cells."""
+    # Calamine raises an error if it is asked for the merged cells of an OpenDocument sheet.
+    can_merge = path.suffix.lower() != ".ods"
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
             wanted = names if options.key is None else [find_column(options.key, names, "sheet")]
-            merged = path.suffix.lower() != ".ods"  # calamine cannot read that format's ranges
-            found = (book.get_sheet_by_name(name, load_merged_cells=merged) for name in wanted)
+            found = (book.get_sheet_by_name(name, load_merged_cells=can_merge) for name in wanted)
             sheets = [sheet for sheet in found if sheet.height]
         if not sheets:
             return pd.DataFrame()
@@ -53,8 +54,7 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
         ) from None
     top = [["" if cell is None else str(cell) for cell in row] for row in cells[:HEAD_ROWS]]
     first = options.header - 1 if options.header else find_header(top, 1, options.header is None)
-    ranges = sheet.merged_cell_ranges if merged else None
-    for (row, column), (last_row, last_column) in ranges or []:
+    for (row, column), (last_row, last_column) in sheet.merged_cell_ranges if can_merge else []:
         if row >= first + (options.header != 0) and row < len(cells) and column < cells.shape[1]:
             cells[row : last_row + 1, column : last_column + 1] = cells[row, column]
     return pd.DataFrame(cells, range(1, len(cells) + 1), dtype=object).iloc[first:]

@@ -197,7 +197,7 @@ def _exposure(cases: Cases) -> np.ndarray:
     return cases.about.get("exposure", np.ones(len(cases.y)))
 
 
-@blas_settings()
+@blas_settings()  # NumPy and SciPy each have BLAS threads, which would compete for the cores
 def _linear(train: Cases, test: Cases, classes: np.ndarray | None = None) -> np.ndarray:
     """Predict by ridge regression of the rate, or by logistic regression, on the same features."""
     from sklearn.linear_model import LogisticRegression, RidgeCV
