@@ -22,12 +22,11 @@ from benchmarks.gp_regression import warm_up
 from phimap import GPRegressor
 from phimap.gp import fitting, model
 from phimap.gp.posteriors import local, local_solves, weights
-from phimap.gp.tuning import samples
+from phimap.gp.tuning import objective
 
 
-def _tuning_work(kernel, noise, blocks, engine, *, rescale, moves=None, **others) -> float:
-    b, n = blocks.rows.noise.shape
-    return b * (n**3 / 3 if not moves else n**3 + 8 * n**2 * kernel.stretch.size)
+def _tuning_work(K, features, noise, Y) -> float:
+    return len(K) ** 3 + 3 * len(K) ** 2 * features.shape[1]
 
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
@@ -76,7 +75,7 @@ class Profile:
 
 
 _PHASES = [
-    (fitting, "tune", "tuning"),
+    (fitting, "choose_settings", "tuning"),
     (fitting, "_build_features", "landmarks"),
     (model.Model, "summarise", "sums over blocks"),
     (fitting, "choose_sizes", "choice of sizes"),
@@ -84,7 +83,7 @@ _PHASES = [
     (GPRegressor, "predict", "prediction"),
 ]
 _WORK = [
-    (samples, "score", _tuning_work),
+    (objective, "solve", _tuning_work),
     (model, "gather_evidence", _evidence_work),
     (local_solves, "solve_fused", _solves_work),
     (local.LocalPosterior, "region", _region_work),

@@ -1,6 +1,8 @@
 """Imports point up the list of layers only."""
 
 import ast
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import phimap
@@ -12,6 +14,7 @@ LAYERS = [
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 SOURCE = Path(phimap.__file__).parent
+FILES_OF_GP = list(SOURCE.glob("gp/**/*.py"))
 
 
 def imported_by(path):
@@ -33,3 +36,16 @@ def test_no_module_imports_from_a_later_layer_or_from_the_other_half():
 def test_nothing_comes_from_a_private_module_of_scikit_learn():
     names = [name for path in SOURCE.glob("*/**/*.py") for name in imported_by(path)]
     assert not [name for name in names if name.startswith("sklearn") and "._" in name]
+
+
+def test_imports_inside_gp_run_one_way():
+    """That holds between its files, and between its folders with each top file on its own."""
+    paths = {".".join(p.relative_to(SOURCE.parent).with_suffix("").parts): p for p in FILES_OF_GP}
+    for depth in 3, 9:
+        graph = defaultdict(set)
+        for name, path in paths.items():
+            for used in imported_by(path):
+                used = used if used in paths else used.rpartition(".")[0]
+                own, other = (".".join(each.split(".")[:depth]) for each in (name, used))
+                graph[own] |= {other} - {own}
+        TopologicalSorter(graph).prepare()

@@ -82,11 +82,11 @@ def test_a_thousand_columns_of_few_causes_are_learned(rng):
     assert rmse(gp.predict(X[200:]), waves(causes[200:])) < 0.15
 
 
-def test_past_the_limit_for_own_scales_all_columns_share_one(rng, monkeypatch):
-    monkeypatch.setattr("phimap.gp.tuning.budget.Budget.columns_with_scales", 1)
-    X, y = noisy_waves(rng, 200)
-    gp = GPRegressor(random_state=0).fit(X, y)
-    assert gp.choices_["shared_length_scale"] and rmse(gp.predict(X), waves(X)) < 0.1
+@pytest.mark.slow
+def test_a_useful_column_is_found_among_hundreds(rng):
+    X = rng.normal(size=(500, 600))
+    y = X[:, 7] + 0.1 * rng.normal(size=500)
+    assert rmse(GPRegressor().fit(X[:300], y[:300]).predict(X[300:]), y[300:]) < 0.15
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ def fit_table(
         Where to save the model.
     task : {"auto", "regression", "classification"}, default="auto"
         By default, regression for a number with more than two values.
-    likelihood : {"auto", "normal", "lognormal", "sqrt", "counts"}, default="auto"
+    likelihood : {"auto", "normal", "power", "lognormal", "sqrt", "counts"}, default="auto"
         As for `GPRegressor`. Any but "auto" implies a regression.
     exposure : str, optional
         The column of times or sizes to which the target, a count, is proportional.
@@ -99,7 +99,7 @@ def fit_table(
     correction : {"full", "cells", "variance"}, default="full"
         As for `GPRegressor`.
     seed : int, optional
-        Repeats a fit exactly.
+        Draws other samples of the rows. A fit without one is repeatable too.
     memory, jobs, device, verbose
         `GPRegressor`'s ``memory``, ``n_jobs``, ``device`` and ``verbose``.
     scheduler : str, optional

@@ -61,7 +61,7 @@ def test_a_held_out_row_that_is_no_count_does_not_end_the_fit(claims, monkeypatc
     held = lambda units, rng: np.arange(len(units)) < 20  # noqa: E731
     monkeypatch.setattr("phimap.workflows.supervised.splits.choose_held", held)
     table = claims.assign(y=np.r_[odd, claims.y[1:]])
-    assert phimap.fit_table(table, "y", seed=0).gp.likelihood_ == "normal"
+    assert phimap.fit_table(table, "y", seed=0).gp.likelihood_ == ("normal", "power")[odd > 0]
 
 
 def test_an_explanation_adds_up_under_the_tables_own_names(run, rng):

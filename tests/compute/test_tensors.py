@@ -56,7 +56,7 @@ def test_a_tuned_gp_agrees(path, device, data, monkeypatch):
     for asked in ({"return_std": True}, {"return_cov": True}):
         results = found.predict(queries, **asked), expected.predict(queries, **asked)
         for a, b in zip(*results, strict=True):
-            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-6)
+            np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4)  # tuning is in float32
     on_cpu = pickle.loads(pickle.dumps(found)).set_params(device="cpu")
     np.testing.assert_allclose(on_cpu.novelty(queries), found.novelty(queries), atol=1e-8)
 

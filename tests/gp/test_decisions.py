@@ -148,6 +148,8 @@ def test_slopes_and_functions_pass_through_the_input_map_and_the_link(rng, likel
     for j, step in enumerate(np.diag([1e-4, 1e-2])):
         expected = (gp.predict(Q + step) - gp.predict(Q - step)) / (2 * step[j])
         assert_allclose(gradient[:, j], expected, atol=1e-2 * np.abs(expected).max())
+        inputs = gp._model.settings.inputs  # the rough term's slope is that over a longer step
+        step = 0.1 * np.minimum(inputs.length_scales(), inputs.scaling.scale) * (step > 0)
         drawn = (functions(Q + step) - functions(Q - step)) / (2 * step[j])
         assert np.median(drawn.std(axis=1) / spread[:, j]) == pytest.approx(1, abs=0.2)
     mean, std = gp.predict(Q, return_std=True, include_noise=False)

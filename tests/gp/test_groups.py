@@ -7,20 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.optimize import approx_fprime
 from scipy.special import expit
 from scipy.stats import multivariate_normal
 from sklearn.gaussian_process.kernels import RBF
 
 import phimap
 from phimap import GPClassifier, GPRegressor
-from phimap.compute.engine import Engine
 from phimap.gp.groups import Members, together
 from phimap.gp.input_map import NEGLIGIBLE
-from phimap.gp.posteriors.base import Observed
-from phimap.gp.tuning.blocks import Blocks
-from phimap.gp.tuning.marginal import score
-from phimap.kernels.stationary import Stationary
 
 
 def patients(n_groups, size, slopes=1.0):
@@ -91,19 +85,6 @@ def test_drawn_functions_have_the_groups_covariance():
     scale = np.sqrt(covariance.diagonal())
     assert_allclose((draws.mean(axis=1) - mean) / scale, 0, atol=0.08)
     assert_allclose((np.cov(draws) - covariance) / np.outer(scale, scale), 0, atol=0.1)
-
-
-def test_the_loss_has_its_gradient_by_the_groups_variances(rng):
-    rows = Observed(*rng.normal(size=(2, 2, 20, 1)), np.ones((2, 20)))
-    group, psi = rng.integers(0, 4, (2, 20)), rng.normal(size=(2, 20, 3))
-
-    def at(theta):
-        blocks = Blocks(rows, member_of=group, effects=psi * np.exp(theta / 2))
-        kernel = Stationary.plain("matern32", 1)
-        return score(kernel, 0.3, blocks, Engine(), rescale=True, moves={"effects": np.eye(3)})
-
-    theta = np.log([0.3, 1.0, 2.0])
-    assert_allclose(at(theta).gradient, approx_fprime(theta, lambda t: at(t).loss, 1e-7), atol=1e-4)
 
 
 @pytest.mark.parametrize(

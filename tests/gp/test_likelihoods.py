@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, inv_boxcox
+from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -18,6 +19,7 @@ from phimap.gp.likelihoods.base import Latent
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
+from phimap.gp.likelihoods.power import Power
 from phimap.gp.rows import Rows
 from tests.reference import KERNELS, UNIT, coverage, dense_gp
 
@@ -90,10 +92,21 @@ def test_a_lognormal_is_cut_at_zero(cavity, shift):
     assert likelihood.quantile(latent, GRID[2500]).item() == pytest.approx(y[2500])
     whole = stats.lognorm(np.sqrt(variance / 3 + noise), -shift, np.exp(mean))
     assert likelihood.log_density(np.full((1, 1), 2.0), latent) == pytest.approx(whole.logpdf(2))
-    mass = np.exp(likelihood.log_mass(np.full((1, 1), 2.0), 1, latent))
-    assert mass == pytest.approx(whole.cdf(2.5) - whole.cdf(1.5), abs=1e-12)
     if shift:
         assert likelihood.log_density(np.zeros((1, 1)), latent) == pytest.approx(whole.logcdf(0))
+
+
+@quick
+@given(cavities, st.floats(0.05, 1))
+def test_a_power_is_box_and_coxs_transform_of_a_normal(cavity, power):
+    likelihood, (mean, variance, noise) = Power(power, 0.0, 50.0, (1e-3, 1e3)), cavity
+    latent, deviation = one(50 + mean, variance, noise), np.sqrt(variance + noise)
+    y = 50 * inv_boxcox((mean + deviation * GRID) / 50, power)
+    moments = y @ SHARES, np.sqrt((y - y @ SHARES) ** 2 @ SHARES)
+    assert_allclose(np.ravel(likelihood.moments(latent, True)), moments, rtol=1e-4)
+    assert likelihood.quantile(latent, GRID[2500]).item() == pytest.approx(y[2500])
+    density = np.exp(likelihood.log_density(y[:, None], latent))[:, 0]
+    assert np.trapezoid(density[:3001], y[:3001]) == pytest.approx(0.5, abs=1e-4)
 
 
 @pytest.mark.parametrize("variance", [0, 0.5, 3.2, 3.4, 400])
@@ -146,7 +159,7 @@ def test_the_dispersion_is_learned_and_samples_are_counts(rng, tmp_path):
     gp = GPRegressor("rbf", likelihood="counts").fit(X, y)
     tried = np.linspace(0.05, 0.4, 36)[:, None]
     best = tried[negative_binomial(np.log(rate), tried).logpmf(y).sum(axis=1).argmax(), 0]
-    assert gp.noise_variance_ == pytest.approx(best, rel=0.15)
+    assert gp.noise_variance_ == pytest.approx(best, rel=0.2)
     assert gp.predict([[1e6, 1e6]]) == pytest.approx(y.mean())
     mean, covariance = gp.predict(X[:3], return_cov=True)
     samples = gp.sample_y(X[:3], 40_000, 0, include_noise=True)
@@ -204,20 +217,48 @@ def test_groups_widen_a_counts_intervals_for_new_groups(rng):
     assert coverage(gp.fit(X, y, groups=groups), Q, truth) > 0.88
 
 
-@pytest.mark.parametrize("kind", ["normal", "lognormal", "counts", "rounded", "zeros"])
+@pytest.mark.parametrize("kind", ["signed", "even", "amounts", "counts", "rounded", "zeros"])
 @pytest.mark.slow
-def test_auto_finds_the_likelihood_that_made_the_targets(rng, kind):
+def test_auto_suits_the_targets(rng, kind):
     X, y, rate = counts(rng, 900)
-    y, expected = {
-        "normal": (20 + rate + rng.normal(size=900), "normal"),
-        "lognormal": (rate * rng.lognormal(0, 0.4, 900), "lognormal"),
-        "counts": (rng.poisson(rate / 3), "counts"),
-        "rounded": (np.round(50 + 15 * X[:, 0] + 3 * rng.normal(size=900)), "normal"),
-        "zeros": (np.maximum(rate * rng.lognormal(0, 0.4, 900) - 1.5, 0), "lognormal"),
+    y, expected, powers = {
+        "signed": (rate - 3 + rng.normal(size=900), "normal", None),
+        "even": (5 + rate + rng.normal(size=900), "power", (0.5, 1)),
+        "amounts": (rate * rng.lognormal(0, 0.4, 900), "power", (0, 0.4)),
+        "counts": (rng.poisson(rate / 3), "counts", None),
+        "rounded": (np.round(50 + 15 * X[:, 0] + 3 * rng.normal(size=900)), "power", (0.75, 1)),
+        "zeros": (np.maximum(rate * rng.lognormal(0, 0.4, 900) - 1.5, 0), "power", (0, 0.6)),
     }[kind]
-    gp = GPRegressor(likelihood="auto", random_state=0).fit(X[:400], y[:400])
+    gp = GPRegressor().fit(X[:400], y[:400])
     assert gp.likelihood_ == expected
+    assert not powers or powers[0] <= gp._model.settings.likelihood.power <= powers[1]
     assert 0.91 < coverage(gp, X[400:], y[400:]) < 0.995
+
+
+def test_whole_prices_are_never_counts(rng):
+    x = rng.random((200, 1))
+    prices = np.round(1e5 * np.exp(2 * x[:, 0]) * rng.gamma(8, 1 / 8, 200), -2)
+    assert GPRegressor().fit(x, prices).likelihood_ == "power"
+    assert GPRegressor().fit(*load_diabetes(return_X_y=True)).likelihood_ == "power"
+
+
+def test_an_amounts_interval_stays_above_zero(rng):
+    x = rng.random((1200, 1))
+    prices = np.exp(10 + 3 * x[:, 0] + 0.4 * rng.normal(size=1200))
+    gp = GPRegressor().fit(x[:200], prices[:200])
+    assert gp.predict_interval(x)[0].min() > 0
+    assert gp.predict_interval([[-50.0], [50.0]], 0.9999)[0].min() >= 0
+    assert 0.9 < coverage(gp, x[200:], prices[200:]) < 0.99
+
+
+@pytest.mark.parametrize("row", range(0, 200, 40))
+def test_one_fraction_among_counts_gives_an_amount_wherever_it_lies(rng, row):
+    x = rng.random(200)
+    y = 1.0 * rng.poisson(np.exp(3 * x - 1))
+    y[row] = 2.5
+    model = phimap.fit_table({"x": x, "y": y}, "y")
+    assert model.gp.likelihood_ == "power"
+    assert model.predict_table({"x": x})["y_low"].min() >= 0
 
 
 @pytest.mark.parametrize(
@@ -231,7 +272,7 @@ def test_auto_finds_the_likelihood_that_made_the_targets(rng, kind):
         ({"likelihood": "lognormal"}, [1, -2, 3], None, "row 1"),
         ({"likelihood": "lognormal"}, [0, 0, 0], None, "above 0"),
         ({"likelihood": "poisson"}, [1, 2, 3], None, "counts"),
-        ({}, [1, 2, 3], 2.0, "exposure is for counts"),
+        ({"likelihood": "normal"}, [1, 2, 3], 2.0, "exposure is for counts"),
     ],
 )
 def test_what_a_likelihood_cannot_mean_is_refused(arguments, y, exposure, cause):

@@ -39,7 +39,8 @@ def test_each_series_is_forecast_on_its_own_scale(fitted):
 def test_a_new_series_may_be_any_of_the_known_ones(rng):
     g, t = np.divmod(np.arange(40 * 20), 20)
     levels = rng.normal(5, 2, 40)
-    gp = GPRegressor(time=0).fit(t[:, None], levels[g] + 0.1 * rng.normal(size=800), groups=g)
+    gp = GPRegressor(time=0, likelihood="normal")
+    gp.fit(t[:, None], levels[g] + 0.1 * rng.normal(size=800), groups=g)
     assert_allclose(gp.predict([[20]], True), [[levels.mean()], [levels.std()]], rtol=0.08)
     assert_allclose(gp.novelty([[19], [19]], groups=[0, "new"]), [0, 1], atol=0.1)
     assert gp.sample_functions(500, 0)([[20]]).std() == pytest.approx(levels.std(), rel=0.15)

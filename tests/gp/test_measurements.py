@@ -53,11 +53,11 @@ def test_censored_rows_leave_the_function_and_the_noise_unbiased_in_any_unit(sid
 
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.slow
-def test_many_censored_amounts_choose_the_lognormal(rng, small_chunks, mapped, streams):
+def test_many_censored_amounts_get_nearly_a_logarithm(rng, small_chunks, mapped, streams):
     X, y, sides = limited(5000, -1, rng)
     gp = GPRegressor(likelihood="auto", random_state=0)
     gp.fit(mapped(X) if streams else X, np.exp(y), censored=sides)
-    assert gp.likelihood_ == "lognormal"
+    assert gp.likelihood_ == "power"
     true = lognorm(0.5, scale=np.exp([0, 0, 1]))
     found = gp.log_density([[0], [0], [1]], [0.8, 1.5, 2], censored=[-1, 1, 0])
     assert_allclose(found, [true.logcdf(0.8)[0], true.logsf(1.5)[1], true.logpdf(2)[2]], atol=0.15)
@@ -99,7 +99,7 @@ def test_the_noise_is_what_known_errors_leave(rng, likelihood):
         ({}, {"y_error": [1, 1]}, "one for each of the 3 rows"),
         ({}, {"censored": [0, 2, 0]}, "censored is 2 in row 1"),
         ({}, {"censored": [1, -1, 1]}, "Every target is censored"),
-        ({"likelihood": "counts"}, {"censored": [0, 1, 0]}, "'normal' or 'lognormal'"),
+        ({"likelihood": "counts"}, {"censored": [0, 1, 0]}, "'power' or 'lognormal'"),
         ({"robust": True, "likelihood": "auto"}, {"censored": [0, 1, 0]}, "leave robust out"),
     ],
 )

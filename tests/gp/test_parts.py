@@ -6,65 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.linalg import block_diag
-from scipy.optimize import approx_fprime
-from scipy.stats import multivariate_normal
 from sklearn.gaussian_process.kernels import DotProduct, WhiteKernel
 from sklearn.preprocessing import FunctionTransformer
 
 import phimap
 from phimap import GPRegressor
 from phimap.compute.engine import Engine
-from phimap.gp.likelihoods.counts import Counts
-from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.rows import Rows
-from phimap.gp.settings import Given
-from phimap.gp.tuning import sites
-from phimap.gp.tuning.budget import Stage
-from phimap.gp.tuning.parts import with_columns
-from phimap.gp.tuning.tuner import Task, first_candidate, pose
-from tests.reference import KERNELS, UNIT, coverage, dense_gp, noisy_waves, rmse
-
-
-def posed(rng, likelihood):
-    """Three blocks of a problem, and a candidate with every kind of parameter."""
-    X = np.column_stack([rng.normal(size=(90, 2)), rng.integers(0, 2, 90)])
-    Y = 1.0 * rng.poisson(np.exp(1 + X[:, :1] / 2))
-    task = Task(Given("auto", None, None, None, None), likelihood)
-    problem, targets = pose(Rows(X, Y, np.ones(90)), task, rng, Engine())
-    candidate = first_candidate(problem, task, targets.scale[0] ** 2).released()
-    return problem.sample(candidate, Stage(3, 30, 0)), with_columns(candidate, X, 0.3)
-
-
-def test_blocks_share_the_parts_weights_and_no_rows(rng):
-    sample, candidate = posed(rng, NORMAL)
-    assert sorted(sample.members.ravel()) == list(range(90))
-    sample = replace(sample, problem=replace(sample.problem, has_priors=False, rescale=False))
-    blocks, score = sample.blocks(candidate), sample.improve(candidate, 0).score
-    psi = blocks.features.reshape(90, -1) * candidate.part_deviations()
-    C = block_diag(*candidate.covariance()(blocks.rows.z)) + psi @ psi.T
-    C, y = C + candidate.noise * np.eye(90), blocks.rows.Y.ravel()
-    assert score.loss + 45 * np.log(2 * np.pi) == pytest.approx(
-        -multivariate_normal(cov=C).logpdf(y)
-    )
-    inverse = np.linalg.inv(C)
-    assert_allclose(score.left_out[0].ravel(), y - inverse @ y / inverse.diagonal(), atol=1e-7)
-    moved = np.column_stack(
-        [candidate.noise * inverse @ y, psi[:, :1] @ psi[:, :1].T @ inverse @ y]
-    )
-    places = [0, 4]  # the noise, and the variance of the one column of two values
-    assert_allclose(score.curvature[np.ix_(places, places)], moved.T @ inverse @ moved / 2, 1e-6)
-
-
-@pytest.mark.parametrize("likelihood", [NORMAL, Counts()], ids=lambda each: each.name)
-def test_the_gradient_holds_with_parts_priors_and_sites(rng, likelihood, monkeypatch):
-    monkeypatch.setattr(sites, "_TOLERANCE", 1e-7)
-    sample, candidate = posed(rng, likelihood)
-    objective, x = sample.objective(candidate), 0.3 * rng.normal(size=candidate.n_free)
-    objective(x)
-    assert_allclose(
-        objective(x).gradient, approx_fprime(x, lambda x: objective(x).loss, 1e-5), atol=2e-3
-    )
+from tests.reference import KERNELS, UNIT, coverage, dense_gp, noisy_waves, rmse, waves
 
 
 @pytest.mark.parametrize("arguments", [{}, {"n_neighbors": 79}], ids=["exact", "local"])
@@ -156,7 +104,6 @@ def test_the_average_is_the_mixture_of_its_draws(rng, tmp_path):
     assert_allclose(covariance, expected, atol=1e-10)
     phimap.save(gp, tmp_path / "m")
     assert_allclose(phimap.load(tmp_path / "m").predict(Q, True), gp.predict(Q, True))
-    assert_allclose(GPRegressor().fit(X[:, ::-1], y).predict(Q[:, ::-1]), mean, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -172,32 +119,27 @@ def test_intervals_hold_on_few_rows_for_the_columns(n, d, seeds, least):
     assert least < np.mean(covered) < 0.995
 
 
-def test_on_a_noiseless_grid_auto_is_nearly_as_good_as_the_rbf(rng):
+def test_on_a_noiseless_grid_the_rough_terms_vanish(rng):
     X = np.stack(np.meshgrid(np.linspace(0, 1, 12), np.linspace(0, 5, 12)), -1).reshape(-1, 2)
     Q = rng.uniform(0, [1, 5], (300, 2))
     y, truth = (np.sin(5 * a) * np.cos(1.3 * b) + 0.2 * b for a, b in (X.T, Q.T))
-    auto, rbf = (GPRegressor(kernel).fit(X, y) for kernel in ("auto", "rbf"))
-    assert rmse(auto.predict(Q), truth) < 3 * rmse(rbf.predict(Q), truth)
+    auto = GPRegressor().fit(X, y)
+    assert rmse(auto.predict(Q), truth) < 5e-5
     assert coverage(auto, Q, truth) > 0.85
 
 
-def test_a_warm_start_does_not_keep_what_a_few_rows_chose(rng):
+def test_a_warm_start_is_not_bound_by_what_a_few_rows_showed(rng):
     (X, y), warm = noisy_waves(rng, 60, noise=0), GPRegressor(warm_start=True)
     warm.fit(X[:6], y[:6]).fit(X, y)
-    assert_allclose(warm.predict(X + 0.1), GPRegressor().fit(X, y).predict(X + 0.1))
+    assert rmse(warm.predict(0.9 * X), waves(0.9 * X)) < 0.03
 
 
 @pytest.mark.slow
-def test_rules_find_a_sharp_interaction_and_nothing_in_noise(rng):
+def test_the_rough_term_finds_a_sharp_interaction(rng):
     X = rng.uniform(size=(1800, 8))
     f, noise = 2.0 * ((X[:, 0] > 0.6) & (X[:, 1] < 0.5)), 0.5 * rng.normal(size=800)
-    auto, plain = (
-        GPRegressor(trend=t, random_state=0).fit(X[:800], f[:800] + noise) for t in ("auto", None)
-    )
-    assert "rules" in auto.choices_["parts"] and not plain.choices_["parts"]
-    assert rmse(auto.predict(X[800:]), f[800:]) < 0.7 * rmse(plain.predict(X[800:]), f[800:])
-    heavy = rng.standard_t(3, 800)
-    assert "rules" not in GPRegressor(random_state=0).fit(X[:800], heavy).choices_["parts"]
+    auto, smooth = (GPRegressor(k).fit(X[:800], f[:800] + noise) for k in ("auto", "matern52"))
+    assert rmse(auto.predict(X[800:]), f[800:]) < 0.85 * rmse(smooth.predict(X[800:]), f[800:])
 
 
 def test_a_mistyped_cell_is_named_and_does_no_harm(rng):
@@ -208,10 +150,13 @@ def test_a_mistyped_cell_is_named_and_does_no_harm(rng):
     assert rmse(gp.predict(Q), truth) < 0.06
 
 
-def test_a_kernel_that_measures_from_zero_asks_for_a_centred_column(rng):
-    X = 1.7e9 + np.linspace(0, 2.6e6, 30)[:, None]
-    with pytest.warns(UserWarning, match="Centre the column"):
-        GPRegressor(DotProduct() + WhiteKernel()).fit(X, X[:, 0] / 1e6 + rng.normal(size=30))
+def test_a_kernel_that_measures_from_zero_fits_far_columns_as_if_centred(rng):
+    X = rng.uniform(0, 3000, (650, 2))
+    y = X @ [1e-3, -2e-3] + 0.2 * rng.normal(size=650)
+    X += [500_000, 4_200_000]
+    gp = GPRegressor(DotProduct() + WhiteKernel()).fit(X[:150], y[:150])
+    assert rmse(gp.predict(X[150:]), y[150:]) < 0.22
+    assert coverage(gp, X[150:], y[150:]) > 0.88
 
 
 def test_calibration_fades_only_where_the_whole_prior_variance_is_left(additive):
@@ -229,19 +174,6 @@ def test_a_few_huge_targets_do_not_drive_the_noise_to_zero(rng):
     expected = np.exp(0.5 * X[:, 0] + 2)
     y = expected * rng.lognormal(-2, 2, 2000)
     for seed in range(3):
-        gp = GPRegressor(random_state=seed).fit(X[1::2], y[1::2])
+        gp = GPRegressor(likelihood="normal", random_state=seed).fit(X[1::2], y[1::2])
         assert gp.noise_variance_ > 0.7 * y[1::2].var()
         assert rmse(gp.predict(X[::2]), expected[::2]) < 0.9 * rmse(y[1::2].mean(), expected[::2])
-
-
-def test_float32_gives_the_same_step_or_hands_over_to_float64(rng, monkeypatch):
-    sample, candidate = posed(rng, NORMAL)
-    quiet = candidate.shortened(0.01).with_noise(1e-9)
-    x = np.zeros(candidate.n_free)
-    expected, expected_quiet = (sample.objective(each)(x) for each in (candidate, quiet))
-    monkeypatch.setattr("phimap.gp.tuning.samples._ROWS_FOR_FLOAT32", 0)
-    found = sample.objective(candidate)(x)
-    assert 0 < abs(found.loss - expected.loss) < 1e-3
-    assert_allclose(found.gradient, expected.gradient, atol=2e-3)
-    assert_allclose(found.curvature, expected.curvature, atol=2e-3, rtol=1e-3)
-    assert sample.objective(quiet)(x).loss == expected_quiet.loss

@@ -10,8 +10,9 @@ def fitted(X, y, kernel, scale, noise, **arguments):
     return GPRegressor(kernel, calibrate=False, random_state=0, **given, **arguments).fit(X, y)
 
 
-@pytest.mark.parametrize(("noise", "fewest", "most"), [(0.01, 64, 96), (9.0, 200, 200)])
-def test_landmarks_stop_where_neighbours_do_their_work(rng, noise, fewest, most):
+@pytest.mark.parametrize(("noise", "fewest", "most"), [(0.01, 64, 96), (9.0, 200, 400)])
+def test_landmarks_stop_where_neighbours_do_their_work(rng, noise, fewest, most, monkeypatch):
+    monkeypatch.setattr("phimap.gp.sizes._CHEAP", 0)  # as on a large table
     X = rng.uniform(size=(4500, 3))
     f = np.sin(12 * X[:, 0]) * np.cos(9 * X[:, 1] + 5 * X[:, 2])
     y = f + noise**0.5 * rng.normal(size=len(X))

@@ -121,6 +121,8 @@ FURTHER = {
     "table_events": _table(TIMES, "years", event="ended"),
     "table_errors": _table(PATIENTS[["dose", "years", "y"]], "y", error="years"),
     "scored_signals": (_scored_signals, POWERS, None, None),
+    # From version 4 on.
+    "power": _gp(X, np.exp(y)),
 }
 
 

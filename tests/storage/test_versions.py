@@ -10,6 +10,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -54,7 +55,7 @@ def test_a_stored_file_answers_every_question_as_it_did(stored):
 
 def test_every_kind_of_record_is_in_a_stored_file():
     stored = set()
-    for path in HERE.glob(f"version-{VERSION}/*.phimap"):
+    for path in HERE.glob("version-*/*.phimap"):
         with zipfile.ZipFile(path) as archive:
             stored |= set(re.findall(r'"kind": ?"(\w+)"', archive.read("model.json").decode()))
     assert {*features.SCHEMAS, *gp.SCHEMAS, *mcrbm.SCHEMAS, *tables.SCHEMAS} - stored == set()
@@ -73,9 +74,12 @@ def test_a_stored_model_goes_on_learning_as_it_did(name):
     expected = json.loads((HERE / "version-1/continued.json").read_text("utf-8"))[name]
     model = phimap.load(HERE / f"version-1/{name}.phimap")
     assert_same(answers(model, queries), expected["before"], tolerance=1e-5)
-    # A warm start tunes again, and version 1 tuned without priors.
-    tolerance = 0.05 if name == "warm" else 1e-4
-    assert_same(answers(go_on(model), queries), expected["after"], tolerance=tolerance)
+    found = answers(go_on(model), queries)
+    if name.startswith("warm"):  # It is tuned again, by today's tuner, so it agrees only roughly.
+        low, high = np.array(expected["after"]["predict_interval"])
+        assert (np.abs(found["predict"] - expected["after"]["predict"]) < high - low).all()
+    else:
+        assert_same(found, expected["after"], tolerance=1e-4)
 
 
 @pytest.mark.parametrize("folder", ANSWERS, ids=lambda path: path.name)

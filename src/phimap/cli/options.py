@@ -42,8 +42,8 @@ Drop = Annotated[list[str] | None, column(help="A column to leave out. Repeatabl
 Categorical = Annotated[list[str] | None, column(help="Take it as categories. Repeatable.")]
 Numeric = Annotated[list[str] | None, column(help="Take it as numbers. Repeatable.")]
 Likelihood = Annotated[
-    Literal["auto", "normal", "lognormal", "sqrt", "counts"],
-    typer.Option(help="For a number: lognormal suits amounts whose errors grow with their size."),
+    Literal["auto", "normal", "power", "lognormal", "sqrt", "counts"],
+    typer.Option(help="For a number. By default a power of it is learned, or it is a count."),
 ]
 Preprocessing = Annotated[Path | None, older("Its exp_details file.")]
 Scheduler = Annotated[

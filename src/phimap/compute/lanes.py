@@ -148,11 +148,11 @@ def total(typing_context: Any, value: Any) -> Any:
     """Add up the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zero = ir.FloatType()(-0.0)
+        zero = values[0].type.element(-0.0)
         name = "vector.reduce.fadd"
         return call_llvm(builder, name, zero.type, zero, *values, fastmath=["reassoc"])
 
-    return types.float32(_lanes), generate
+    return value.dtype(value), generate
 
 
 def _unary(emit: Any) -> Any:
@@ -195,6 +195,8 @@ for _name in ("add", "sub", "mul", "truediv"):
 spread = _unary(lambda builder, a: a)
 sqrt = _unary(lambda builder, a: call_llvm(builder, "sqrt", a.type, a))
 log = _unary(lambda builder, a: call_llvm(builder, "log", a.type, a))
+absolute = _unary(lambda builder, a: call_llvm(builder, "fabs", a.type, a))
+with_sign = _binary(lambda builder, a, b: call_llvm(builder, "copysign", a.type, a, b))
 # A NaN in the first argument stays NaN.
 larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))

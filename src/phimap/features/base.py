@@ -58,7 +58,7 @@ class FeatureMap:
     @cached_property
     def kernel(self) -> Kernel:
         """The kernel that the first features stand in for."""
-        shared = self.basis.kernel.padded(self.n_carried) if self.n_carried else self.basis.kernel
+        shared = self.basis.kernel
         return shared if self.effects is None else Grouped(shared, self.effects)
 
     @property

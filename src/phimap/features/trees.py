@@ -18,9 +18,9 @@ from phimap.compute.lanes import LANES, load, store
 _DEPTH, _LEARNING_RATE, _PRIOR_PRECISION = 6, 0.15, 1.0
 _ROUNDS_AT_ONCE, _MOST_ROUNDS = 10, 300
 _QUERIES_AT_ONCE = 64
-# Each level looks at a random few of the columns and of their thresholds, which is faster and
+# Each level looks at most of the columns and a random few of their thresholds, which is faster and
 # smooths the sum of the trees.
-_THRESHOLDS, _THRESHOLDS_TRIED, _COLUMNS_TRIED = 255, 8, 0.3
+_THRESHOLDS, _THRESHOLDS_TRIED, _COLUMNS_TRIED = 255, 8, 0.7
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from phimap.gp.likelihoods.names import checked_name
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given
-from phimap.kernels.base import per_column, spread
+from phimap.kernels.base import per_column
 from phimap.kernels.objects import check_kernel, is_object, split_noise
 from phimap.kernels.stationary import ORDERS
 
@@ -101,13 +101,13 @@ def _read_periods(periods: Any) -> tuple[float, ...] | None:
 
 def read_likelihood(gp: Any, given: Given, n_targets: int, has_exposure: bool) -> str:
     """Give the likelihood's name, or "auto" if the rows are to decide."""
-    name = checked_name(gp.likelihood, has_exposure)
-    # A given variance or mean would change its meaning with the likelihood.
-    if name == "auto" and (
-        n_targets > 1 or not given.own_amplitudes or given.prior_mean is not None
-    ):
-        name = "normal"
-    return name
+    name, is_open = (
+        checked_name(gp.likelihood, has_exposure),
+        given.has_priors or gp.time is not None,
+    )
+    # A kernel or a value that is given describes the target itself, as in the textbook.
+    is_given = not given.own_amplitudes or given.prior_mean is not None
+    return "normal" if name == "auto" and (n_targets > 1 or is_given or not is_open) else name
 
 
 def _kernel_and_scale(gp: Any, n_columns: int) -> tuple[Any, np.ndarray | None]:
@@ -172,7 +172,7 @@ def read_features(gp: Any, n_rows: int, n_columns: int) -> KernelFeatures:
     if size == "auto" and gp.correction in KEEP_ROWS:
         # Neighbours add more accuracy for their time than further features would. The exact GP
         # predicts without features, so it can keep more for `partial_fit` to grow into.
-        size = 200 if n_rows > EXACT_UP_TO else 400
+        size = 200 if n_rows > 2 * EXACT_UP_TO else 400
     elif size == "auto":  # its two square matrices should not outweigh the rows that they replace
         size = int(np.clip(n_rows // 6, 256, 1000))
     resources = {"device": gp.device, "n_jobs": gp.n_jobs, "memory": gp.memory}
@@ -192,10 +192,8 @@ def check_range(name: str, values: np.ndarray) -> None:
         )
 
 
-def warn_of_columns(
-    given: Given, X: np.ndarray, wild: np.ndarray, places: np.ndarray | None, names: Any
-) -> None:
-    """Warn of wild cells, and of columns too far from 0 for a kernel object that looks at 0.
+def warn_of_cells(X: np.ndarray, wild: np.ndarray, places: np.ndarray | None, names: Any) -> None:
+    """Warn of wild cells.
 
     `places` gives each input row's place among the rows of X, if that is known.
     """
@@ -207,15 +205,6 @@ def warn_of_columns(
             "other values. Check that cell. Its row is fitted, but has no say in the settings.",
             stacklevel=2,
         )
-    if is_object(given.kernel) and not given.kernel.is_stationary():
-        is_far = np.abs(X.mean(axis=0)) > 100 * spread(X)
-        for column in np.flatnonzero(is_far)[:3]:
-            warnings.warn(
-                f"Column {names[column]!r} lies far from 0 for its spread, and {given.kernel} "
-                "measures from 0, so the fit may be poor. Centre the column, or use a named "
-                "kernel with trend='linear'.",
-                stacklevel=2,
-            )
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

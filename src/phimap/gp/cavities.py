@@ -1,12 +1,13 @@
 """Expectation propagation over all training rows, for a likelihood that is not normal."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from phimap.compute.backend import NUMPY, Array
 from phimap.compute.engine import Engine
-from phimap.gp.factor import JITTERS, NOISE_FLOOR, not_positive_definite
+from phimap.features.base import residual_matrix
+from phimap.gp.factor import NOISE_FLOOR, add_to_diagonal, factorise
 from phimap.gp.likelihoods.propagation import (
     as_cavities,
     first_cavities,
@@ -14,13 +15,10 @@ from phimap.gp.likelihoods.propagation import (
     scaled_sites,
 )
 from phimap.gp.model import Model
-from phimap.gp.posteriors.base import Observed
+from phimap.gp.posteriors.base import left_out
 from phimap.gp.posteriors.exact import ExactPosterior
-from phimap.gp.posteriors.weights import near_blocks
+from phimap.gp.posteriors.weights import Evidence, WeightPosterior, near_blocks
 from phimap.gp.rows import Rows
-from phimap.gp.tuning.blocks import Blocks
-from phimap.gp.tuning.marginal import score
-from phimap.kernels.stationary import Stationary
 
 # So few rows get exact cavities. More are cut into blocks of near rows, which share φ's weights
 # within a region. Rows beyond that would hardly change a cavity, and all would be held in memory.
@@ -57,33 +55,49 @@ class _ByBlocks:
 
     def __init__(self, model: Model, z: np.ndarray, engine: Engine) -> None:
         self.model, self.engine, phi = model, engine, model.phi
-        members = near_blocks(phi, z, _ROWS_A_BLOCK)
-        # A short block is filled up with a copy of its first row, which is given no weight.
-        size = max(map(len, members))
-        self.members = np.array([np.resize(each, size) for each in members])
-        self.is_real = np.arange(size) < np.array([len(each) for each in members])[:, None]
-        moved = engine.backend.asarray(z[self.members])
-        features = engine.backend.xp.stack(list(engine.map(phi, moved)))
-        blocks = Blocks(Observed(moved, None, None), features, n_landmarks=phi.n_kernel)
-        # What to try in turn: float32 for a named kernel, float64, and then more and more jitter.
-        self.attempts = [(blocks.in_float32(), 0.0)] * isinstance(phi.kernel, Stationary)
-        self.attempts += [(blocks, jitter) for jitter in JITTERS]
+
+        def prepared(members: np.ndarray) -> tuple[np.ndarray, Array, Array]:
+            features = phi(own := engine.backend.asarray(z[members]))
+            return members, features, residual_matrix(phi, own, features)
+
+        self.blocks = list(engine.map(prepared, near_blocks(phi, z, _ROWS_A_BLOCK)))
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        settings, phi, move = self.model.settings, self.model.phi, self.engine.backend.asarray
-        noise, cavities = max(settings.noise, NOISE_FLOOR), np.array(rows.cavities)
-        sites = scaled_sites(settings.likelihood, settings.targets, rows, noise)
-        Y, own = sites.targets[self.members], np.where(self.is_real, sites.noise[self.members], 1e9)
-        scored = partial(score, rescale=False, moves={}, deviations=np.ones(phi.size))
-        while self.attempts:
-            blocks, jitter = self.attempts[0]
-            blocks = blocks._replace(rows=Observed(blocks.rows.z, move(Y), move(own + jitter)))
-            if moments := scored(phi.kernel, 1.0, blocks, self.engine).left_out:
-                found = as_cavities(settings.targets, *moments)
-                cavities[self.members[self.is_real]] = found[self.is_real.ravel()]
-                return cavities
-            del self.attempts[0]
-        raise not_positive_definite()
+        """By Woodbury's identity, ``C⁻¹ = R⁻¹ - R⁻¹ Φ A⁻¹ Φᵀ R⁻¹`` with R cut into blocks."""
+        settings, backend, xp = self.model.settings, self.engine.backend, self.engine.backend.xp
+        sites = scaled_sites(
+            settings.likelihood, settings.targets, rows, max(settings.noise, NOISE_FLOOR)
+        )
+        Y, noise = sites.targets, np.maximum(sites.noise, NOISE_FLOOR)
+
+        def solved(block: tuple[np.ndarray, Array, Array]) -> tuple[Array, ...]:
+            members, features, residual = block
+            lower = factorise(add_to_diagonal(1 * residual, backend.asarray(noise[members])))
+            root = backend.invert_lower(lower)
+            half = backend.multiply_lower(
+                root, xp.concat([features, backend.asarray(Y[members])], axis=1)
+            )
+            gram = backend.gram(half)
+            return (
+                gram,
+                xp.sum(root * root, axis=0),
+                backend.multiply_lower(root, half, transposed=True),
+            )
+
+        each, m = list(self.engine.map(solved, self.blocks)), self.model.phi.size
+        sums = backend.to_numpy(sum(gram for gram, _, _ in each))
+        weights = WeightPosterior.of(Evidence(sums[:m, :m], sums[:m, m:], 0.0))
+        theta, whitening = map(backend.asarray, (weights.mean, NUMPY.invert_lower(weights.lower)))
+        alpha, precisions = np.empty_like(Y), np.empty_like(noise)
+
+        def fill(i: int) -> None:
+            members, (_, own, both) = self.blocks[i][0], each[i]
+            alpha[members] = backend.to_numpy(both[:, m:] - both[:, :m] @ theta)
+            taken = backend.multiply_rows(whitening, both[:, :m])
+            precisions[members] = backend.to_numpy(own - xp.vecdot(taken, taken))
+
+        self.engine.each(fill, range(len(each)))
+        return as_cavities(settings.targets, *left_out(Y, noise, alpha, precisions))
 
 
 def pilot(model: Model, rows: Rows, engine: Engine) -> Model:

@@ -24,7 +24,6 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.settings import Given
-from phimap.gp.tuning.parts import tries_parts
 
 MAX_CLASSES = 1000
 _ROWS_TO_FIT_LINK = 10
@@ -143,7 +142,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
     def _calibrate(self, result: Fit, given: Given, n_rows: int) -> None:
         """Grow the trees, and fit the link to what they and the GP say of held-out rows."""
         settings, found = result.model.settings, None
-        if result.held_out is not None and tries_parts(given, result.rows.X):
+        if result.held_out is not None and given.has_lines(self.n_features_in_):
             by_gp = self._uncalibrated(result.held_out[1]).means
             found = fit_trees(result.rows, result.held_out[0], by_gp, Engine.of(self))
         self._blend = found and Blend(found[0], float(result.rows.weights.mean() * n_rows))

@@ -9,7 +9,7 @@ import pandas as pd
 from phimap.compute.engine import Engine
 from phimap.features.parts.series import Season
 from phimap.gp.model import Model
-from phimap.gp.posteriors.many import ManySeries
+from phimap.gp.series.many import ManySeries
 from phimap.kernels.base import spread
 from phimap.kernels.markov import Markov
 

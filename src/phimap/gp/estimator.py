@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from phimap.compute.arguments import check_choice, check_count, generator
@@ -23,7 +23,7 @@ from phimap.gp.arguments import (
     check_variety,
     read_features,
     read_groups,
-    warn_of_columns,
+    warn_of_cells,
 )
 from phimap.gp.components import length_scales
 from phimap.gp.fitting import Fit, Plan
@@ -39,8 +39,6 @@ from phimap.gp.settings import Given
 from phimap.kernels.objects import is_object
 
 _MOST_ROWS_AT_ONCE = 1_000_000  # beyond this, rows in memory are streamed too, to spare the copies
-# A form that was chosen on fewer rows is mostly chance, and choosing again costs little.
-_ROWS_TO_SETTLE_CHOICES = 100
 
 
 class GPEstimator(BaseEstimator):
@@ -64,6 +62,10 @@ class GPEstimator(BaseEstimator):
         """Give all that is said of each query, by name, for the price of one prediction."""
         raise NotImplementedError
 
+    def _generator(self) -> np.random.Generator:
+        """Give the fit's random numbers. Without a seed they are always the same."""
+        return generator(0 if self.random_state is None else self.random_state)
+
     def _source(self, X: Any, y: Any, **others: Any) -> Source | None:
         """Give the arguments of ``fit`` as a source, if they are to be read in chunks.
 
@@ -79,7 +81,7 @@ class GPEstimator(BaseEstimator):
 
     def _fit(self, given_rows: Rows, given: Given, *, on_cluster: bool = False) -> Fit:
         """Fit rows and set the shared attributes. The outliers come back as their numbers."""
-        engine, rng = Engine.of(self).for_rows(len(given_rows)), generator(self.random_state)
+        engine, rng = Engine.of(self).for_rows(len(given_rows)), self._generator()
         check_some_weight(given_rows.weights)
         named(given.likelihood).check(given_rows)
         check_variety(given_rows)
@@ -94,7 +96,7 @@ class GPEstimator(BaseEstimator):
         self, source: Source, targets: Callable[[np.ndarray], np.ndarray], t: int, given: Given
     ) -> Fit:
         """Do so for a source. `targets` checks a chunk of y, and gives t targets a row."""
-        engine, rng = Engine.of(self), generator(self.random_state)
+        engine, rng = Engine.of(self), self._generator()
         # Rows that are in memory already are not held to the budget: it only sets their speed.
         X = source.arrays[0]
         bounded = self.memory != DEFAULT_MEMORY and (is_dask(X) or is_mapped(X))
@@ -114,22 +116,12 @@ class GPEstimator(BaseEstimator):
         d = rows.X.shape[1]
         # A warm start resumes only what was tuned under the same givens.
         warm = self.warm_start and hasattr(self, "_given") and given.equals(self._given)
-        start = self._model.settings.candidate if warm and d == len(self.length_scale_) else None
-        if start is not None and start.n_rows < _ROWS_TO_SETTLE_CHOICES:
-            start = None
-        if start is not None:
-            earlier = named(self._model.settings.likelihood.name)
-            if not earlier.domain.excludes(rows.Y).any() and (
-                rows.is_plain or earlier.takes_limits
-            ):
-                given = replace(given, likelihood=earlier.name)
-            else:  # "auto" chooses again
-                start = None
+        start = self._model.settings.tuned if warm else None
         names, carried = getattr(self, "feature_names_in_", None), None
         if hasattr(given.trend, "transform"):
-            carried = start.carried if start else Carried.fitted(given.trend, names, rows.X, rows.Y)
+            carried = Carried.fitted(given.trend, names, rows.X, rows.Y)
         wild = find_wild_cells(rows.X)
-        warn_of_columns(given, rows.X, wild, places, names)
+        warn_of_cells(rows.X, wild, places, names)
         return Plan(
             given,
             read_features(self, len(rows), d),
@@ -142,6 +134,7 @@ class GPEstimator(BaseEstimator):
             wild[:, 0],
             self.features == "nystroem" and self.n_components == "auto",
             not getattr(self, "robust", False) and are_many_series(given, rows),
+            is_classifier(self),
         )
 
     def _store(self, result: Fit, given: Given) -> None:
@@ -181,8 +174,10 @@ class GPEstimator(BaseEstimator):
         self.choices_: dict[str, Any] = {
             "kernel": self.kernel_,
             "kernel_terms": kernel.n_terms,
-            "shared_length_scale": settings.candidate.shares_scales,
-            "warped_columns": [] if inputs.warp is None else inputs.warp.columns.tolist(),
+            "shared_length_scale": False,
+            "warped_columns": np.flatnonzero(
+                inputs.ranks.mix > 0.5 if inputs.ranks else 0
+            ).tolist(),
             "combined_columns": inputs.n_combined,
             "parts": [part.name for part in settings.parts.members],
             "likelihood": settings.likelihood.name,

@@ -1,6 +1,5 @@
 """One fit from start to end: hold out, tune, build φ, condition, and predict the held-out rows."""
 
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,32 +16,28 @@ from phimap.gp.arguments import MAX_FEATURES
 from phimap.gp.cavities import settled
 from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap
-from phimap.gp.likelihoods.base import Likelihood
-from phimap.gp.likelihoods.names import OF_REGRESSORS, named
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import first_cavities
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS, Model, Summary, is_exact
-from phimap.gp.outliers import find_outliers
 from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
+from phimap.gp.questions.groups import NewGroups
+from phimap.gp.questions.rows import NewRows
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
 from phimap.gp.series.population import tune_population
-from phimap.gp.series.search import filter_suffices, likelihood_for, tune_series
 from phimap.gp.settings import Given, Settings
 from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
-from phimap.gp.tuning.candidates import Candidate
-from phimap.gp.tuning.classes import start_for_classes
-from phimap.gp.tuning.likelihood import choose_likelihood
-from phimap.gp.tuning.tuner import Task, tune
+from phimap.gp.tuning.parameters import Values
+from phimap.gp.tuning.stages import choose_settings
+from phimap.gp.tuning.tuner import Task
 from phimap.kernels.base import Scaling
 from phimap.kernels.markov import Markov
 from phimap.kernels.objects import is_object
 
 _FOLDS = 20
 _TYPICAL_ROWS = 1000
-_ROBUST_ROUNDS = 3
 _LANDMARKS_IN_TIME = 16  # The exact path only reports them, and a series should take milliseconds.
 
 
@@ -56,11 +51,12 @@ class Plan:
     n_neighbors: int | None  # None is to be chosen
     hold_out: bool
     robust: bool
-    start: Candidate | None
+    start: Values | None
     carried: Carried | None
     wild: np.ndarray  # the rows with a cell so far out that tuning must not see them
     may_resize: bool  # whether the number of landmarks is to be chosen
     many_series: bool  # whether each group has the filter's whole model
+    has_labels: bool  # whether the targets are the indicators of classes
 
 
 class Fit(NamedTuple):
@@ -128,30 +124,18 @@ def prepare(
 ) -> Prepared:
     """Choose the held-out rows, tune, and build φ."""
     n, firsts = len(rows), find_near_copies(rows)
-    originals, units = firsts == np.arange(n), firsts if rows.group is None else rows.group[firsts]
+    question = NewRows(plan.has_labels) if rows.group is None else NewGroups()
+    originals, units = firsts == np.arange(n), question.units(rows, firsts)
     hold_out = plan.hold_out and (units != units[0]).any()
     held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
     originals[plan.wild] = held[plan.wild] = False
     origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
-    task = Task(plan.given, NORMAL, plan.start, exact, plan.carried, origin)
-    filters = plan.start is None and filter_suffices(plan.given, rows[originals])
+    task = Task(plan.given, NORMAL, question, plan.start, exact, plan.carried, origin)
     if plan.given.is_grouped:
         seen = rows[originals]
         grouping = Grouping.of(seen.X, seen.Y[:, 0], np.asarray(seen.group), plan.given.time)
         task = task._replace(grouping=grouping)
-    if filters and plan.given.likelihood == "auto":
-        likelihood = likelihood_for(rows, plan.given.time or 0)
-    else:
-        likelihood = _likelihood(rows, originals, task, plan, rng, engine)
-    filters = filters and likelihood.is_normal(rows)
-    # The filter's slope dies away, so its growth needs no other bound.
-    bends = plan.given.stays_in_range and not filters
-    task = task._replace(likelihood=likelihood.bent(rows) if bends else likelihood, filters=filters)
-    if plan.start is not None:  # no search brings it near the optimum first
-        task = task._replace(last_stage=task.last_stage._replace(steps=12))
-    elif task.likelihood.name in ("bernoulli", "softmax") and plan.given.is_open:
-        task = start_for_classes(rows[originals], task, rng, engine)
-    settings, outliers = _tune(rows, originals, task, plan.robust, rng, engine)
+    settings, outliers = choose_settings(rows, originals, task, plan.robust, rng, engine)
     template, stop, sizes = plan.features, {}, Sizes()
     if not exact and plan.correction in KEEP_ROWS and (plan.may_resize or not plan.n_neighbors):
         sizes = _sizes(rows, settings, engine)
@@ -159,11 +143,11 @@ def prepare(
         template = clone(template).set_params(n_components=_LANDMARKS_IN_TIME)
     if plan.may_resize and not exact:
         # A few rows of counts or classes tell too little to stand in for landmarks.
-        has_neighbours = plan.correction in KEEP_ROWS and task.likelihood.is_normal(rows)
+        has_neighbours = plan.correction in KEEP_ROWS and settings.likelihood.is_normal(rows)
         if has_neighbours and sizes.many_landmarks:
             template = clone(template).set_params(n_components=MANY_LANDMARKS)
             has_neighbours = False
-        stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours)
+        stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours, n)
     features = _build_features(rows.X, template, settings, rng, engine, **stop)
     n_neighbors = sizes.n_neighbors
     if plan.correction == "cells":  # a cell consults several times as many rows anyway
@@ -194,63 +178,7 @@ def _sizes(rows: Rows, settings: Settings, engine: Engine) -> Sizes:
     if not settings.likelihood.is_normal(rows):
         step = settings.likelihood.units(settings.amplitude[0], settings.noise).step
         some = replace(some, cavities=first_cavities(len(some), settings.mean, step))
-    kernel = settings.kernel.padded(settings.inputs.n_carried)
-    return choose_sizes(kernel, settings.observe(some)[0], engine)
-
-
-def _likelihood(
-    rows: Rows,
-    originals: np.ndarray,
-    task: Task,
-    plan: Plan,
-    rng: np.random.Generator,
-    engine: Engine,
-) -> Likelihood:
-    """Give the likelihood that is named, or choose among those that can explain the targets."""
-    if plan.given.likelihood != "auto" or (plan.robust and not rows.is_plain):
-        likelihood = named(plan.given.likelihood).suited(rows)
-        if plan.robust and not likelihood.is_normal(rows):
-            raise ValueError(
-                "robust=True measures errors in normal deviations, which counts, a lognormal's "
-                "zeros, censored rows and known errors do not have. With these rows and "
-                f"likelihood={likelihood.name!r}, leave robust out."
-            )
-        return likelihood
-    options = []
-    for kind in OF_REGRESSORS.values():
-        with suppress(ValueError):
-            kind.check(rows)
-            if (likelihood := kind.suited(rows)).is_normal(rows) or not plan.robust:
-                options.append(likelihood)
-    return choose_likelihood(rows[originals], task, options, rng, engine)
-
-
-def _tune(
-    rows: Rows,
-    originals: np.ndarray,
-    task: Task,
-    robust: bool,
-    rng: np.random.Generator,
-    engine: Engine,
-) -> tuple[Settings, np.ndarray]:
-    """Tune without near copies; if robust, set outliers aside until they stay about the same."""
-
-    def tuned(rows: Rows) -> Settings:
-        if task.filters:
-            return tune_series(rows, task.given, task.likelihood, task.averages)
-        return tune(rows, task, rng, engine)
-
-    outliers, settings = np.zeros(len(rows), bool), tuned(rows[originals])
-    for _ in range(_ROBUST_ROUNDS if robust else 0):
-        found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)
-        usable = originals & ~found
-        if not usable.any():
-            break
-        n_changed, outliers = (found != outliers).sum(), found
-        if n_changed <= 0.02 * found.sum():
-            break
-        settings = tuned(rows[usable])
-    return settings, outliers
+    return choose_sizes(settings.kernel, settings.observe(some)[0], engine)
 
 
 def _build_features(

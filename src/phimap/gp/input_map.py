@@ -11,19 +11,15 @@ from sklearn.utils import check_array
 
 from phimap.data.frames import local_days
 from phimap.gp.groups import Grouping
+from phimap.gp.ranks import Ranks
 from phimap.kernels.base import Scaling, spread
 
 NEGLIGIBLE = 2.0**-60
-_BENDS = np.geomspace(0.1, 30, 12)
-_SKEWED = 0.5
 
 
 @dataclass(frozen=True)
 class Warp:
-    """Shortens the long tail of skewed columns by a logarithm.
-
-    Outside the training range it goes on in a straight line, so a far query stays far.
-    """
+    """Shortens the long tail of skewed columns by a logarithm, in models of format 3 or older."""
 
     columns: np.ndarray  # (c,)  which ones
     start: np.ndarray  # (c,)  the short end of the range
@@ -69,7 +65,7 @@ class Carried:
 
 @dataclass(frozen=True)
 class InputMap:
-    """Centres and scales the columns, warps some, appends combinations of them, and stretches.
+    """Centres and scales the columns, mixes in their ranks, appends directions, and stretches.
 
     At a scale that no distance notices, there follow the group's code and features, and then a
     transformer's columns for the parts of φ.
@@ -84,6 +80,7 @@ class InputMap:
     cycles: tuple[float, ...] = ()  # periods, each of which appends a cosine and a sine of time
     zone: str | None = None  # on whose clock the time is read, so that seasons follow it
     grouping: Grouping | None = None
+    ranks: Ranks | None = None
 
     def __call__(self, X: np.ndarray, group: np.ndarray | None = None) -> np.ndarray:
         """Give the rows as the kernel sees them. Without `group`, they are one new group's."""
@@ -93,6 +90,8 @@ class InputMap:
             u[:, j] += (local_days(days, self.zone) - days) / self.scaling.scale[j]
         if self.warp is not None:
             u[:, self.warp.columns] = self.warp(u)
+        if self.ranks is not None:
+            u = self.ranks(u)
         if self.directions is not None:
             u = np.hstack([u, np.vecdot(u[:, None], self.directions.T)])
         if self.cycles:
@@ -133,7 +132,7 @@ class InputMap:
     def length_scales(self) -> np.ndarray:
         """Give how far each column must move, in its own units, to move z by 1.
 
-        A warped column is measured by its standard deviation.
+        A column that is mixed with its ranks is measured about its median.
         """
         d = len(self.scaling.scale)
         stretch = np.broadcast_to(self.stretch, self.width - self.n_carried)
@@ -144,45 +143,3 @@ class InputMap:
 def standardised(X: np.ndarray) -> InputMap:
     """Give the map to columns of unit deviation."""
     return InputMap(Scaling(np.median(X, axis=0), spread(X)))
-
-
-def range_scaled(X: np.ndarray) -> InputMap:
-    """Give the map to columns of equal range, which treats pixels and the like as one kind."""
-    deviation, extent = spread(X), np.ptp(X, axis=0)
-    extent = np.where(extent > 0, extent, deviation)
-    return InputMap(Scaling(np.median(X, axis=0), extent * np.mean(deviation / extent)))
-
-
-def with_warp(inputs: InputMap, X: np.ndarray) -> InputMap | None:
-    """Add a warp that makes the skewed columns about symmetric, if there are any."""
-    u = inputs.scaling(X)
-    low, high = u.min(axis=0), u.max(axis=0)
-    u = u[:: -(-len(u) // 4000)]
-    skew = _skew(u)
-    has_middle = ((u > low) & (u < high)).any(axis=0)
-    # A small sample can look skewed by chance, so the skew must also pass three of its standard
-    # errors, each √(6 / n) for a normal column.
-    least = max(_SKEWED, 3 * np.sqrt(6 / len(u)))
-    columns = np.flatnonzero((np.abs(skew) > least) & has_middle)
-    if not len(columns):
-        return None
-    length = (np.sign(skew) * (high - low))[columns]
-    start = np.where(skew > 0, low, high)[columns]
-    bends = _BENDS[:, None] * np.abs(length)
-    left = [np.abs(_skew(Warp(columns, start, length, b, np.ones(1))(u))) for b in bends]
-    warp = Warp(columns, start, length, np.choose(np.argmin(left, axis=0), bends), np.ones(1))
-    return replace(inputs, warp=replace(warp, scale=np.sign(length) * spread(warp(u))))
-
-
-def _skew(u: np.ndarray) -> np.ndarray:
-    centred = u - u.mean(axis=0)
-    return (centred * centred * centred).mean(axis=0) / spread(u) ** 3
-
-
-def with_directions(inputs: InputMap, directions: np.ndarray, X: np.ndarray) -> InputMap:
-    """Append combinations of the map's columns, each of unit deviation."""
-    scaled = directions / spread(inputs(X) @ directions)
-    if inputs.directions is not None:
-        d = X.shape[1]
-        scaled = np.hstack([inputs.directions, scaled[:d] + inputs.directions @ scaled[d:]])
-    return replace(inputs, directions=scaled)

@@ -21,10 +21,10 @@ from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.fading import FADE
 from phimap.gp.posteriors.linear import LinearPosterior
 from phimap.gp.posteriors.local import LocalPosterior
-from phimap.gp.posteriors.many import Catalogue, ManySeries
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence, WeightPosterior, gather_evidence
 from phimap.gp.rows import Rows
+from phimap.gp.series.many import Catalogue, ManySeries
 from phimap.gp.settings import Settings
 
 EXACT_UP_TO = 3000

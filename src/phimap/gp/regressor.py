@@ -52,9 +52,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     Parameters
     ----------
     kernel : {"auto", "rbf", "matern12", "matern32", "matern52"} or scikit-learn kernel
-        "auto", the default, picks among the four. Where the data earn it and no length scale is
-        given, it also warps skewed columns, adds combinations of columns, and adds a second term
-        at other scales. Its settings then have priors, and on few rows "full" averages over them.
+        "auto", the default, is a sum of smooth and rough terms, whose priors shrink what the rows
+        do not need. A name is that one kernel, at the likelihood's maximum.
         A kernel object is the whole covariance: its free parameters are tuned,
         and a top-level ``WhiteKernel`` is the noise.
     length_scale : float, array-like of shape (n_columns,) or None, default=None
@@ -65,15 +64,17 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         The noise of a row of weight 1. It may be 0.
     prior_mean : float, array-like of shape (n_targets,) or None, default=None
         The prediction far from all rows; None is the targets' mean.
-    likelihood : {"normal", "lognormal", "sqrt", "counts", "auto"}, default="normal"
-        How the target depends on the latent function. "lognormal" is for amounts from 0 up whose
-        errors grow with their size, and "counts" is negative binomial; for both the function is a
-        logarithm, and so are the variances and the mean above. "auto" compares them on held-out
-        rows. With `time` as the only column, it mostly takes "sqrt": the square root is normal.
+    likelihood : {"auto", "normal", "power", "lognormal", "sqrt", "counts"}, default="auto"
+        How the target depends on the latent function. Under "power", a learned power of it is
+        normal. "lognormal" is for amounts whose errors grow as they do, and "counts" is
+        negative binomial; for both the function is a logarithm, and so are the variances and the
+        mean above. "auto" is "power" for targets from 0 up, "counts" for small numbers of events,
+        and mostly "sqrt" for a series. It is "normal" for several targets, a target below 0, and
+        any kernel or value that you give.
     trend : {"auto", "linear"}, None or transformer, default="auto"
-        The parts of φ beside the kernel's features. "auto" adds what the data earn, if the kernel
-        is chosen too: a line and a curve in each column, and rules. These fade far outside the
-        rows' range. "linear", or the columns of a scikit-learn transformer, go on for ever.
+        The parts of φ beside the kernel's features. "auto" is a line in each column, if the kernel
+        is "auto" too, and fades far outside the rows' range. "linear", or the columns of a
+        scikit-learn transformer, go on for ever.
     time : int, str or None, default=None
         The index or name of a column of times or dates. The model then has a trend that goes on,
         seasons and a wandering level, and its intervals are calibrated on forecasts.
@@ -100,9 +101,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     robust : bool, default=False
         Set aside rows whose target is over six robust deviations from its prediction.
     warm_start : bool, default=False
-        Resume tuning from the last fit, and keep its choice of kernel and input map.
+        Resume tuning from the last fit, in half of the steps. A model file does not keep that.
     random_state : int, numpy generator or None, default=None
-        Seeds the landmarks, the rows that tuning samples and the held-out rows.
+        Seeds the landmarks, the rows that tuning samples and the held-out rows. None is 0.
     device : {"cpu", "cuda"}, default="cpu"
         Where to compute.
     n_jobs : int or None, default=None
@@ -120,7 +121,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     coef_ : ndarray of shape (n_features,) or (n_features, n_targets)
         θ. Without "full", the latent mean is ``prior_mean_ + features_.transform(X) @ coef_``.
     kernel_ : str or scikit-learn kernel
-        The kernel's name, or the tuned object.
+        The kernel's name, or the tuned object. For "auto", the name nearest to its largest term.
     length_scale_ : ndarray of shape (n_columns,)
         In the data's units. Beyond a plain named kernel, it is the distance along each column
         over which the covariance falls as a plain kernel's would.
@@ -149,7 +150,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         signal_variance: float | None = None,
         noise_variance: float | None = None,
         prior_mean: Any = None,
-        likelihood: str = "normal",
+        likelihood: str = "auto",
         trend: Any = "auto",
         time: int | str | None = None,
         periods: Any = "auto",

@@ -9,17 +9,18 @@ from phimap.compute.backend import NUMPY
 from phimap.features.parts.base import Parts
 from phimap.gp.factor import NOISE_FLOOR, row_noise
 from phimap.gp.input_map import InputMap
+from phimap.gp.kalman.model import Population
 from phimap.gp.likelihoods.base import Latent, Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import beyond_sites, scaled_sites
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.rows import Rows
-from phimap.gp.series.model import Population
-from phimap.gp.tuning.candidates import Candidate
 from phimap.kernels.base import Kernel, Scaling
 from phimap.kernels.grouped import GroupEffects
 from phimap.kernels.objects import is_object
+
+_MOST_LINES = 1000  # Each is a feature, and a large fit takes time by the square of their number.
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,19 @@ class Given:
 
     @property
     def is_auto(self) -> bool:
-        """Whether the kind of kernel is to be chosen."""
+        """Whether the kind of kernel is left to phimap."""
         return isinstance(self.kernel, str) and self.kernel == "auto"
 
     @property
     def is_open(self) -> bool:
-        """Whether the whole form of the model is to be chosen, under priors."""
-        return self.is_auto and self.length_scale is None and self.factors is None
+        """Whether nothing is said of the function's covariance, so that it is the rich kernel."""
+        is_given = self.length_scale is not None or self.signal_variance is not None
+        return self.is_auto and not is_given and self.factors is None
+
+    def has_lines(self, n_columns: int) -> bool:
+        """Say whether φ gets a line in each column that the user has not asked for."""
+        is_auto = self.trend is not None and not self.has_trend
+        return is_auto and self.is_open and n_columns <= _MOST_LINES
 
     @property
     def has_priors(self) -> bool:
@@ -92,12 +99,12 @@ class Settings:
     noise: float  # the likelihood's, in the units of f's variance
     mean: np.ndarray  # (t,)
     amplitude: np.ndarray  # (t,)
-    candidate: Candidate  # where a warm start resumes
     parts: Parts = field(default_factory=Parts)
     likelihood: Likelihood = NORMAL
     draws: tuple[Draw, ...] = ()  # to average over
     effects: GroupEffects | None = None
     population: Population | None = None  # if each group is a series with settings of its own
+    tuned: dict[str, np.ndarray] | None = None  # A warm start resumes here. It is not saved.
 
     @property
     def targets(self) -> Scaling:
@@ -113,7 +120,7 @@ class Settings:
 
     def covariance(self, z: np.ndarray) -> np.ndarray:
         """Give f's prior covariance among some rows."""
-        shared = self.kernel.padded(self.inputs.n_carried)(z) + NUMPY.gram(self.parts(z).T)
+        shared = self.kernel(z) + NUMPY.gram(self.parts(z).T)
         return shared if self.effects is None else shared + self.effects(z, z)
 
     def observe(self, rows: Rows) -> tuple[Observed, float]:

@@ -17,6 +17,7 @@ _FEWEST_WITH_ROWS, _FEWEST_ALONE, MANY_LANDMARKS = 64, 256, 400
 # Stop adding landmarks once what they miss is under the first share of the noise variance, since
 # nothing can show it; or while it is over the second, since a query's neighbours then show it well.
 _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
+_CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost little beside tuning.
 # Use many landmarks only if they narrow the error bars by the first share, and by at least the
 # second share of what more neighbours would.
 _GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS = 0.025, 0.5
@@ -35,12 +36,15 @@ class Sizes(NamedTuple):
     n_neighbors: int = USUAL_NEIGHBOURS
 
 
-def has_enough_landmarks(noise: float, has_neighbours: bool, missed: np.ndarray) -> bool:
+def has_enough_landmarks(
+    noise: float, has_neighbours: bool, n_rows: int, missed: np.ndarray
+) -> bool:
     """Judge by the mean variance that is left after each landmark so far."""
     if len(missed) < (_FEWEST_WITH_ROWS if has_neighbours else _FEWEST_ALONE):
         return False
     share = missed[-1] / max(noise, NOISE_FLOOR)
-    return share < _LOST_IN_NOISE or (has_neighbours and share > _PLAIN_TO_NEIGHBOURS)
+    is_dear = n_rows * len(missed) ** 2 > _CHEAP
+    return share < _LOST_IN_NOISE or (has_neighbours and is_dear and share > _PLAIN_TO_NEIGHBOURS)
 
 
 def choose_sizes(kernel: Kernel, rows: Observed, engine: Engine) -> Sizes:

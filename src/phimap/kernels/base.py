@@ -1,27 +1,18 @@
 """What the layers above need of a kernel, and of the map into the space that it acts on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from phimap.compute.backend import Array
 
 
-class Derivative(NamedTuple):
-    """What tuning needs of ``∂K`` for b blocks, by each of a parameter's p log values."""
-
-    trace: Array  # (b, p)  tr(W ∂K)
-    product: Array  # (b, t, n, p)  ∂K α
-
-
-Derivatives = Callable[[Array, Array], dict[str, Derivative]]
-"""From W (b, n, n) and α (b, n, t) to the derivative by each parameter."""
-
-
 class Kernel(Protocol):
-    """A covariance between scaled rows z, in which Euclidean distance tells what is near."""
+    """A covariance between scaled rows z, in which Euclidean distance tells what is near.
+
+    It looks at its own columns only, so more may follow them.
+    """
 
     @property
     def argument(self) -> Any:
@@ -29,7 +20,7 @@ class Kernel(Protocol):
 
     @property
     def n_terms(self) -> int:
-        """The number of terms, each with its own length scales."""
+        """The number of terms."""
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         """Give the matrix between the rows of a and b, or of a and itself; or a stack of them."""
@@ -37,11 +28,8 @@ class Kernel(Protocol):
     def diagonal(self, a: Array) -> Array:
         """Give ``k(z, z)`` for each row."""
 
-    def padded(self, n_columns: int) -> "Kernel":
-        """Give this kernel for rows with so many more columns, which are too small to matter."""
-
-    def linearise(self, rows: Array) -> tuple[Array, Derivatives]:
-        """Give a stack's matrices, and their derivatives."""
+    def scaled(self, factor: float) -> "Kernel":
+        """Give a multiple of this kernel."""
 
 
 # Beyond this every kernel is 0, and squares and their sums still fit in a float64.

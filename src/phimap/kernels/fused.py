@@ -1,6 +1,7 @@
-"""The stationary kernels as one pass over memory. `stationary.profile` is the plain version.
+"""A sum of terms, and its gradients, as one pass over memory each. `terms` has the plain versions.
 
-A term's order is 2ν for a Matérn kernel and 0 for the RBF. Arrays are all float32 or all float64.
+Arrays of rows are all float32 or all float64. Four rows are taken at a time, so that their
+distances to all the others stay in the cache while each term uses them.
 """
 
 from typing import Any
@@ -10,150 +11,152 @@ import numpy as np
 from phimap.compute import small
 from phimap.compute.jit import exp, fused
 from phimap.compute.lanes import (
+    absolute,
     is_above,
     larger,
     load_at,
     smaller,
     sqrt,
     store_at,
+    total,
     width_of,
+    with_sign,
     zero_for,
 )
 
+RBF, MANHATTAN, QUADRATIC = 0, -1, -2
+"""The orders of the terms that are no Matérn kernel, whose order is 2ν."""
+
 
 @fused
-def stretched(z: Any, stretch: Any) -> Any:
-    """Give rows times a stretch, with a row for each of their columns."""
-    out = small.matrix(z.shape[1], len(z), z)
-    for c in range(len(out)):
-        for i in range(len(z)):
-            out[c, i] = z[i, c] * stretch[c]
+def _columns(rows: Any) -> Any:
+    out = small.matrix(rows.shape[1], len(rows), rows)
+    small.copy(rows.T, out)
     return out
 
 
 @fused
-def add_term(
-    order: int, weight: float, a: Any, b: Any, beta: float, out: Any, slopes: Any, shape: int
-) -> None:
-    """Set ``out = weight·k(a, b) + beta·out`` for `stretched` rows, and `slopes` unless empty."""
-    lanes, n, linear, quadratic = width_of(out), len(out), 1.0 * (order > 1), (order == 5) / 3
-    # exp gives exactly 0 from here on; stopping keeps the polynomial beside it finite.
-    farthest = 1e6
-    if out.itemsize == 4 and (shape & small.UPPER or len(slopes)):
-        # A floor of 1e-12 keeps a factor clear of subnormal numbers, which some CPUs crawl over.
-        farthest = 28**2 / order if order else 2 * 28
-    distances = small.matrix(3, out.shape[1], out)
-    for i in range(0, n, 3):
-        i0, i1, i2, _ = small.four_from(i, n)
-        first = i - i % lanes if shape & small.UPPER else 0
-        for j in range(first, out.shape[1], lanes):
-            # Subtracting first is right at any distance from the origin.
-            s0 = s1 = s2 = zero_for(out)
-            for c in range(np.uint64(len(a))):
+def _distances(order: int, a: Any, b: Any, span: Any, i: int, first: int, out: Any) -> None:
+    """Fill the distances from four rows of a to the columns of b: Manhattan, or else squared."""
+    i0, i1, i2, i3 = small.four_from(i, len(a))
+    start, stop = np.uint64(span[0]), np.uint64(span[1])
+    for j in range(first, b.shape[1], width_of(b)):
+        # Subtracting first is right at any distance from the origin.
+        s0 = s1 = s2 = s3 = zero_for(b)
+        if order == MANHATTAN:
+            for c in range(start, stop):
                 x = load_at(b, c, j)
-                g0, g1, g2 = x - a[c, i0], x - a[c, i1], x - a[c, i2]
-                s0, s1, s2 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2
-            for r, squared in enumerate((s0, s1, s2)):
-                squared = smaller(squared, farthest)
-                store_at(distances, r, j, sqrt(order * squared) if order else 0.5 * squared)
-        # One exponential is a long chain of steps. In a loop of their own, several overlap.
-        for r in range(min(3, n - i)):
-            for j in range(first, out.shape[1], lanes):
-                distance = load_at(distances, r, j)
-                decay = weight * exp(0 - distance)
-                value = decay * (1 + distance * (linear + quadratic * distance))
-                store_at(out, i + r, j, value + load_at(out, i + r, j) if beta else value)
-                if len(slopes):
-                    store_at(slopes, i + r, j, _slope(order, distance, decay))
+                s0, s1 = s0 + absolute(x - a[i0, c]), s1 + absolute(x - a[i1, c])
+                s2, s3 = s2 + absolute(x - a[i2, c]), s3 + absolute(x - a[i3, c])
+        else:
+            for c in range(start, stop):
+                x = load_at(b, c, j)
+                g0, g1, g2, g3 = x - a[i0, c], x - a[i1, c], x - a[i2, c], x - a[i3, c]
+                s0, s1, s2, s3 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2, s3 + g3 * g3
+        for r, each in enumerate((s0, s1, s2, s3)):
+            store_at(out, r, j, each)
 
 
 @fused
-def _slope(order: int, distance: Any, decay: Any) -> Any:
-    """Give 0 between equal rows, where a slope multiplies a gap of 0 and adds only rounding."""
-    decay = decay * is_above(distance, 1e-7 if order else 0.0)
+def _profile(order: int, distance: Any, farthest: float) -> tuple[Any, Any]:
+    """Give a term's value and slope, as `terms.profile` does. Exponents stop at `farthest`."""
+    if order == QUADRATIC:
+        inverse = 1 / (1 + distance)
+        return inverse * inverse, 4 * inverse * inverse * inverse
+    if order <= RBF:
+        decay = exp(0 - smaller(distance * (0.5 if order == RBF else 1.0), farthest))
+        return decay, decay
+    r = smaller(sqrt(order * distance), farthest)
+    decay = exp(0 - r)
     if order == 1:
-        return decay / larger(distance, 1e-7)
-    return 5 / 3 * decay * (1 + distance) if order == 5 else max(order, 1) * decay
+        return decay, decay * is_above(r, 1e-7) / larger(r, 1e-7)
+    if order == 3:
+        return decay * (1 + r), 3 * decay
+    return decay * (1 + r * (1 + r * (1 / 3))), 5 / 3 * decay * (1 + r)
 
 
 @fused
-def fill(orders: Any, weights: Any, stretch: Any, a: Any, b: Any, out: Any, shape: int) -> None:
-    """Set `out` to the sum of the terms between the rows of a and b."""
-    out = out[:, : len(b)]  # one type for every layout, and so one compilation
-    for term in range(len(weights)):
-        rows = stretched(a, stretch[term])
-        columns = rows if shape & small.UPPER else stretched(b, stretch[term])
-        add_term(orders[term], weights[term], rows, columns, 1.0 * (term > 0), out, out[:0], shape)
+def fill(orders: Any, weights: Any, spans: Any, a: Any, b: Any, out: Any, shape: int) -> None:
+    """Set `out` to the sum of the terms between the embedded rows a and b."""
+    out, lanes = out[:, : len(b)], width_of(out)  # one type for every layout, so one compilation
+    columns, distances = _columns(b), small.matrix(4, len(b), b)
+    # exp gives exactly 0 beyond 1,000. A float32 matrix that will be factorised stops at 1e-12
+    # instead, to keep its factor clear of subnormal numbers, which some CPUs crawl over.
+    farthest = 28.0 if out.itemsize == 4 and shape & small.UPPER else 1000.0
+    for i in range(0, len(a), 4):
+        first = i - i % lanes if shape & small.UPPER else 0
+        for term, order in enumerate(orders):
+            if not term or spans[term, 0] != spans[term - 1, 0]:
+                _distances(order, a, columns, spans[term], i, first, distances)
+            weight = out.dtype.type(weights[term])
+            for r in range(min(4, len(a) - i)):
+                for j in range(first, len(b), lanes):
+                    value = weight * _profile(order, load_at(distances, r, j), farthest)[0]
+                    store_at(out, i + r, j, value + load_at(out, i + r, j) if term else value)
 
 
 @fused
-def fill_stack(
-    orders: Any, weights: Any, stretch: Any, a: Any, b: Any, out: Any, shape: int
-) -> None:
+def fill_stack(orders: Any, weights: Any, spans: Any, a: Any, b: Any, out: Any, shape: int) -> None:
     """Do so for each block of a stack."""
     for i in range(len(out)):
-        fill(orders, weights, stretch, a[i], b[i], out[i], shape)
+        fill(orders, weights, spans, a[i], b[i], out[i], shape)
 
 
 @fused
-def values_and_slopes(order: int, weight: float, z: Any, values: Any, slopes: Any) -> None:
-    """Fill one term's values and slopes among rows that are stretched already."""
-    n, columns = len(z), small.matrix(z.shape[1], len(z), z)
-    small.copy(z.T, columns)
-    add_term(order, weight, columns, columns, 0.0, values[:, :n], slopes[:, :n], small.FULL)
-
-
-@fused
-def term_derivatives(
-    order: int, weight: float, z: Any, W: Any, alpha: Any, traces: Any, products: Any
-) -> None:
-    """Fill ``tr(W ∂K)`` and each target's ``∂K α``, by a term's log weight and each log stretch.
-
-    ``∂K/∂log stretchⱼ = -slopes ∘ (zⱼ - zⱼ')²``, and the square is expanded into products. The rows
-    z are `stretched`, `alpha` is (t, n), and `products` (t, 1 + d, n). Only W's upper part is read.
-    """
-    (d, n), lanes = z.shape, width_of(z)
-    values, slopes = small.matrix(n, n, z), small.matrix(n, n, z)
-    add_term(order, weight, z, z, 0.0, values, slopes, small.FULL)
-    for target in range(len(alpha)):
-        _products(
-            z, alpha[target : target + 1], values, slopes, products[target, :, :n], small.FULL
-        )
-
-    places, ones, sums = small.matrix(1, n, z), small.matrix(1, n, z), small.matrix(1 + d, n, z)
+def gradients(orders: Any, weights: Any, spans: Any, a: Any, W: Any) -> tuple[Any, Any]:
+    """Give those of `terms.gradients`. The distances are quicker to repeat than to store."""
+    (n, width), lanes = a.shape, width_of(a)
+    columns, by_row = _columns(a), _columns(np.zeros_like(a))
+    distances, pulls, above = small.matrix(4, n, a), small.matrix(4, n, a), small.matrix(4, n, a)
+    by_weight, farthest = np.zeros(len(orders)), 28.0 if a.itemsize == 4 else 1000.0
+    for i in range(0, n, 4):
+        first = i - i % lanes
+        # W is symmetric, so each pair counts once, above the diagonal.
+        for r in range(4):
+            for j in range(first, n, lanes):
+                store_at(above, r, j, load_at(W, min(i + r, n - 1), j))
+            above[r, first : i + r + 1] = 0
+        for term, order in enumerate(orders):
+            is_first = not term or spans[term, 0] != spans[term - 1, 0]
+            if is_first:
+                _distances(order, a, columns, spans[term], i, first, distances)
+            weight, summed = a.dtype.type(weights[term]), zero_for(a)
+            for r in range(4):
+                for j in range(first, n, lanes):
+                    value, slope = _profile(order, load_at(distances, r, j), farthest)
+                    w = weight * load_at(above, r, j)
+                    summed += w * value
+                    pull = w * slope
+                    store_at(pulls, r, j, pull if is_first else pull + load_at(pulls, r, j))
+            by_weight[term] += total(summed)
+            if term == len(orders) - 1 or spans[term, 0] != spans[term + 1, 0]:
+                _add_pulls(order, columns, spans[term], i, first, pulls, by_row)
     for i in range(n):
-        places[0, i], ones[0, i] = i, 1
-    for i in range(n):
-        for j in range(i - i % lanes, n, lanes):
-            # W is symmetric, so a pair counts twice above the diagonal and not at all below.
-            place = load_at(places, 0, j)
-            w = load_at(W, i, j) * (is_above(place, i) + is_above(place, i - 1))
-            store_at(values, i, j, w * load_at(values, i, j))
-            store_at(slopes, i, j, w * load_at(slopes, i, j))
-    _products(z, ones, values, slopes, sums, small.OF_UPPER)
-    for c in range(1 + d):
-        total = 0.0
-        for i in range(n):
-            total += sums[c, i]
-        traces[c] = total
+        for term in range(len(orders)):
+            by_weight[term] += weights[term] * W[i, i] / 2
+    out = np.empty((n, width))
+    small.copy(by_row.T, out)
+    return by_weight, out
 
 
 @fused
-def _products(z: Any, vector: Any, values: Any, slopes: Any, out: Any, shape: int) -> None:
-    """Multiply a vector, which is (1, n), by the values and by each derivative of them."""
-    (d, n), lanes = z.shape, width_of(z)
-    powers, moments = small.matrix(2 * d + 1, n, z), small.matrix(2 * d + 1, n, z)
-    for j in range(0, n, lanes):
-        own = load_at(vector, 0, j)
-        store_at(powers, 2 * d, j, own)
-        for c in range(d):
-            x = load_at(z, c, j)
-            store_at(powers, c, j, own * x)
-            store_at(powers, d + c, j, own * x * x)
-    small.multiply(1.0, vector.T, values, 0.0, out[:1], shape)
-    small.multiply(1.0, powers.T, slopes, 0.0, moments, shape)
-    for c in range(d):
-        for j in range(0, n, lanes):
-            x = load_at(z, c, j)
-            first = 2 * load_at(moments, c, j) - x * load_at(moments, 2 * d, j)
-            store_at(out, 1 + c, j, x * first - load_at(moments, d + c, j))
+def _add_pulls(order: int, b: Any, span: Any, i: int, first: int, pulls: Any, out: Any) -> None:
+    """Add each pair's gradient to both of its rows, for the pairs of four rows from i on."""
+    i0, i1, i2, i3 = small.four_from(i, b.shape[1])
+    for c in range(np.uint64(span[0]), np.uint64(span[1])):
+        s0 = s1 = s2 = s3 = zero_for(b)
+        x0, x1, x2, x3 = b[c, i0], b[c, i1], b[c, i2], b[c, i3]
+        for j in range(first, b.shape[1], width_of(b)):
+            x = load_at(b, c, j)
+            g0, g1, g2, g3 = x0 - x, x1 - x, x2 - x, x3 - x
+            if order == MANHATTAN:
+                g0, g1 = with_sign(1, g0), with_sign(1, g1)
+                g2, g3 = with_sign(1, g2), with_sign(1, g3)
+            g0, g1 = g0 * load_at(pulls, 0, j), g1 * load_at(pulls, 1, j)
+            g2, g3 = g2 * load_at(pulls, 2, j), g3 * load_at(pulls, 3, j)
+            s0, s1, s2, s3 = s0 + g0, s1 + g1, s2 + g2, s3 + g3
+            store_at(out, c, j, load_at(out, c, j) + (g0 + g1) + (g2 + g3))
+        out[c, i0] -= total(s0)
+        out[c, i1] -= total(s1)
+        out[c, i2] -= total(s2)
+        out[c, i3] -= total(s3)

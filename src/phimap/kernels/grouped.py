@@ -1,7 +1,7 @@
 """Each group's own departure from a shared function, as a term of the kernel."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from pandas.util import hash_array
@@ -72,10 +72,7 @@ class Grouped:
         psi = self.effects.features(a)
         return self.shared.diagonal(a) + backend_of(a).xp.vecdot(psi, psi)
 
-    def padded(self, n_columns: int) -> "Grouped":
-        """Give this kernel for rows with so many more columns."""
-        return Grouped(self.shared.padded(n_columns), self.effects)
-
-    def linearise(self, rows: Array) -> NoReturn:
-        """Refuse: tuning takes the two terms apart."""
-        raise NotImplementedError
+    def scaled(self, factor: float) -> "Grouped":
+        """Give a multiple of this kernel."""
+        effects = GroupEffects(self.effects.column, factor**0.5 * self.effects.deviations)
+        return Grouped(self.shared.scaled(factor), effects)

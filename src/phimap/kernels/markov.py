@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 
@@ -65,14 +64,6 @@ class Markov:
     def diagonal(self, a: Array) -> Array:
         """Give ``k(z, z)`` for each row."""
         return backend_of(a).xp.full_like(a[..., 0], self.variance)
-
-    def padded(self, n_columns: int) -> "Markov":
-        """Give itself, since it looks at one column only."""
-        return self
-
-    def linearise(self, rows: Array) -> NoReturn:
-        """Refuse: its settings are drawn and weighed, and never moved by their derivatives."""
-        raise NotImplementedError
 
     def spectrum(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Give random frequencies, spread evenly over the decades, with the variance at each."""

@@ -1,7 +1,6 @@
 """scikit-learn kernel objects behind phimap's kernel interface. They run on the CPU."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from sklearn.gaussian_process import kernels
 
 from phimap.compute.arguments import check_choice
-from phimap.kernels.base import Derivative, Derivatives, spread
+from phimap.kernels.base import spread
 
 
 def is_object(kernel: Any) -> bool:
@@ -82,29 +81,9 @@ class ObjectKernel:
         """Give ``k(z, z)`` for each row."""
         return self.kernel.diag(self._unscaled(a)) / self.variance
 
-    def padded(self, n_columns: int) -> "ObjectKernel":
-        """Give this kernel, which looks at its own columns only."""
-        return self
-
     def _unscaled(self, z: np.ndarray) -> np.ndarray:
         return z[:, : len(self.scale)] * self.scale
 
-    def metric(self, X: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Give the stretch under which distance in ``inputs(X)`` tells how far the kernel falls."""
-        return self.scale / effective_scales(self.kernel, X)
-
-    def normalised(self, X: np.ndarray, metric: np.ndarray) -> tuple["ObjectKernel", float]:
-        """Give this kernel on rows stretched by `metric` and with variance 1, and its variance."""
-        variance = self.diagonal(X).mean() or 1.0
-        return ObjectKernel(self.kernel, self.scale / metric, variance * self.variance), variance
-
-    def linearise(self, rows: np.ndarray) -> tuple[np.ndarray, Derivatives]:
-        """Give a stack's matrices, and their derivatives by the object's "theta"."""
-        each = (self.kernel(block * self.scale, eval_gradient=True) for block in rows)
-        values, gradient = (np.stack(part) / self.variance for part in zip(*each, strict=True))
-
-        def derivatives(W: np.ndarray, alpha: np.ndarray) -> dict[str, Derivative]:
-            trace = np.einsum("bij,bijp->bp", W, gradient)
-            return {"theta": Derivative(trace, np.einsum("bit,bijp->btjp", alpha, gradient))}
-
-        return values, derivatives
+    def scaled(self, factor: float) -> "ObjectKernel":
+        """Give a multiple of this kernel."""
+        return replace(self, variance=self.variance / factor)

@@ -1,26 +1,29 @@
-"""Functions drawn from a stationary kernel's prior."""
+"""Functions drawn from a kernel's prior."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, chdtri
+from scipy.special import betaincinv, chdtri, gammainccinv
 
 from phimap.compute.engine import Engine
+from phimap.kernels.fused import MANHATTAN, QUADRATIC, RBF
 from phimap.kernels.markov import Markov
-from phimap.kernels.stationary import Stationary
+from phimap.kernels.terms import TermKernel
 
 _DECADES = 12  # of the spectrum's tail, down to the least noise of a row
 
 
 class Waves(NamedTuple):
-    """Functions from a stationary kernel's prior, as sums of random Fourier features."""
+    """Functions from a kernel's prior, as sums of random Fourier features."""
 
-    frequencies: np.ndarray  # (f, d)
+    embed: Callable[[np.ndarray], np.ndarray]
+    frequencies: np.ndarray  # (f, embedded columns)
     amplitudes: np.ndarray  # (2, f, functions)  of the cosines and the sines
 
     @classmethod
     def draw(
-        cls, kernel: Stationary | Markov, n_each: int, count: int, rng: np.random.Generator
+        cls, kernel: TermKernel | Markov, n_each: int, count: int, rng: np.random.Generator
     ) -> "Waves":
         """Draw `count` functions on `n_each` frequencies a term.
 
@@ -31,17 +34,17 @@ class Waves(NamedTuple):
             frequencies, variances = kernel.spectrum(n_each, rng)
             normal = rng.standard_normal((2, len(variances), count))
             along = np.pad(frequencies[:, None], ((0, 0), (kernel.column, 0)))
-            return cls(along, np.sqrt(variances)[:, None] * normal)
-        (n_terms, d), half = kernel.stretch.shape, n_each // 2
+            return cls(np.asarray, along, np.sqrt(variances)[:, None] * normal)
+        (orders, _, spans), n_terms, half = kernel.terms, kernel.n_terms, n_each // 2
         even = (np.arange(half) + 1 - rng.random((2, n_terms, half))) / half
         tails = np.hstack([even[0], 10 ** (-_DECADES * even[1])])
         shares = 1 / (1 + 1 / (tails * _DECADES * np.log(10)))
         shares *= (kernel.weights / shares.sum(axis=1))[:, None]
-        radii = np.array([_radii(*term, d) for term in zip(kernel.orders, tails, strict=True)])
-        directions = rng.standard_normal((*tails.shape, d))
-        directions *= (radii / np.linalg.norm(directions, axis=2))[..., None]
+        frequencies = np.zeros((*tails.shape, spans.max()))
+        for term, (start, stop) in enumerate(spans):
+            frequencies[term, :, start:stop] = _drawn(orders[term], tails[term], stop - start, rng)
         amplitudes = np.sqrt(shares).reshape(-1, 1) * rng.standard_normal((2, tails.size, count))
-        return cls((directions * kernel.stretch[:, None]).reshape(-1, d), amplitudes)
+        return cls(kernel.embed, frequencies.reshape(tails.size, -1), amplitudes)
 
     @property
     def n_functions(self) -> int:
@@ -53,17 +56,27 @@ class Waves(NamedTuple):
         out = np.empty((len(z), self.n_functions))
 
         def fill(part: slice) -> None:
-            phases = z[part, : self.frequencies.shape[1]] @ self.frequencies.T
+            phases = self.embed(z[part])[:, : self.frequencies.shape[1]] @ self.frequencies.T
             out[part] = np.cos(phases) @ self.amplitudes[0] + np.sin(phases) @ self.amplitudes[1]
 
         engine.each(fill, engine.slices(len(z), 24 * len(self.frequencies), 256))
         return out
 
 
-def _radii(order: int, tails: np.ndarray, d: int) -> np.ndarray:
-    """Give the frequencies beyond which these shares of a kernel's spectrum lie."""
-    if not order:
-        return np.sqrt(chdtri(d, tails))
-    # The spectrum of a Matérn-ν kernel is Student's t with 2ν degrees of freedom.
-    below = betaincinv(order / 2, d / 2, tails)
-    return np.sqrt(order * (1 - below) / below)
+def _drawn(order: int, tails: np.ndarray, d: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw frequencies beyond which these shares of a term's spectrum lie."""
+    if order == MANHATTAN:
+        # Its columns have independent Cauchy spectra, and the largest of them sets the tail.
+        within = rng.random((len(tails), d))
+        within[np.arange(len(tails)), rng.integers(d, size=len(tails))] = 1
+        quantiles = within * (1 - tails[:, None]) ** (1 / d)
+        return rng.choice([-1, 1], within.shape) * np.tan(np.pi / 2 * quantiles)
+    normal = rng.standard_normal((len(tails), d))
+    if order == QUADRATIC:  # It is a mixture of RBF terms, whose precisions are gamma distributed.
+        return normal * np.sqrt(2 * gammainccinv(2, tails))[:, None]
+    if order == RBF:
+        squares = chdtri(d, tails)
+    else:  # The spectrum of a Matérn-ν kernel is Student's t with 2ν degrees of freedom.
+        below = betaincinv(order / 2, d / 2, tails)
+        squares = order * (1 - below) / below
+    return normal * (np.sqrt(squares) / np.linalg.norm(normal, axis=1))[:, None]

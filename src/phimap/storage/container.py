@@ -13,7 +13,7 @@ import numpy as np
 
 from phimap.data.atomic import File, replacing
 
-VERSION = 3
+VERSION = 4
 MAX_BYTES = 100 * 10**9
 MAX_DOCUMENT_BYTES = 100 * 10**6
 # Archives are written uncompressed. This leaves room for one that was zipped again.

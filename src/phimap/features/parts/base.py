@@ -1,6 +1,6 @@
 """What a part of φ is, and a row of parts with their prior deviations."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -92,15 +92,6 @@ class Parts:
             for c in part.columns
         ]
         return own + ["constant"] * (self.fade is not None)
-
-    def with_variances(self, variances: dict[str, np.ndarray]) -> "Parts":
-        """Give these parts with the prior variances of each one's groups."""
-        each = [variances[part.name][part.groups] for part in self.members]
-        if self.fade is not None:
-            # Far away the constant's place is taken by the prior mean, which is no less known.
-            lost = (part for part in self.members if part.fades and part.name != "constant")
-            each.append(np.array([sum(variances[part.name].sum() for part in lost)]))
-        return replace(self, deviations=np.sqrt(np.concatenate([np.empty(0), *each])))
 
     def unscaled(self, u: Array) -> Array:
         """Give the members' own features at standardised rows."""

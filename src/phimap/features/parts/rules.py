@@ -1,4 +1,4 @@
-"""A part for steps and rules, such as "plan = 1 and calls < 3"."""
+"""Rules such as "plan = 1 and calls < 3", in models of format 3 or older."""
 
 from dataclasses import dataclass
 

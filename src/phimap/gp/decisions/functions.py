@@ -9,7 +9,7 @@ from phimap.compute.engine import Engine
 from phimap.gp.posteriors.base import Errors, Moments
 from phimap.gp.predictive import Predictive, Queries
 from phimap.kernels.markov import Markov
-from phimap.kernels.stationary import Stationary
+from phimap.kernels.terms import TermKernel
 from phimap.kernels.waves import Waves
 
 _FREQUENCIES, _FEWEST_FREQUENCIES = 1024, 256  # a term, in all and for each draw of the settings
@@ -29,7 +29,7 @@ class Functions:
     ) -> "Functions":
         """Draw `count` functions for each target."""
         model, engine = predictive.model, replace(engine, verbose=False)
-        if not isinstance(model.settings.kernel, Stationary | Markov):
+        if not isinstance(model.settings.kernel, TermKernel | Markov):
             raise ValueError(
                 "A kernel object has no random features to draw whole functions from. Use sample_y "
                 "on up to 10,000 queries at once, or a named kernel."
@@ -38,7 +38,7 @@ class Functions:
         owners = rng.permutation(len(each))[np.arange(count) % len(each)]
         n_each = max(_FREQUENCIES // len(each), _FEWEST_FREQUENCIES)
         for place, n_owned in zip(*np.unique(owners, return_counts=True), strict=True):
-            kernel = cast(Stationary | Markov, each[place].basis.basis.kernel)
+            kernel = cast(TermKernel | Markov, each[place].basis.basis.kernel)
             waves = Waves.draw(kernel, n_each, n_owned * len(model.settings.mean), rng)
             errors[place] = each[place].draw_errors(waves, rng, engine)
         return cls(predictive, owners, errors)

@@ -11,10 +11,12 @@ import numpy as np
 
 from phimap.gp.posteriors.fading import FADE
 from phimap.gp.predictive import Predictive, Queries
+from phimap.kernels.fused import MANHATTAN
+from phimap.kernels.terms import TermKernel
 
 # As shares of a column's scale. A variance is a second difference, and loses twice the digits.
 _STEP_OF_MEANS, _STEP_OF_DEVIATIONS = 1e-4, 1e-3
-# A Matérn-1/2 term has no slope at a point, so beside a smooth term it counts over a longer step.
+# A rough term has no slope at a point, so beside a smooth term it counts over a longer step.
 _STEP_OVER_ROUGHNESS = 0.1
 _POINTS_OF_MEANS, _POINTS_OF_DEVIATIONS = 2**16, 256  # at once
 
@@ -30,15 +32,16 @@ def slopes(predictive: Predictive, queries: Queries) -> np.ndarray:
 
 def slope_deviations(predictive: Predictive, queries: Queries) -> np.ndarray:
     """Give the deviation of the expected target's slope along each column: (q, d, t)."""
-    names = set(getattr(predictive.model.settings.kernel, "names", ()))
-    if names == {"matern12"}:
+    kernel = predictive.model.settings.kernel
+    is_rough = np.isin(kernel.terms.orders if isinstance(kernel, TermKernel) else 0, (1, MANHATTAN))
+    if is_rough.all():
         warnings.warn(
             "Under the Matérn-1/2 kernel the function has no slope at a point, so these deviations "
             "are those over a very short step, and large. Fit with kernel='matern32' or smoother.",
             stacklevel=2,
         )
     predictive, found = _continuous(predictive, queries), []
-    step = _STEP_OVER_ROUGHNESS if names > {"matern12"} else _STEP_OF_DEVIATIONS
+    step = _STEP_OVER_ROUGHNESS if is_rough.any() != is_rough.all() else _STEP_OF_DEVIATIONS
     for points, gaps in _stencils(predictive, queries, step, _POINTS_OF_DEVIATIONS):
         _, joint = predictive.covariance(points, include_noise=False)
         below, above = np.arange(len(joint)).reshape(-1, 2).T

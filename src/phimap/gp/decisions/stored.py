@@ -15,15 +15,15 @@ def row_keys(model: Model, z: np.ndarray) -> np.ndarray:
 def query_keys(model: Model, z: np.ndarray) -> np.ndarray:
     """Give the keys of rows that the model may hold.
 
-    Another processor rounds a warp's logarithm differently, so stored rows are matched to rounding.
+    Another processor rounds a logarithm differently, so stored rows are matched to rounding.
     """
-    if model.settings.inputs.warp is None or not len(model.rows):
+    if not (model.settings.inputs.warp or model.settings.inputs.ranks) or not len(model.rows):
         return row_keys(model, z)
     stored, d = model.rows.whole().z, len(model.settings.inputs.scaling.scale)
     reach = 1e-13 * np.abs(stored[:, :d]).max()
     nearest = KDTree(stored[:, :d]).query(z[:, :d], p=np.inf, distance_upper_bound=reach)[1]
     found = stored.take(nearest, axis=0, mode="clip")
-    is_same = np.isclose(found[:, :d], z[:, :d], rtol=1e-13, atol=0).all(axis=1)
+    is_same = np.isclose(found[:, :d], z[:, :d], rtol=1e-13, atol=1e-15).all(axis=1)
     return row_keys(model, np.where(is_same[:, None], found, z))
 
 
@@ -37,4 +37,6 @@ def original_rows(model: Model, z: np.ndarray) -> np.ndarray:
         inside = np.clip(bent, 0, np.log1p(warp.bend))
         along = (np.expm1(inside) + (bent - inside) * np.exp(inside)) / warp.bend
         u[:, warp.columns] = warp.start + along * warp.length
+    if inputs.ranks is not None:
+        u = inputs.ranks.undone(u)
     return inputs.scaling.center + u * inputs.scaling.scale

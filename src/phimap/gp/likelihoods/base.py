@@ -67,7 +67,7 @@ class Likelihood(Protocol):
     takes_limits: ClassVar[bool] = False  # whether rows may be censored, or have known errors
     joins_targets: ClassVar[bool] = False  # whether a row's targets are one observation
     # Where tuning starts its own parameter, as a share of the latent's variance. At 0 it has none.
-    first_noise: ClassVar[float] = 0.1
+    first_noise: ClassVar[float] = 0.08
 
     def check(self, rows: Rows, first: int = 0) -> None:
         """Refuse targets that it cannot explain, naming the row. They start at row `first`."""
@@ -90,8 +90,8 @@ class Likelihood(Protocol):
         """Refuse censored targets and known errors, unless it takes them."""
         if not (is_plain or self.takes_limits):
             raise ValueError(
-                "Censored targets and known errors need the likelihood 'normal' or 'lognormal', "
-                f"and this is {self.name!r}. Fit with one of those."
+                "Censored targets and known errors need the likelihood 'normal', 'power' or "
+                f"'lognormal', and this is {self.name!r}. Fit with one of those."
             )
 
     def suited(self, rows: Rows) -> Self:
@@ -143,6 +143,10 @@ class RegressorLikelihood(Likelihood, Protocol):
         """Give the distribution to predict with, from the posterior's."""
         return latent
 
+    def nearest(self, y: np.ndarray) -> np.ndarray:
+        """Give the nearest targets that it could predict."""
+        return self.domain.nearest(y)
+
     def describe_noise(self, variance: float) -> str:
         """Say in a sentence, without its full stop, what the noise amounts to."""
 
@@ -170,9 +174,6 @@ class RegressorLikelihood(Likelihood, Protocol):
         """Give `log_density`, or `log_beyond` for the rows that are censored."""
         found, side = self.log_density(y, latent), sides[:, None]
         return np.where(side, self.log_beyond(y, side, latent), found) if side.any() else found
-
-    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
-        """Give the log probability of each target, if targets are rounded to a step."""
 
     def expected(self, drawn: Latent) -> np.ndarray:
         """Give the target's mean where the latent function is ``drawn.mean``: (q, t, count)."""

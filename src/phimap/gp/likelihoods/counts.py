@@ -190,9 +190,6 @@ class Counts(RegressorLikelihood):
         own = latent._replace(mean=latent.mean - latent.offset)
         return self._sites(y, 1, latent.offset, own).log_density[:, None]
 
-    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
-        return self.log_density(y, latent) + np.log(step)
-
     def expected(self, drawn: Latent) -> np.ndarray:
         return np.exp(self._log_rate(drawn.mean - drawn.offset) + drawn.offset)
 

@@ -152,10 +152,6 @@ class Lognormal(RegressorLikelihood):
         variance = _of_logarithm(error, latent.mean)
         return latent._replace(mean=latent.mean - variance / 2, noise=latent.noise + variance)
 
-    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
-        low = np.where(y > step / 2, self._latents(y - step / 2), -np.inf)
-        return log_between(low, self._latents(y + step / 2), latent)
-
     def expected(self, drawn: Latent) -> np.ndarray:
         above = self._moment(1, drawn) - (self.shift and self.shift * self._moment(0, drawn))
         return np.maximum(above, 0)

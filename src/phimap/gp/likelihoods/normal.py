@@ -67,9 +67,6 @@ class Normal(RegressorLikelihood):
     def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
         return latent._replace(noise=latent.noise + error**2)
 
-    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
-        return log_between(y - step / 2, y + step / 2, latent)
-
     def expected(self, drawn: Latent) -> np.ndarray:
         return drawn.mean
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
-from phimap.gp.likelihoods.normal import NORMAL, log_between
+from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
 from phimap.gp.rows import Rows
 from phimap.tables.names import number
@@ -74,10 +74,6 @@ class SquareRoot(RegressorLikelihood):
         return np.where(
             y > 0, above, log_ndtr(-latent.mean / np.sqrt(latent.variance + latent.noise))
         )
-
-    def log_mass(self, y: np.ndarray, step: np.ndarray, latent: Latent) -> np.ndarray:
-        low = np.where(y > step / 2, np.sqrt(np.abs(y - step / 2)), -np.inf)
-        return log_between(low, np.sqrt(y + step / 2), latent)
 
     def expected(self, drawn: Latent) -> np.ndarray:
         mean, deviation = drawn.mean, np.sqrt(drawn.variance + drawn.noise + 1e-300)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phimap.compute import small
-from phimap.compute.backend import Array, Backend, backend_of, diagonal
+from phimap.compute.backend import NUMPY, Array, Backend, backend_of, diagonal
 from phimap.compute.jit import fused
 from phimap.features.base import FeatureMap, residual_matrix
 from phimap.gp.factor import (
@@ -17,7 +17,7 @@ from phimap.gp.factor import (
     report_jitter,
 )
 from phimap.kernels.fused import fill
-from phimap.kernels.stationary import Stationary
+from phimap.kernels.terms import TermKernel
 
 
 class Region(NamedTuple):
@@ -55,19 +55,20 @@ class Solver(NamedTuple):
 
 def solver_for(basis: FeatureMap, backend: Backend) -> Solver:
     """Give the fastest solver that suits a kernel and a backend."""
-    if (type(basis.kernel), type(backend)) == (Stationary, Backend):
-        return Solver(solve_fused, lambda k, m: 160 * m)
+    if isinstance(basis.kernel, TermKernel) and backend is NUMPY:
+        width = basis.kernel.terms.spans.max()
+        return Solver(solve_fused, lambda k, m: 160 * m + 16 * k * width)
     return Solver(solve_plain, lambda k, m: 64 * k * (m + 2 * k))
 
 
 def solve_fused(basis: Any, region: Region, asked: Neighbourhoods, _: Factorise) -> Solves:
-    """Solve for a named kernel in main memory, one query at a time."""
+    """Solve for a sum of terms in main memory, one query at a time."""
     kernel, (q, k) = basis.kernel, asked.blur.shape
     members, blur = map(np.ascontiguousarray, asked[:2])
     errors = np.empty((q, asked.n_errors, region.residuals.shape[1]))
     out = Solves(np.empty((q, k)), np.empty(q), np.empty((q, region.phi.shape[1])), errors)
-    terms = kernel.orders, kernel.weights, kernel.stretch, basis.n_kernel
-    jitter = _solve_fused(*terms, *region, members, blur, np.array(JITTERS), *out)
+    terms = *kernel.terms, basis.n_kernel, kernel.embed(region.z[members])
+    jitter = _solve_fused(*terms, *region[1:], members, blur, np.array(JITTERS), *out)
     if np.isnan(jitter):
         raise not_positive_definite()
     report_jitter(jitter)
@@ -105,9 +106,9 @@ def solve_plain(
 def _solve_fused(
     orders: Any,
     weights: Any,
-    stretch: Any,
+    spans: Any,
     n_kernel: int,
-    z: Any,
+    embedded: Any,
     phi: Any,
     residuals: Any,
     noise: Any,
@@ -122,19 +123,17 @@ def _solve_fused(
     """Fill the last four arrays. Give the largest jitter that was needed, or NaN if none did."""
     k, m, (_, n_errors, t) = gains.shape[1], phi.shape[1], errors.shape
     first = k - n_errors
-    near, features = np.empty((k + 1, z.shape[1])), small.matrix(n_kernel, k + 1, z)
-    r = small.matrix(k + 1, k + 1 + t, z)  # the query's column and the residuals are solved too
-    corner, worst, added = small.matrix(n_errors, n_errors, z), 0.0, np.empty(k)
+    features = small.matrix(n_kernel, k + 1, phi)
+    r = small.matrix(k + 1, k + 1 + t, phi)  # the query's column and the residuals are solved too
+    corner, worst, added = small.matrix(n_errors, n_errors, phi), 0.0, np.empty(k)
     for q in range(len(members)):
         rows, a = members[q], gains[q]
         for i in range(k + 1):
             row = rows[i]
-            for c in range(z.shape[1]):
-                near[i, c] = z[row, c]
             for f in range(n_kernel):
                 features[f, i] = phi[row, f]
         for jitter in jitters:
-            fill(orders, weights, stretch, near, near, r, small.UPPER)
+            fill(orders, weights, spans, embedded[q], embedded[q], r, small.UPPER)
             small.multiply(-1.0, features, features, 1.0, r[:, : k + 1], small.UPPER)
             for i in range(k):
                 added[i] = blur[q, i] * abs(r[i, i] + noise[rows[i]])

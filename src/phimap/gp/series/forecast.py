@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 
 from phimap.compute.backend import NUMPY
+from phimap.gp.kalman.filter import innovations
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Moments, Observed
-from phimap.gp.series.kalman import innovations
 from phimap.gp.settings import Settings
 from phimap.kernels.markov import Markov
 

@@ -11,13 +11,13 @@ from phimap.features.parts.base import Part
 from phimap.features.parts.series import Jumps, MonthEnds, Season
 from phimap.gp.groups import Grouping, Members
 from phimap.gp.input_map import NEGLIGIBLE, InputMap, standardised
+from phimap.gp.kalman.model import Form, Population, Weighed, weigh, with_parts
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.names import named
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.posteriors.average import count_draws
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
-from phimap.gp.series.model import Form, Population, Weighed, weigh, with_parts
 from phimap.gp.series.search import (
     MOST_JUMPS,
     Found,

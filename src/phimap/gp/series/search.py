@@ -12,6 +12,7 @@ from phimap.features.parts.base import Fade, Part, Parts
 from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Jumps, MonthEnds, Season
 from phimap.gp.input_map import NEGLIGIBLE, InputMap, standardised
+from phimap.gp.kalman.model import Form, Weighed, weigh, with_parts
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.names import named
@@ -20,10 +21,8 @@ from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
-from phimap.gp.series.model import Form, Weighed, weigh, with_parts
+from phimap.gp.series.periods import Proposal, propose_periods
 from phimap.gp.settings import Given, Settings
-from phimap.gp.tuning.candidates import Candidate
-from phimap.gp.tuning.periods import Proposal, propose_periods
 from phimap.kernels.base import Scaling, spread
 
 # A long series' settings are weighed by its latest rows: the more weights, the fewer rows.
@@ -243,7 +242,6 @@ def settings_of(series: Found, X: np.ndarray, likelihood: Likelihood) -> Setting
     # since real errors have heavier tails than normal ones.
     n = max(len(latest.z) - 1, 6) / 2
     amplitude = targets.scale * np.sqrt(unit * found.multiples[:, best] * n / (n - 2))
-    untuned = Candidate(inputs, (), {}, 1.0)  # a warm start has nothing to resume
     return Settings(
-        inputs, kernels[best], noise, targets.center, amplitude, untuned, parts, likelihood, others
+        inputs, kernels[best], noise, targets.center, amplitude, parts, likelihood, others
     )

@@ -1,82 +1,71 @@
-"""The values that tuning learns, by name, and the coordinates in which it moves them."""
+"""The values that tuning learns, by name, and their priors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-FIXED = -1
+Values: TypeAlias = dict[str, np.ndarray]
+
+# For the logarithms of variances and of inverse length scales, with targets and columns of about
+# unit size. Wider bounds admit only what rounding would swamp.
+VARIANCE_BOUNDS = np.log([1e-12, 1e8])
+STRETCH_BOUNDS = np.log([1e-6, 1e7])
+DEGREES = 4
+"""Of the Student-t priors. Their tails give way as soon as the rows insist."""
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """An array of positive values, held as logarithms. All four arrays have its shape."""
+class Parameter(NamedTuple):
+    """An array of values, most of them logarithms. All its arrays have its shape."""
 
-    log: np.ndarray
+    start: np.ndarray
+    centre: np.ndarray  # of the prior
+    width: np.ndarray  # the prior's scale
     low: np.ndarray
     high: np.ndarray
-    ties: np.ndarray  # entries with one number move together, and `FIXED` ones stay
+    rate: np.ndarray  # how fast the loop moves it, as a multiple of the usual
+    rough: np.ndarray  # how much it falls with the roughness, which the loop shares out
 
     @classmethod
-    def of(cls, log: Any, bounds: Any, ties: Any = None) -> "Parameter":
-        """Broadcast bounds and ties. By default every entry moves on its own."""
-        log = np.array(log, float)
-        ties = np.arange(log.size).reshape(log.shape) if ties is None else ties
-        return cls(log, *(np.full(log.shape, each) for each in (*bounds, ties)))
+    def of(
+        cls, centre: Any, width: Any, bounds: Any = STRETCH_BOUNDS, rate: Any = 1, rough: Any = 0
+    ) -> "Parameter":
+        """Broadcast the arrays, and start from the prior's centre."""
+        centre = np.array(centre, float)
+        others = (np.full(centre.shape, each, float) for each in (width, *bounds, rate, rough))
+        return cls(centre, centre, *others)
 
-    @property
-    def value(self) -> np.ndarray:
-        """The values themselves."""
-        return np.exp(self.log)
+    @classmethod
+    def variance(cls, typical: Any, width: Any, rough: Any = 0) -> "Parameter":
+        """Give the logarithms of some variances.
 
-    @cached_property
-    def moves(self) -> np.ndarray:
-        """For each set of entries that move together, which they are: (free, entries)."""
-        ties = self.ties.ravel()
-        return ties == np.unique(ties[ties != FIXED])[:, None]
+        They move fast, so that a term which is too strong at first shrinks and keeps its scales.
+        Otherwise it would lengthen them, and could no longer find the detail that it is there for.
+        """
+        return cls.of(np.log(typical), width, VARIANCE_BOUNDS, rate=3, rough=rough)
 
-    def at(self, log: Any) -> "Parameter":
-        """Give a copy with the entries that are not fixed set to these, within their bounds."""
-        moved = np.where(self.ties == FIXED, self.log, np.clip(log, self.low, self.high))
-        return replace(self, log=moved)
-
-    def joined(self, other: "Parameter", axis: int) -> "Parameter":
-        """Give these entries followed by others, which move apart from them."""
-        ties = np.where(other.ties == FIXED, FIXED, other.ties + self.ties.max() + 1)
-        log = np.clip(other.log, other.low, other.high)
-        pairs = (self.log, log), (self.low, other.low), (self.high, other.high), (self.ties, ties)
-        return Parameter(*(np.concatenate(pair, axis) for pair in pairs))
+    def prior_gradient(self, x: np.ndarray) -> np.ndarray:
+        """Give the gradient of minus the log prior."""
+        apart = x - self.centre
+        return (DEGREES + 1) * apart / (DEGREES * self.width**2 + apart**2)
 
 
-@dataclass(frozen=True)
-class Coordinates:
-    """What an optimiser sees of named parameters: one number for each tie, 0 at their values."""
+class Layout:
+    """Named parameters as one vector, which is what an optimiser sees."""
 
-    start: Mapping[str, Parameter]
+    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
+        self.shapes = {name: each.start.shape for name, each in parameters.items()}
+        ends = accumulate((each.start.size for each in parameters.values()), initial=0)
+        self._places = [slice(*pair) for pair in pairwise(ends)]
+        fields = ({name: each[i] for name, each in parameters.items()} for i in range(7))
+        self.whole = Parameter(*map(self.joined, fields))
 
-    @cached_property
-    def places(self) -> dict[str, slice]:
-        """Where each parameter's coordinates lie."""
-        ends = accumulate((len(each.moves) for each in self.start.values()), initial=0)
-        return dict(zip(self.start, (slice(*pair) for pair in pairwise(ends)), strict=True))
+    def joined(self, values: Values) -> np.ndarray:
+        """Give the vector of some named values. Any other names are left out."""
+        return np.concatenate([np.empty(0), *(values[name] for name in self.shapes)], axis=None)
 
-    def bounds(self) -> np.ndarray:
-        """Give how far each coordinate may go: (free, 2)."""
-        room = [
-            [(each.low - each.log).ravel()[tie].max(), (each.high - each.log).ravel()[tie].min()]
-            for each in self.start.values()
-            for tie in each.moves
-        ]
-        return np.reshape(room, (-1, 2))
-
-    def parameters(self, x: np.ndarray) -> dict[str, Parameter]:
-        """Give the parameters at a point."""
-        moved = {}
-        for name, each in self.start.items():
-            change = x[self.places[name]] @ each.moves
-            log = each.log + change.reshape(each.log.shape)
-            moved[name] = Parameter(log, each.low, each.high, each.ties)
-        return moved
+    def split(self, x: np.ndarray) -> Values:
+        """Give the named values of a vector."""
+        pairs = zip(self.shapes.items(), self._places, strict=True)
+        return {name: x[place].reshape(shape) for (name, shape), place in pairs}

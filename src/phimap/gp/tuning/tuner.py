@@ -1,33 +1,36 @@
-"""From rows and what the user gave to settings: the start, the search and the final steps."""
+"""From rows and what the user gave to settings."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 
 from phimap.compute.engine import Engine
+from phimap.features.parts.columns import Constant, Lines
 from phimap.gp.factor import not_positive_definite
 from phimap.gp.groups import Grouping
-from phimap.gp.input_map import NEGLIGIBLE, Carried, InputMap, standardised
+from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.base import Likelihood
-from phimap.gp.likelihoods.propagation import first_cavities
-from phimap.gp.posteriors.average import Draw, count_draws
+from phimap.gp.posteriors.average import count_draws
+from phimap.gp.questions.base import Question
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
-from phimap.gp.tuning.budget import BUDGET, Stage
-from phimap.gp.tuning.candidates import NOISE_BOUNDS, STRETCH_BOUNDS, WEIGHT_BOUNDS, Candidate
-from phimap.gp.tuning.draws import draw_settings
-from phimap.gp.tuning.parameters import FIXED, Parameter
-from phimap.gp.tuning.parts import faded, with_constant, with_trend
-from phimap.gp.tuning.samples import Problem, Trial
-from phimap.gp.tuning.search import choose, noise_multiple
-from phimap.gp.tuning.series import with_bends_for
-from phimap.gp.tuning.sites import NonNormal
-from phimap.gp.tuning.targets import winsorised
-from phimap.kernels.base import Scaling, spread
-from phimap.kernels.grouped import GroupEffects
+from phimap.gp.tuning.covariance import Covariance
+from phimap.gp.tuning.maximum import maximise
+from phimap.gp.tuning.objective import Objective
+from phimap.gp.tuning.parameters import Values
+from phimap.gp.tuning.rich import RichFamily
+from phimap.gp.tuning.series import series_covariance
+from phimap.gp.tuning.targets import Targets, scaling_of, targets_of
+from phimap.gp.tuning.textbook import NamedFamily, ObjectFamily
+from phimap.gp.tuning.variational import BLOCK, approximate
 from phimap.kernels.objects import is_object
 
+_MOST_TARGETS = 12  # More would steady the settings little, and each adds to a step's time.
+_MOST_ROWS, _MOST_VALUES = 2**17, 2**22  # Blocks are drawn from a sample of at most this size.
+_BLOCKS_FOR_SIZES = 4
 # No data can tell a noise below this share of its leave-one-out variance from none. A lower floor
 # interpolates more closely, and makes a repeated measurement's error bar absurd.
 _LEAST_NOISE_SHARE = 0.01
@@ -38,204 +41,138 @@ class Task(NamedTuple):
 
     given: Given
     likelihood: Likelihood
-    start: Candidate | None = None  # its form stays, and only its parameters move
+    question: Question
+    start: Values | None = None  # where an earlier fit ended
     averages: bool = False  # whether the posterior can average over draws of the settings
     carried: Carried | None = None  # the fitted transformer of a trend
     origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
-    last_stage: Stage = BUDGET.final
-    filters: bool = False  # whether it is a series that the Kalman filter fits
     grouping: Grouping | None = None
 
 
-def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Settings:
+class Tuned(NamedTuple):
+    """Settings, and how well they predict some rows from the others."""
+
+    settings: Settings
+    error: float  # the mean square, summed over the working targets; NaN unless rows are normal
+
+
+def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Tuned:
     """Learn what is not given."""
-    given, start = task.given, task.start
-    problem, targets = pose(rows, task, rng, engine)
-    candidate = start or first_candidate(problem, task, targets.scale[0] ** 2)
-    Y, draws = problem.rows.Y, list[tuple[Candidate, float]]()
-    varying = np.flatnonzero(Y.any(axis=0) | bool(problem.non_normal))
-    # A target that never moves has next to no amplitude, unless one row is all there is to see.
-    variances = np.full(Y.shape[1], 1e-12 if problem.rescale and len(rows) > 1 else 1.0)
-
-    if len(varying) and (candidate.n_free or given.is_auto):
-        some = Y[:, varying[:: -(-len(varying) // BUDGET.targets)]]
-        fewer = replace(problem, rows=replace(problem.rows, Y=some))
-        if task.likelihood.joins_targets:
-            fewer = pose(merged_classes(rows), task, rng, engine)[0]
-        hidden = 0.0
-        if given.is_open and problem.rescale and given.time is None and start is None:
-            fewer, hidden = winsorised(fewer, candidate)
-        best, draws = _finished(fewer, start or choose(fewer, candidate, given), task)
-        candidate, multiples = best.candidate, best.score.variances
-        if hidden := hidden / multiples[0]:
-            candidate = candidate.with_noise(candidate.noise + hidden)
-            draws = [(each.with_noise(each.noise + hidden / k), k) for each, k in draws]
-        if problem.rescale and len(multiples) < len(varying):
-            multiples = problem.sample(candidate, BUDGET.final).rate(candidate).variances[varying]
-        if problem.rescale:
-            variances[varying] = multiples
-    targets = replace(targets, scale=targets.scale * np.sqrt(variances))
-    settings = _settings(candidate, rows.X, targets, task.likelihood)
-    settings = _with_draws(settings, draws, is_normal=not problem.non_normal)
-    return settings if given.prior_mean is not None else _recentred(settings)
+    given, rows = task.given, _sample(rows, task, rng)
+    objective = pose(rows, task, engine)
+    layout, each = objective.layout, list[np.ndarray]()
+    known = {k: v for k, v in (task.start or {}).items() if layout.shapes.get(k) == v.shape}
+    x = layout.joined(layout.split(layout.whole.start) | known)
+    x = x.clip(layout.whole.low, layout.whole.high)
+    is_normal = objective.targets.rows.cavities is None
+    if len(x) and (given.has_priors or given.time is not None or not is_normal):
+        n_draws = count_draws(len(rows)) if task.averages and given.has_priors else 0
+        x, *each = approximate(objective, x, n_draws, rng, bool(known))
+    elif len(x):
+        x = maximise(objective, x, rng)
+    values = list(map(layout.split, [x, *each]))
+    scale, least_noise, error = _sizes(objective, rows, x, given, rng)
+    mean = scaling_of(rows, given, objective.targets.likelihood_at(values[0])).center
+    settings = _settings(objective, values, mean, scale, least_noise)
+    return Tuned(settings if given.prior_mean is not None else _recentred(settings), error)
 
 
-def merged_classes(rows: Rows) -> Rows:
-    """Merge neighbouring classes until they are few enough to tune on. No row is lost."""
-    t = rows.Y.shape[1]
-    return replace(
-        rows, Y=np.add.reduceat(rows.Y, np.arange(0, t, -(-t // BUDGET.targets)), axis=1)
-    )
+def _sample(rows: Rows, task: Task, rng: np.random.Generator) -> Rows:
+    """Give the rows, or a sample of a large table that has each column's ends."""
+    X, size = rows.X, max(min(_MOST_ROWS, _MOST_VALUES // rows.X.shape[1]), 16 * BLOCK)
+    if len(rows) <= size:
+        return rows
+    units = task.question.units(rows, np.arange(len(rows)))
+    units = np.unique(units, return_inverse=True)[1]
+    some = np.argsort(rng.permutation(units.max() + 1)[units], stable=True)[:size]
+    return rows[np.union1d(some, [X.argmin(axis=0), X.argmax(axis=0)])]
 
 
-def _finished(
-    problem: Problem, candidate: Candidate, task: Task
-) -> tuple[Trial, list[tuple[Candidate, float]]]:
-    """Take the last steps on the largest sample, and draw other settings that the rows allow."""
-    given, stage = task.given, task.last_stage
-    if candidate.parts.fade is not None:
-        candidate = faded(candidate, problem.rows.X)
-    if given.time is not None and len(problem.rows) <= stage.whole_up_to:
-        # Converge fully: a small gain in likelihood can decide between a wandering level and a
-        # bending trend, whose forecasts differ widely.
-        stage = stage._replace(steps=12, tolerance=5e-5)
-    sample = problem.sample(candidate, stage)
-    best = sample.improve(candidate if given.time is None else with_bends_for(sample, candidate))
-    if not np.isfinite(best.score.loss):
-        raise not_positive_definite()
-    candidate, draws = best.candidate, []
-    n_draws = count_draws(len(problem.rows)) if task.averages and given.has_priors else 0
-    if given.is_open and given.time is None:
-        if problem.rescale and (times := noise_multiple(problem, candidate)) > 1:
-            candidate = candidate.with_noise(times * candidate.noise)
-            best = best._replace(
-                score=replace(best.score, variances=sample.rate(candidate).variances)
-            )
-        if problem.rows.X.shape[1] <= BUDGET.columns_with_scales:
-            candidate = candidate.released()
-    if n_draws:
-        draws = draw_settings(sample, best := sample.improve(candidate, 0), n_draws)
-    if given.white is None and not problem.non_normal:
-        variances = best.score.left_out[1].ravel() + candidate.noise / sample.rows.weights
-        least = _LEAST_NOISE_SHARE * np.quantile(variances, 0.25) * problem.typical_weight
-        candidate = candidate.with_noise(max(candidate.noise, least))
-        draws = [(each.with_noise(max(each.noise, least)), times) for each, times in draws]
-    return best._replace(candidate=candidate), draws
-
-
-def pose(
-    rows: Rows, task: Task, rng: np.random.Generator, engine: Engine
-) -> tuple[Problem, Scaling]:
-    """Give the problem, and the scaling that brings its targets' size to about 1."""
-    given, likelihood = task.given, task.likelihood
-    Y, is_normal = likelihood.working(rows), likelihood.is_normal(rows)
-    mean, rescale = given.prior_mean, given.own_amplitudes and is_normal
-    if mean is None:
-        mean = Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights)
-    scale = likelihood.scale(spread(np.vstack([Y, 2 * mean - Y])))  # the root mean square about it
-    if not rescale:
-        scale = np.full_like(scale, np.sqrt(task.start.unit) if task.start else scale.max())
-    targets, real = Scaling(mean, scale), None
-    if not is_normal:
-        cavities = first_cavities(len(rows), mean, likelihood.units(scale[0], 1.0).step)
-        real = NonNormal(likelihood, targets, replace(rows, cavities=cavities))
-    has_priors = given.has_priors or given.time is not None or not is_normal
-    scaled = Rows(rows.X, targets(Y), rows.weights, group=rows.group)
-    return Problem(scaled, rescale, rng, engine, has_priors, real), targets
-
-
-def first_candidate(problem: Problem, task: Task, unit: float) -> Candidate:
-    """Give the start of tuning, with one shared length scale; `unit` is the targets' variance."""
-    X, given, typical_weight = problem.rows.X, task.given, np.log(problem.typical_weight)
-    d = X.shape[1]
-    first = task.likelihood.first_noise
-    noise = Parameter.of(
-        np.log(first or 1e-300) + typical_weight,
-        NOISE_BOUNDS + typical_weight,
-        0 if first else FIXED,
-    )
-    if given.white is not None and given.white.n_dims:
-        noise = Parameter.of(
-            *(v[0] - np.log(unit) for v in (given.white.theta, given.white.bounds))
+def pose(rows: Rows, task: Task, engine: Engine) -> Objective:
+    """Give the loss of the rows under the covariance that the task calls for."""
+    given, likelihood, t = task.given, task.likelihood, rows.Y.shape[1]
+    if likelihood.joins_targets:  # Neighbouring classes are merged, so that no row is lost.
+        rows = replace(rows, Y=np.add.reduceat(rows.Y, np.r_[: t : -(-t // _MOST_TARGETS)], axis=1))
+    targets = targets_of(rows, given, likelihood)
+    if t > 1 and not likelihood.joins_targets:
+        varying = np.flatnonzero(targets.scaling(likelihood.working(rows)).any(axis=0))
+        targets = targets.only(
+            varying[:: -(-len(varying) // _MOST_TARGETS)] if len(varying) else [0]
         )
-    elif given.noise_variance is not None:
-        noise = Parameter.of(np.log(max(given.noise_variance / unit, 1e-300)), NOISE_BOUNDS, FIXED)
+    own_amplitudes = given.own_amplitudes and targets.rows.cavities is None
+    return Objective(_covariance(targets, task), targets, task.question, engine, own_amplitudes)
 
-    if is_object(given.kernel):
-        inputs, kernel = InputMap(Scaling(np.zeros(d), np.ones(d))), given.kernel
-        own = {"theta": Parameter.of(kernel.theta, kernel.bounds.reshape(-1, 2).T)}
+
+def _covariance(targets: Targets, task: Task) -> Covariance:
+    given, rows, unit = task.given, targets.rows, targets.scaling.scale[0] ** 2
+    Y, X, d = targets.scaling(targets.likelihood.working(rows)), rows.X, rows.X.shape[1]
+    if given.time is not None:
+        whole = series_covariance(rows, Y, given)
+    elif given.is_open:
+        is_linear = given.has_trend and task.carried is None
+        family = RichFamily(X, Y, has_lines=given.has_lines(d), bends=not is_linear)
+        whole = Covariance(family, rows)
+    elif is_object(given.kernel):
+        whole = Covariance(ObjectFamily(X, given.kernel, unit), rows)
     else:
-        inputs, kernel = standardised(X), ("matern32" if given.is_auto else given.kernel,)
-        stretch = Parameter.of(np.full((1, d), -np.log(d) / 2), STRETCH_BOUNDS, ties=0)
-        if given.factors is not None:
-            # The prior's typical scale then depends on the factors, and not on their categories.
-            scale = 0.6 * np.sqrt((given.factors[-1] + 1) / d)
-            inputs = InputMap(Scaling(inputs.scaling.center, np.full(d, scale)))
-            stretch = Parameter.of(stretch.log, STRETCH_BOUNDS, given.factors)
-        if given.length_scale is not None:
-            origin = inputs.scaling.center if task.origin is None else task.origin
-            inputs = InputMap(Scaling(origin, given.length_scale))
-            stretch = Parameter.of(np.zeros((1, d)), STRETCH_BOUNDS, FIXED)
-        is_free = given.signal_variance is None and not problem.rescale
-        weight = np.log((given.signal_variance or unit) / unit)
-        own = {"weights": Parameter.of([weight], WEIGHT_BOUNDS, 0 if is_free else FIXED)}
-        own["stretch"] = stretch
-    candidate = Candidate(inputs, kernel, {"noise": noise} | own, unit)
-    candidate = with_trend(replace(candidate, carried=task.carried, n_rows=len(X)), X, given)
-    candidate = candidate.with_grouping(task.grouping)
-    return with_constant(candidate, X, given) if problem.non_normal else candidate
+        whole = Covariance(NamedFamily.of(X, given, unit, task.origin), rows)
+    whole = replace(whole, carried=task.carried, grouping=task.grouping)
+    if given.has_trend:
+        name, used = "linear", np.flatnonzero(np.arange(d) != given.time)
+        if task.carried is not None:
+            name, used = "transformer", np.arange(-task.carried(X[:1]).shape[1], 0)
+        if len(used):
+            whole = whole.with_part(Lines.of(name, whole.columns, used, fades=False), 1.0)
+    # The rows may move the prior mean: for ever beside a trend, and otherwise where they lie.
+    lasts = given.has_trend or given.time is not None
+    if given.prior_mean is None and (lasts or given.has_lines(d) or rows.cavities is not None):
+        whole = whole.with_part(Constant(not lasts), 0.5, 0.5)
+    return whole
+
+
+def _sizes(
+    objective: Objective, rows: Rows, x: np.ndarray, given: Given, rng: np.random.Generator
+) -> tuple[np.ndarray, float, float]:
+    """Give each target's amplitude, the least noise, and the left-out error, from a few blocks."""
+    targets, t = objective.targets, rows.Y.shape[1]
+    if targets.rows.cavities is not None:
+        return np.full(t, targets.scaling.scale[0]), 0.0, np.nan
+    # Tuning saw only some of the targets, and all of them need their amplitudes.
+    scaling = scaling_of(rows, given, targets.likelihood)
+    if not len(x):
+        return scaling.scale, 0.0, np.nan
+    objective = replace(objective, targets=replace(targets, rows=rows, scaling=scaling))
+    blocks = objective.blocks(x, min(_BLOCKS_FOR_SIZES, -(-len(rows) // BLOCK)), BLOCK, rng)
+    scores = [one for one in objective.engine.map(partial(objective, x), blocks) if one]
+    if not scores:
+        raise not_positive_definite()
+    multiples, least_noise = np.ones(t), 0.0
+    if objective.own_amplitudes:
+        moves = scaling(targets.likelihood.working(rows)).any(axis=0)
+        fits = np.mean([score.fits for score in scores], axis=0)
+        # A target that never moves has next to no amplitude, unless one row is all there is.
+        multiples[:] = 1e-12 if len(rows) > 1 else 1.0
+        multiples[moves] = fits[moves] / gmean(fits[moves]) if moves.any() else ()
+    if "noise" in targets.parameters and given.white is None:
+        quiet = np.quantile([score.variances for score in scores], 0.25)
+        least_noise = _LEAST_NOISE_SHARE * quiet * np.median(rows.weights)
+    squares = np.mean([score.errors**2 for score in scores], axis=(0, 1))
+    return scaling.scale * np.sqrt(multiples), least_noise, squares @ scaling.scale**2
 
 
 def _settings(
-    candidate: Candidate, X: np.ndarray, targets: Scaling, likelihood: Likelihood
+    objective: Objective, values: list[Values], mean: np.ndarray, scale: np.ndarray, least: float
 ) -> Settings:
-    """Move the candidate's scales into the input map, and its variance into the amplitudes."""
-    metric = candidate.metric(X)
-    kernel, variance = candidate.covariance().normalised(X, metric)
-    inputs = replace(
-        candidate.inputs, stretch=metric, carried=candidate.carried, grouping=candidate.grouping
-    )
-    parts = candidate.parts.with_variances(candidate.part_variances())
-    stretch = np.r_[metric, np.full(inputs.n_carried, NEGLIGIBLE)]
-    parts = replace(parts, deviations=parts.deviations / np.sqrt(variance), stretch=stretch)
-    noise, amplitude = candidate.noise / variance, targets.scale * np.sqrt(variance)
-    effects = _effects(candidate, inputs, 1 / variance)
-    return Settings(
-        inputs, kernel, noise, targets.center, amplitude, candidate, parts, likelihood, (), effects
-    )
-
-
-def _effects(candidate: Candidate, inputs: InputMap, factor: float) -> GroupEffects | None:
-    """Give the groups' term of the kernel, with a factor on its variances."""
-    if candidate.grouping is None:
-        return None
-    deviations = np.sqrt(factor * candidate.parameters["effects"].value)
-    return GroupEffects(inputs.group_column, deviations / NEGLIGIBLE)
-
-
-def _with_draws(
-    settings: Settings, draws: list[tuple[Candidate, float]], *, is_normal: bool
-) -> Settings:
-    """Put drawn candidates in the units of the settings, whose noise becomes the draws' mean."""
-    if not draws:
-        return settings
-    unit, found = settings.candidate.named_kernel().weights.sum(), []
-    noises = np.array([candidate.noise * multiple / unit for candidate, multiple in draws])
-    for (candidate, multiple), noise in zip(draws, noises, strict=True):
-        kernel, parts = candidate.named_kernel(), candidate.parts
-        weights, stretch = (
-            kernel.weights * multiple / unit,
-            kernel.stretch / settings.inputs.stretch,
-        )
-        parts = parts.with_variances(
-            {k: v * multiple / unit for k, v in candidate.part_variances().items()}
-        )
-        kernel = replace(kernel, weights=weights, stretch=stretch)
-        share = float(noise / noises.mean()) if is_normal else 1.0
-        far = float(weights.sum() + parts.far_variance)
-        effects = _effects(candidate, settings.inputs, multiple / unit)
-        found.append(Draw(kernel, parts.deviations, share, far, effects))
-    return replace(settings, noise=float(noises.mean()), draws=tuple(found))
+    """Give the settings of the first values, with the others as draws and their mean noise."""
+    targets = objective.targets
+    inputs, parts, (best, *draws), unit = objective.covariance.frozen(values)
+    noises = np.maximum([*map(targets.noise, values[1:] or values)], least)
+    if draws and targets.rows.cavities is None and noises.all():
+        shares = noises / noises.mean()
+        draws = [one._replace(noise=float(own)) for one, own in zip(draws, shares, strict=True)]
+    noise, likelihood = float(noises.mean() / unit), targets.likelihood_at(values[0])
+    settings = Settings(inputs, best.kernel, noise, mean, scale * unit**0.5, parts, likelihood)
+    return replace(settings, draws=tuple(draws), effects=best.effects, tuned=values[0])
 
 
 def _recentred(settings: Settings) -> Settings:

@@ -80,10 +80,7 @@ def _candidate(old: Record) -> Record:
         name: Record("parameter", {key: np.array(array[at]) for key, array in arrays.items()})
         for name, at in places.items()
     }
-    # Its form counts as settled, however few its rows were.
-    return Record(
-        old.kind, parts | {"parts": no_parts(), "carried": None, "n_rows": 10**9, "priors": {}}
-    )
+    return Record(old.kind, parts)
 
 
 def _settings(old: Record) -> Record:
@@ -133,13 +130,6 @@ def _kernel_from_2(old: Record) -> Record:
     return Record(old.kind, {"names": (parts.pop("name"),) * len(parts["weights"])} | parts)
 
 
-def _candidate_from_2(old: Record) -> Record:
-    old = with_parts(old, grouping=None)
-    if not isinstance(name := old.parts["kernel"], str):
-        return old
-    return with_parts(old, kernel=(name,) * len(old.parts["parameters"]["weights"].parts["log"]))
-
-
 def _given_from_2(old: Record) -> Record:
     """Version 2 noted that two classes have no noise as if the user had said so."""
     old = with_parts(old, zone=None, is_grouped=False)
@@ -148,7 +138,6 @@ def _given_from_2(old: Record) -> Record:
 
 FROM_2: dict[str, Callable[[Record], Record]] = {
     "stationary": _kernel_from_2,
-    "candidate": _candidate_from_2,
     "given": _given_from_2,
     "GPClassifier": partial(with_learned, blend=None),
     "GPRegressor": partial(with_learned, smearing=None, correlation=None, known_factor=1.0),
@@ -159,4 +148,15 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
     "settings": partial(with_parts, effects=None, population=None),
     "model": partial(with_parts, catalogue=None),
     "draw": partial(with_parts, effects=None),
+}
+
+
+def _settings_from_3(old: Record) -> Record:
+    """Version 3 also stored the tuner's own record, from which a warm start resumed."""
+    return Record(old.kind, {name: part for name, part in old.parts.items() if name != "candidate"})
+
+
+FROM_3: dict[str, Callable[[Record], Record]] = {
+    "settings": _settings_from_3,
+    "input_map": partial(with_parts, ranks=None),
 }

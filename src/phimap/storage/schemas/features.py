@@ -17,6 +17,7 @@ from phimap.features.trees import Trees
 from phimap.kernels.base import Scaling
 from phimap.kernels.markov import Markov
 from phimap.kernels.objects import ObjectKernel
+from phimap.kernels.rich import Rich
 from phimap.kernels.stationary import Stationary
 from phimap.storage.schema import estimator, record
 
@@ -31,8 +32,16 @@ _MAP = {
 
 def _stationary(**parts: Any) -> Stationary:
     kernel = Stationary(**parts)
-    if len(kernel.orders) != kernel.n_terms:
+    if len(kernel.terms.orders) != kernel.n_terms:
         raise ValueError("the kernel's names have the wrong shape")
+    return kernel
+
+
+def _rich(**parts: Any) -> Rich:
+    kernel = Rich(**parts)
+    (d, r), k = kernel.directions.shape, kernel.knots.shape[1]
+    if (kernel.n_terms, kernel.stretch.shape, kernel.slopes.shape) != (4, (3, d + r), (d, k + 1)):
+        raise ValueError("the kernel's terms have the wrong shape")
     return kernel
 
 
@@ -57,6 +66,9 @@ SCHEMAS = {
     ),
     "scaling": record(Scaling, center="D", scale="D"),
     "stationary": record(Stationary, "names", weights="k", stretch="kW", build=_stationary),
+    "rich": record(
+        Rich, weights="t", directions="Dr", stretch="eW", knots="Dk", slopes="Ds", build=_rich
+    ),
     "object_kernel": record(ObjectKernel, "kernel", "variance", scale="W"),
     "landmark_basis": record(LandmarkBasis, "kernel", landmarks="MW", lower="MM"),
     "eigen_basis": record(EigenBasis, "kernel", rows="nW", projection="nM"),

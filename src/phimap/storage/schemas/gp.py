@@ -12,25 +12,25 @@ from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
 from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap, Warp
+from phimap.gp.kalman.model import Form, Population
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.normal import Normal
+from phimap.gp.likelihoods.power import Power
 from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.model import Model, Snapshot
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.cells import Cells
-from phimap.gp.posteriors.many import Catalogue
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence
+from phimap.gp.ranks import Ranks
 from phimap.gp.regressor import GPRegressor
-from phimap.gp.series.model import Form, Population
+from phimap.gp.series.many import Catalogue
 from phimap.gp.series.population import Drawn
 from phimap.gp.settings import Given, Settings
-from phimap.gp.tuning.candidates import Candidate
-from phimap.gp.tuning.parameters import Parameter
 from phimap.kernels.grouped import GroupEffects
 from phimap.storage.schema import Schema, estimator, record
 
@@ -103,25 +103,14 @@ SCHEMAS = {
         "cycles",
         "zone",
         "grouping",
+        "ranks",
     ),
+    "ranks": record(Ranks, low="D", high="D", places="Dk", widths="Dk", heights="Dk", mix="D"),
     "carried": record(Carried, "transformer", "names", "scaling", own_sizes=True),
     "given": record(
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
         *("white", "trend", "likelihood", "time", "periods", "is_date", "zone", "is_grouped"),
-    ),
-    "parameter": record(Parameter, "log", "low", "high", "ties"),
-    "candidate": record(
-        Candidate,
-        "inputs",
-        "kernel",
-        "parameters",
-        "unit",
-        "parts",
-        "carried",
-        "n_rows",
-        "priors",
-        "grouping",
     ),
     "settings": record(
         Settings,
@@ -129,7 +118,6 @@ SCHEMAS = {
             "inputs",
             "kernel",
             "noise",
-            "candidate",
             "parts",
             "likelihood",
             "draws",
@@ -150,6 +138,7 @@ SCHEMAS = {
     "drawn": record(Drawn, scores="gps", multiples="gs", jumps="gbj", log_likelihood="g"),
     "normal": record(Normal),
     "lognormal": record(Lognormal, "shift", "floor", "least", "knee"),
+    "power": record(Power, "power", "shift", "typical", "bends", "lowest"),
     "square_root": record(SquareRoot),
     "counts": record(Counts, "knee"),
     "bernoulli": record(Bernoulli, "unit"),

@@ -14,7 +14,7 @@ from phimap.data.sources import ClusterArray, is_mapped, read
 from phimap.data.spill import stacked
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
-from phimap.gp.likelihoods.names import OF_REGRESSORS
+from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.series.population import are_long
 from phimap.tables.diagnostics import near_duplicates
@@ -320,17 +320,17 @@ def _likelihood(
     """Leave the choice to the GP only if what suits its first rows will suit the later ones."""
     if options.likelihood != "auto":
         return options.likelihood
-    first = train.y[train.weights > 0]
-    domains = [each.domain for each in OF_REGRESSORS.values()]
-    domains = [domain for domain in domains if not domain.excludes(first).any()]
+    name, first = "auto", train.y[train.weights > 0]
     for batch in gen_batches(len(design.y), _ROWS_AT_ONCE):
         is_used = read(design.weights, batch) + read(design.held_weights, batch) > 0
         y = read(design.y, batch)[is_used]
-        if any(domain.excludes(y).any() for domain in domains):
+        if (y < 0).any():
             return "normal"
+        if Counts.domain.excludes(y).any() and not Counts.domain.excludes(first).any():
+            name = "power"
     if "censored" in table.about and not table.named(train.about)["censored"].any():
-        return "normal"
-    return "auto"
+        return "power"
+    return name
 
 
 def _add_held_rows(table: TrainingTable, gp: Any, design: _Design) -> None:

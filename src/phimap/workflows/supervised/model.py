@@ -341,7 +341,7 @@ def said_of(model: TableModel, queries: ParsedQueries, level: float) -> dict[str
         low, high, growth = said["low"], said["high"], std[wider] / said["std"][wider] - 1
         low[wider] -= growth * np.abs(mean - low)[wider]
         high[wider] += growth * np.abs(high - mean)[wider]
-        low[:], high[:] = map(reporting.likelihood_of(model.gp).domain.nearest, (low, high))
+        low[:], high[:] = map(reporting.likelihood_of(model.gp).nearest, (low, high))
     return said | {"std": std}
 
 

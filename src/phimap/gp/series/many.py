@@ -6,7 +6,7 @@ A series that it has never seen is any one of those that it has: a mixture of a 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,18 +15,17 @@ from phimap.compute.engine import Engine
 from phimap.features.base import Basis, FeatureMap
 from phimap.features.nystroem import NystroemFeatures
 from phimap.gp.groups import Members
+from phimap.gp.kalman.model import Population
 from phimap.gp.posteriors.average import KernelOnly
 from phimap.gp.posteriors.base import Errors, Moments, Observed, OwnMember
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.rows import Rows, hash_rows
 from phimap.gp.series.forecast import forecast
-from phimap.gp.series.model import Population
 from phimap.gp.series.population import Drawn, drawn_for, own_settings
 from phimap.gp.settings import Settings
 from phimap.kernels.waves import Waves
 
-if TYPE_CHECKING:
-    from phimap.gp.model import Model
+Model: TypeAlias = Any  # It holds this posterior, and makes each series' model in its own kind.
 
 _IN_A_MIXTURE, _IN_A_TASK = 64, 32  # series
 _LANDMARKS, _FREQUENCIES = 128, 512
@@ -43,14 +42,14 @@ class Catalogue(NamedTuple):
 class ManySeries(OwnMember):
     """The methods are those of `Posterior`."""
 
-    whole: "Model"  # which holds the rows
+    whole: Model  # which holds the rows
     rows: Observed
     series: Members
     catalogue: Catalogue
-    _last: dict[int, "Model"] = field(default_factory=dict, repr=False)
+    _last: dict[int, Model] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def fit(cls, whole: "Model", earlier: Catalogue | None, engine: Engine) -> "ManySeries":
+    def fit(cls, whole: Model, earlier: Catalogue | None, engine: Engine) -> "ManySeries":
         """Weigh the draws for each series whose rows an earlier catalogue does not know."""
         settings, rows = whole.settings, whole.rows.whole()
         series = Members(rows.z[:, settings.inputs.group_column])
@@ -95,7 +94,7 @@ class ManySeries(OwnMember):
         drawn = Drawn(*(each[i] for each in self.catalogue.drawn))
         return own_settings(shared.population, own, drawn), Rows(own.z, own.Y, 1 / own.noise)
 
-    def model(self, i: int) -> "Model":
+    def model(self, i: int) -> Model:
         """Give one series' own model."""
         if (model := self._last.get(i)) is not None:
             return model
@@ -189,7 +188,7 @@ class ManySeries(OwnMember):
         def question(code: int, i: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             model = self.model(i)
             rng, kernel = np.random.default_rng([seed, code]), model.phi.kernel
-            waves = Waves.draw(kernel, _FREQUENCIES, count, rng)  # type: ignore[arg-type]
+            waves = Waves.draw(kernel, _FREQUENCIES, count, rng)
             errors = model.fitted.best.draw_errors(waves, rng, alone)(
                 model.settings.inputs(u), alone
             )

@@ -16,8 +16,8 @@ from scipy.stats import qmc
 
 from phimap.features.parts.base import Part, Parts
 from phimap.features.parts.series import Season
+from phimap.gp.kalman.filter import Innovations, innovations
 from phimap.gp.posteriors.base import Observed
-from phimap.gp.series.kalman import Innovations, innovations
 from phimap.kernels.markov import Markov
 
 # The mean and the deviation of each setting's logarithm. Times are in rows' steps. The variances

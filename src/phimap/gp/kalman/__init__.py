@@ -1,0 +1,1 @@
+"""The Kalman filter, and the model of a series that it weighs."""

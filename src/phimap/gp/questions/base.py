@@ -1,0 +1,22 @@
+"""What a fit needs of a question."""
+
+from typing import Protocol
+
+import numpy as np
+
+from phimap.gp.rows import Rows
+
+
+class Question(Protocol):
+    """A kind of new row. The model is tuned and calibrated on rows that stand for such ones."""
+
+    def units(self, rows: Rows, firsts: np.ndarray) -> np.ndarray:
+        """Give each row a number that it shares with the rows that are held out with it.
+
+        `firsts` has the number of the first row of which each is a near copy, or its own.
+        """
+
+    def blocks(
+        self, rows: Rows, z: np.ndarray, count: int, size: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """Draw `count` blocks of `size` row numbers. Distance in z tells which rows are near."""
