@@ -66,13 +66,17 @@ def retail(data: Path, _: argparse.Namespace) -> None:
     """Forecast 148 series' last year."""
     table, keys = pd.read_csv(data / "groups" / "retail.csv.gz"), ["State", "Industry"]
     train, test = table[table["Month"] < "2018"], table[table["Month"] >= "2018"]
-    said = fit_table(train, "Turnover", group=keys, time="Month").predict_table(test)
+    model = fit_table(train, "Turnover", group=keys, time="Month")
+    said = model.predict_table(test)
     scales = train.groupby(keys)["Turnover"].apply(lambda y: y.diff(12).abs().mean())
     errors = (said["Turnover_predicted"] - said["Turnover"]).abs().groupby([said[k] for k in keys])
     rmse, covers = _scored(said, "Turnover")
     print(
         f"retail: MASE {(errors.mean() / scales).mean():.3f}, RMSE {rmse:.1f}, covers {covers:.3f}"
     )
+    sums = model.predict_table(test, total=True, by=["State", "Month"])
+    sums = sums.join(test.groupby(["State", "Month"])["Turnover"].sum(), on=["State", "Month"])
+    print("monthly sums by state: RMSE {:.1f}, covers {:.3f}".format(*_scored(sums, "Turnover")))
 
 
 def scaling(data: Path, arguments: argparse.Namespace) -> None:

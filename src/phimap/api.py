@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phimap.compute.arguments import check_choice, check_number
+from phimap.compute.arguments import check_choice, check_count, check_number
 from phimap.data.atomic import File
 from phimap.gp.decisions.arguments import check_batch
 from phimap.gp.likelihoods.names import checked_name
 from phimap.gp.regressor import GPRegressor
+from phimap.gp.series.days import holidays_of
 from phimap.storage import save
 from phimap.tables.given import chunks_of, is_file, training_chunks
 from phimap.tables.options import ReadOptions, as_tuple
@@ -47,6 +48,8 @@ def fit_table(
     event: str | None = None,
     time: str | None = None,
     period: float | Sequence[float] | None = None,
+    horizon: int | None = None,
+    holidays: str | None = None,
     learn_features: bool = False,
     correction: str = "full",
     seed: int | None = None,
@@ -89,11 +92,13 @@ def fit_table(
     event : str, optional
         The column that is 1 where the target, a time, is exact, and 0 where it is still running.
     time : str, optional
-        The column that orders the rows; by default the first date. A regression follows it with a
-        trend and seasons. If you name it, or it is the only column, the scores are a forecast's.
+        The column that orders the rows; by default the first date, unless it only stamps them. A
+        regression follows it with a trend and seasons, and is scored by its forecasts.
     period : float or list of float, optional
         The lengths of the seasons, in days for dates; an empty list for none. By default they are
         found.
+    horizon, holidays
+        As for `GPRegressor`: how many steps ahead you will ask, and a country's code.
     learn_features : bool, default=False
         Give the GP an mcRBM's features too.
     correction : {"full", "cells", "variance"}, default="full"
@@ -127,9 +132,20 @@ def fit_table(
     periods = None if period is None else tuple(np.ravel(period).tolist())
     for length in periods or ():
         check_number("period", length, 0)
+    if horizon is not None:
+        check_count("horizon", horizon)
+    if holidays is not None:
+        holidays_of(holidays)
     resources = settings(device, jobs, memory, verbose) | {"random_state": seed}
     options = fitting.FitOptions(
-        resources, likelihood, correction, learn_features, scheduler is not None, periods
+        resources,
+        likelihood,
+        correction,
+        learn_features,
+        scheduler is not None,
+        periods,
+        horizon,
+        holidays,
     )
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
     roles = Roles(

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 
 import phimap
 from phimap.data.frames import to_days
+from phimap.report.series import _on_clock
 from phimap.tables.columns import Quantity
+from phimap.tables.parsing.dates import zone_in
 from phimap.workflows.supervised.calendar import next_dates
 from phimap.workflows.supervised.series import Series, seasonal_naive
 
@@ -25,9 +27,11 @@ def test_a_series_is_scored_as_a_forecast_and_goes_on_by_the_calendar(run, rng):
     y = truth(k[:90]) + 0.2 * rng.normal(size=90)
     pd.DataFrame({"month": months[:90], "y": y}).to_csv("t.csv", index=False)
     said = run(FIT).stderr
-    assert re.search("a forecast of the latest 9 rows +model +seasonal naive", said)
+    assert re.search(
+        "a forecast of the latest 45 rows, from 4 origins +model +seasonal naive", said
+    )
     ((own, naive),) = re.findall(r"RMSE +([\d.]+) +([\d.]+)", said)
-    assert float(naive) == pytest.approx(np.sqrt(np.mean((y[81:] - y[69:78]) ** 2)), rel=0.01)
+    assert float(naive) == pytest.approx(np.sqrt(np.mean((y[45:] - y[33:78]) ** 2)), rel=0.01)
     assert float(own) < 0.5 and "seasons of 365" in said and "Warning" not in said
     result = run("predict m --ahead 12")
     assert result.table.month.tolist() == list(months[90:].strftime("%Y-%m-%d"))
@@ -35,7 +39,11 @@ def test_a_series_is_scored_as_a_forecast_and_goes_on_by_the_calendar(run, rng):
     assert "Warning" not in result.stderr
     assert_allclose(phimap.load("m").predict_table(ahead=12).y_high, result.table.y_high)
     page = run("report m").stdout
-    assert "its forecast</h2>" in page and "The seasons, of 365.2 days" in page
+    assert (
+        "its forecast</h2>" in page
+        and "How far ahead it holds" in page
+        and "The seasons, of 365.2 days" in page
+    )
 
 
 def test_a_steady_rise_is_no_give_away_and_other_columns_are_asked_for(run, rng):
@@ -64,7 +72,7 @@ def opening_hours(n):
 
 CALENDARS = {
     step: pd.date_range("2023-09-01 09:00", periods=260, freq=step)
-    for step in ["D", "B", "W", "2D", "MS", "ME", "BMS", "BME", "QE"]
+    for step in ["D", "B", "W", "2D", "MS", "ME", "BMS", "BME", "QE", "WOM-3FRI", "SMS", "SME"]
 } | {
     "30th": pd.DatetimeIndex(
         [pd.Timestamp("2001-01-30") + pd.DateOffset(months=k) for k in range(260)]
@@ -162,3 +170,83 @@ def test_the_naive_forecast_repeats_the_season_that_repeats_best(rng):
     assert_allclose([mean, low, high], [y[80:]] * 3)
     name, (mean, *_) = seasonal_naive(t[:80], y[:80], t[80:], [], [0.025, 0.975])
     assert name == "last value" and (mean == y[79]).all()
+
+
+def test_an_hour_that_the_clocks_repeat_comes_twice():
+    hours = pd.date_range("2023-10-01", "2023-10-31", freq="h", tz="Europe/Berlin")
+    hours = hours[hours.hour < 6]
+    assert list(next_dates(hours[:168], 12)) == list(hours[168:180])
+
+
+@pytest.mark.parametrize("zone", ["Europe/Helsinki", "Europe/Berlin", "America/New_York"])
+def test_offsets_in_text_go_on_by_the_rule_of_most_zones(zone):
+    dates = pd.date_range("2024-06-01 12:00", periods=22, freq="MS", tz=zone)
+    found = zone_in(pd.Series(dates[:10].astype(str), dtype="str"))
+    assert list(map(str, dates.tz_convert(found))) == list(map(str, dates))
+
+
+@pytest.mark.parametrize("spelt", ["%G%V", "%G-W%V"])
+def test_weeks_may_be_written_as_codes(run, rng, spelt):
+    weeks = pd.date_range("2019-01-07", periods=182, freq="W-MON")
+    table = pd.DataFrame({"t": weeks.strftime(spelt), "y": 10 * np.sin(np.arange(182) / 8.305)})
+    table[:156].assign(y=table.y + rng.normal(size=182)).to_csv("t.csv", index=False)
+    run(FIT + " --time t")
+    ahead = run("predict m --ahead 26").table
+    assert ahead.t[0] == "2022-01-03" and np.std(ahead.y_predicted - table.y[156:].to_numpy()) < 1
+    assert_allclose(phimap.load("m").predict(table[156:160]), ahead.y_predicted[:4])
+
+
+def test_a_date_beside_other_columns_is_scored_as_a_forecast_first(run, rng):
+    hours = pd.date_range("2024-06-01", periods=600, freq="h", tz="America/New_York")
+    table = pd.DataFrame({"when": hours, "heat": rng.normal(size=600)})
+    y = 30 * (hours.hour == 18) + 2 * table.heat + 3 * rng.normal(size=600).cumsum()
+    table.assign(y=y).to_parquet("t.parquet")
+    said = run("fit t.parquet --target y -o m").stderr
+    assert "a forecast of" in said and "held-out rows" not in said
+    assert float(re.findall(r"RMSE +([\d.]+)", said)[0]) > 9
+    model = phimap.load("m")
+    drawn = _on_clock(model, model._summary.series, to_days(pd.Series(hours[18:19])))
+    assert str(drawn[0]).startswith("2024-06-01T18")
+
+
+def test_a_date_that_only_stamps_the_rows_does_not_run_away(rng):
+    months = pd.date_range("2006-01-01", periods=60, freq="MS")
+    table = pd.DataFrame({"sold": months.repeat(25), "area": rng.uniform(40, 240, 1500)})
+    table["y"] = 2000 * table.area * rng.lognormal(0, 0.2, 1500)
+    model = phimap.fit_table(table[:300].assign(y=table.y * (1 + table.index / 5000)), "y")
+    assert model.gp.time is None
+    assert model.predict(table[1200:]).mean() == pytest.approx(table.y[1200:].mean(), rel=0.2)
+
+
+def stores(y):
+    n, size = y.shape
+    keys = {"state": np.arange(n).repeat(size) % 4, "store": np.arange(n).repeat(size)}
+    month = np.tile(pd.date_range("2015-01-01", periods=size, freq="MS"), n)
+    return pd.DataFrame(keys | {"month": month, "y": y.ravel()})
+
+
+def test_a_sum_across_series_allows_for_the_errors_that_they_share(run, rng):
+    y = 100 + 2 * rng.normal(size=(4, 72))[np.arange(24) % 4] + rng.normal(size=(24, 72))
+    stores(y).to_csv("t.csv", index=False)
+    run(FIT + " --group state --group store")
+    sums = run("predict m --ahead 2 --total --by state --by month").table
+    assert sums.rows.tolist() == [6] * 8
+    assert sums.y_std.mean() == pytest.approx(np.sqrt(12**2 + 6), rel=0.2)
+    means = phimap.load("m").predict_table(ahead=2, mean=True, by=["state", "month"])
+    assert_allclose(means.y_high, sums.y_high / 6, rtol=1e-5)
+    assert "Give --total" in run("predict m --ahead 2 --by state", status=2).stderr
+    assert "no column 'stat3'" in run("predict m --ahead 2 --mean --by stat3", status=2).stderr
+
+
+@pytest.mark.slow
+def test_totals_of_intermittent_demand_are_covered(rng):
+    y = (rng.random((100, 48)) < 0.1) * rng.integers(1, 20, (100, 48))
+    model = phimap.fit_table(stores(y[:, :36]).drop(columns="state"), "y", group="store")
+    sums, truth = model.predict_table(ahead=12, total=True), y[:, 36:].sum(axis=1)
+    assert np.mean((sums.y_low <= truth) & (truth <= sums.y_high)) > 0.85
+
+
+def test_a_total_warns_of_rows_outside_the_range(rng):
+    model = phimap.fit_table({"area": rng.uniform(40, 240, 30), "y": rng.normal(size=30)}, "y")
+    with pytest.warns(UserWarning, match="outside the training range"):
+        model.predict_table({"area": [100, 900]}, total=True)

@@ -17,6 +17,7 @@ from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.power import Power
+from phimap.gp.questions.future import Future
 from phimap.gp.questions.groups import NewGroups
 from phimap.gp.questions.rows import NewRows
 from phimap.gp.rows import Rows
@@ -25,7 +26,7 @@ from phimap.gp.tuning.tuner import Task, pose
 
 N, OPEN = 40, Given("auto", None, None, None, None)
 ALL = np.arange(N)
-KINDS = "rich", "named", "object", "trend", "groups", "power", "targets"
+KINDS = "rich", "named", "object", "trend", "groups", "power", "targets", "time", "two in time"
 
 
 def posed(kind, engine=None):
@@ -34,12 +35,22 @@ def posed(kind, engine=None):
     X = np.c_[rng.normal(size=(N, 2)), rng.lognormal(size=N), rng.integers(2, size=N)]
     y = np.exp(np.sin(2 * X[:, :1]) + X[:, 3:] + 0.3 * rng.normal(size=(N, 1)))
     Y = {"targets": np.c_[y, 50 * X[:, 1]], "counts": y.round(), "classes": 1.0 * (y > 2)}
+    Y["two in time"] = Y["targets"]
     rows = Rows(X, Y.get(kind, y), np.ones(N), group=rng.integers(6, size=N) / 7)
     given = {"named": {"kernel": "matern32"}, "trend": {"trend": "linear"}}
     given["object"] = {"kernel": 2.0 * RBF([1, 2, 3, 4]) + DotProduct()}
-    likelihood = {"power": Power(), "counts": Counts(), "classes": Bernoulli()}.get(kind, NORMAL)
+    likelihood = {
+        "power": Power(),
+        "counts": Counts(),
+        "time": Power(),
+        "classes": Bernoulli(),
+    }.get(kind, NORMAL)
     task = Task(replace(OPEN, **given.get(kind, {})), likelihood.suited(rows), NewRows())
     task = task._replace(grouping=Grouping.along(X, [0]) if kind == "groups" else None)
+    if "time" in kind:
+        X[:, 0] = 19_000 + np.cumsum(rng.choice([0.25, 20], N))
+        task = task._replace(given=replace(OPEN, time=0, is_date=True, holidays="DE"))
+        task = task._replace(question=Future.of(X[:, 0], 0, None, (), True), periods=(7.0,))
     objective = pose(rows, task, engine or Engine())
     start = objective.layout.whole.start
     return objective, start + 0.05 * rng.normal(size=len(start))
@@ -95,7 +106,7 @@ def test_the_covariance_that_is_tuned_is_the_one_that_predicts(kind):
     assert objective(x, ALL).loss == pytest.approx(-density - N * np.log(2 * np.pi) / 2)
 
 
-@pytest.mark.parametrize("kind", ["rich", "named", "groups", "targets", "counts"])
+@pytest.mark.parametrize("kind", ["rich", "named", "groups", "targets", "counts", "time"])
 def test_tensors_give_the_same_loss_and_gradient(kind, device):
     objective, x = posed(kind)
     holder = type(

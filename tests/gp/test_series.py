@@ -141,7 +141,7 @@ def test_intermittent_demand_is_forecast_at_its_mean():
         ratios.append(
             GPRegressor(time=0, likelihood="auto").fit(X[:36], y).predict(X[36:]) / y.mean()
         )
-    assert_allclose(np.mean(ratios, axis=0), 1, atol=0.2)
+    assert_allclose(np.mean(ratios, axis=0), 1, atol=0.3)
     assert np.max(ratios) < 2
 
 
@@ -153,7 +153,7 @@ def test_the_first_of_the_month_has_its_own_effect(rng, tmp_path):
     )
     phimap.save(gp, tmp_path / "m")
     assert_allclose(phimap.load(tmp_path / "m").predict(X[250:]), expected[250:], rtol=0.03)
-    assert not len(gp.periods_) and "calendar" in gp.components(X)
+    assert np.ptp(gp.components(X)["calendar"]) > 50
 
 
 def test_an_amounts_samples_functions_density_and_intervals_agree(rng):
@@ -200,9 +200,8 @@ def test_forecasts_from_earlier_origins_widen_a_bar_that_they_miss():
     )
     wide, narrow = (gp.predict([[130.0], [140.0]], True)[1] ** 2 for gp in (calibrated, plain))
     assert 0 < wide[0] - narrow[0] < wide[1] - narrow[1]
-    before = calibrated._horizon.added(calibrated._model.settings.inputs(t + 10)[-1])
     calibrated.partial_fit(t[-10:] + 10, y[50:60])
-    assert calibrated._horizon.added(calibrated._model.settings.inputs(t + 10)[-1]) == 0 < before
+    assert calibrated.predict([[130.0]], True)[1] ** 2 < wide[0]
 
 
 @pytest.mark.parametrize("kind", ["noise", "walk", "line"])

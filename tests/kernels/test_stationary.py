@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from phimap.kernels.stationary import Stationary
-from phimap.kernels.terms import matching_stretch
 from tests.reference import KERNELS
 
 pytestmark = pytest.mark.parametrize("name", KERNELS)
@@ -28,8 +27,3 @@ def test_values_are_scikit_learns(rng, name, d):
 
 def test_far_rows_have_a_kernel_of_exactly_zero(name):
     assert_allclose(Stationary.plain(name, 1)(np.array([[0.0], [1e100]])), np.eye(2))
-
-
-def test_a_faint_term_of_tiny_scale_does_not_decide_what_is_near(name):
-    kernel = Stationary((name, name), np.array([1, 1e-4]), np.array([[1.0, 3.0], [1e6, 1.0]]))
-    assert_allclose(matching_stretch(kernel.terms, kernel.stretch, 0.9), [1, 3], rtol=0.01)

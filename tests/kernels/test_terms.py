@@ -12,8 +12,8 @@ from sklearn.metrics.pairwise import laplacian_kernel
 from phimap.kernels import fused, rich
 from phimap.kernels.terms import Terms, gradients, values
 
-ORDERS = np.array([1, 3, 5, fused.RBF, fused.QUADRATIC, fused.MANHATTAN])
-SPANS = np.array([[0, 2], [0, 2], [2, 3], [3, 6], [3, 6], [6, 9]])
+ORDERS = np.array([1, 3, 5, fused.RBF, fused.QUADRATIC, fused.RBF])
+SPANS = np.array([[0, 0, 2], [0, 0, 2], [2, 2, 3], [3, 3, 6], [3, 3, 6], [6, 8, 9]])
 
 
 def some_rich(rng, d=3, r=2, k=5):

@@ -53,6 +53,12 @@ def fit(
         list[float] | None,
         typer.Option(metavar="LENGTH", help="Of a season, in days for dates. Repeatable."),
     ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many steps ahead you will ask.")
+    ] = None,
+    holidays: Annotated[
+        str | None, typer.Option(metavar="CODE", help="A country's, such as DE or US-CA.")
+    ] = None,
     learn_features: Annotated[
         bool, typer.Option("--learn-features", help="Give the GP an mcRBM's features too.")
     ] = False,
@@ -87,6 +93,8 @@ def fit(
         event=event,
         time=time,
         period=period or None,
+        horizon=horizon,
+        holidays=holidays,
         learn_features=learn_features,
         correction=correction,
         seed=seed,
@@ -132,7 +140,7 @@ def _show_scores(summary: Any) -> None:
         warn("There are too few rows or groups to hold some out, so the model has not been scored.")
     else:
         size, whole = f"{held.scores.n_rows:,}", ", in whole groups" * (held.group is not None)
-        forecast = f"a forecast of the latest {size} rows"
+        forecast = f"a forecast of {held.scores.on_forecast()}"
         _show(forecast if summary.is_forecast else f"{size} held-out rows{whole}", held.scores)
         say(summary.by_series.verdict() if summary.by_series else held.scores.against_linear())
     if summary.known is not None:

@@ -127,7 +127,10 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def keywords(reading: ReadOptions) -> dict[str, Any]:
     """Give the reading options as the Python functions take them."""
     names = "key", "header", "separator", "encoding"
-    return {name: getattr(reading, name) for name in names} | vars(reading.notation)
+    written = {
+        name: getattr(reading.notation, name) for name in ("missing", "decimal", "day_first")
+    }
+    return {name: getattr(reading, name) for name in names} | written
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

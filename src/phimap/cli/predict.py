@@ -14,6 +14,7 @@ EXAMPLES = options.examples(
     "phimap predict housing.phimap new.parquet --level 0.8 -o predictions.parquet",
     "phimap predict housing.phimap new.csv --explain",
     "phimap predict sales.phimap --ahead 24 --total",
+    "phimap predict sales.phimap --ahead 12 --total --by state --by month",
 )
 
 
@@ -39,6 +40,10 @@ def predict(
     total: Annotated[
         bool, typer.Option("--total", help="Give one row a series, for the sum of its targets.")
     ] = False,
+    mean: Annotated[bool, typer.Option("--mean", help="Do so for their average.")] = False,
+    by: Annotated[
+        list[str] | None, options.column(help="Add up all rows that share this. Repeatable.")
+    ] = None,
     memory: options.Memory = "auto",
     jobs: options.Jobs = None,
     device: options.Device = "cpu",
@@ -58,14 +63,14 @@ def predict(
     from phimap.tables.given import beside, chunks_of
     from phimap.tables.names import counted
     from phimap.workflows.applying import expecting, predictor
-    from phimap.workflows.supervised.model import next_rows, total_of
+    from phimap.workflows.supervised.model import next_rows, total_of, wants_totals
 
     fitted = opened(model, device, jobs, memory)
     answer = predictor(fitted, reading.notation, level, explain)
     chunks = chunks_of(table or next_rows(fitted, ahead or 0), expecting(fitted, reading))
-    if total:
+    if wants_totals(total, mean, by or None):
         rows = pd.concat(chunks)
-        write_table([total_of(fitted, rows, reading.notation, level)], output)
+        write_table([total_of(fitted, rows, reading.notation, level, by or None, mean)], output)
         say(f"Added up {counted(len(rows), 'row')}.")
         return
     count = write_table((beside(rows, answer(rows)) for rows in chunks), output)

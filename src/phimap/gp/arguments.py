@@ -21,6 +21,7 @@ from phimap.gp.groups import codes_of
 from phimap.gp.likelihoods.names import checked_name
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS
 from phimap.gp.rows import Rows
+from phimap.gp.series.days import holidays_of
 from phimap.gp.settings import Given
 from phimap.kernels.base import per_column
 from phimap.kernels.objects import check_kernel, is_object, split_noise
@@ -64,11 +65,12 @@ def read_given(gp: Any, n_columns: int, n_targets: int, has_groups: bool = False
 
 
 def with_time(gp: Any, given: Given, X: Any) -> Given:
-    """Check ``time`` and ``periods``, and add them to what is given."""
+    """Check ``time`` and the arguments that go with it, and add them to what is given."""
     periods = _read_periods(gp.periods)
     if gp.time is None:
-        if periods:
-            raise ValueError("periods are the seasons of a column of times. Name it with time=.")
+        for name in ("periods", "horizon", "holidays"):
+            if periods if name == "periods" else getattr(gp, name) is not None:
+                raise ValueError(f"{name}= is for a column of times. Name it with time=.")
         return given
     d, names = gp.n_features_in_, list(getattr(gp, "feature_names_in_", []))
     is_place = isinstance(gp.time, Integral) and not isinstance(gp.time, bool) and -d <= gp.time < d
@@ -87,7 +89,12 @@ def with_time(gp: Any, given: Given, X: Any) -> Given:
     time = int(gp.time) % d if is_place else names.index(gp.time)
     is_date, frame = time_columns(gp).get(time) == "date", to_pandas(X)
     zone = zone_of(frame.dtypes.iloc[time]) if is_date and hasattr(frame, "dtypes") else None
-    return replace(given, time=time, periods=periods, is_date=is_date, zone=zone)
+    if gp.horizon is not None:
+        check_count("horizon", gp.horizon)
+    if gp.holidays is not None:
+        holidays_of(gp.holidays)
+    given = replace(given, time=time, periods=periods, is_date=is_date, zone=zone)
+    return replace(given, horizon=gp.horizon, holidays=gp.holidays)
 
 
 def _read_periods(periods: Any) -> tuple[float, ...] | None:

@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from phimap.compute.engine import Engine
+from phimap.features.parts.base import Parts
 from phimap.features.parts.series import Season
 from phimap.gp.model import Model
+from phimap.gp.posteriors.windows import WindowPosterior
 from phimap.gp.series.many import ManySeries
-from phimap.kernels.base import spread
+from phimap.kernels.base import Kernel, spread
 from phimap.kernels.markov import Markov
+from phimap.kernels.seasonal import Seasonal
 
 
 def components(
@@ -27,24 +30,34 @@ def components(
         return [_of_many_series(model.posterior, model.settings.inputs(X, group), names, engine)]
     parts, theta = model.settings.parts, coefficients[model.phi.n_kernel :]
     of_groups = ["group"] * (model.settings.effects is not None)
-    own = {"constant", "kernel", *of_groups, *(part.name for part in parts.members)}
+    of_terms = [each for each in getattr(model.settings.kernel, "labels", ()) if each != "kernel"]
+    own = {
+        "constant",
+        "kernel",
+        "trend",
+        "calendar",
+        *of_groups,
+        *(part.name for part in parts.members),
+    }
     labels = [
         label if isinstance(label, str) else f"{names[label]}{' (column)' * (names[label] in own)}"
         for label in parts.labels
     ]
-    columns = list(dict.fromkeys(["constant", *labels, *of_groups, "kernel"]))
+    columns = list(
+        dict.fromkeys(["constant", *labels, *_by_period(of_terms), *of_groups, "kernel"])
+    )
     belongs = np.array(labels, str)[:, None] == np.array(columns)
     out = np.empty((theta.shape[1], len(X), len(columns)))
     for which, z in model.batches(X, engine, group):
         effects = parts(z) @ (theta.T[:, :, None] * belongs)
+        for at, own_effects in _with_own_theta(model, z, belongs, columns, engine):
+            effects[:, at] = own_effects
         effects[:, :, 0] += model.settings.mean[:, None]
-        for name, mean in _moving(model, z):
-            effects[:, :, columns.index(name)] += (mean * model.settings.amplitude).T
         total = model.mean(model.fitted.moments(z, engine, variance=False))
         if model.settings.effects is not None:
             shared = model.fitted.moments(model.settings.effects.without(z), engine, variance=False)
             effects[:, :, -2] = (total - model.mean(shared)).T
-        effects[:, :, -1] = total.T - effects.sum(axis=2)
+        effects[:, :, -1] += total.T - effects.sum(axis=2)
         out[:, which] = effects
     return [pd.DataFrame(each, columns=columns) for each in out]
 
@@ -67,21 +80,39 @@ def _of_many_series(
     return frame.assign(constant=constant, group=frame["constant"] - constant, kernel=kernel)
 
 
-def _moving(model: Model, z: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield what a series' kernel adds to its trend and to each season, on the exact path."""
-    if not (isinstance(kernel := model.settings.kernel, Markov) and model.is_exact):
-        return
-    # The kernel's last exponential is the short-lived term. The others make up the trend.
-    terms: dict[str, Any] = {
-        "trend": (np.arange(len(kernel.rates)) < len(kernel.rates) - 1, np.False_)
-    }
-    for part in model.settings.parts.members:
-        if isinstance(part, Season):
-            terms[part.name] = np.False_, np.isin(kernel.frequencies, part.frequencies)
-    members: Any = model.fitted.members
-    for name, marks in terms.items():
-        each = [one.basis.kernel.only(*marks)(z, one.rows.z) @ one.alpha for one in members]
-        yield name, np.mean(each, axis=0)
+def _by_period(labels: list[str]) -> list[str]:
+    return sorted(labels, key=lambda label: float(label.partition(" ")[2] or 0))
+
+
+def _with_own_theta(
+    model: Model, z: np.ndarray, belongs: np.ndarray, columns: list[str], engine: Engine
+) -> list[tuple[Any, np.ndarray]]:
+    """Give a series' components at those queries where exact posteriors can part its kernel."""
+
+    def effects(exact: Any, z: np.ndarray) -> np.ndarray:
+        out = exact.basis.parts(z) @ (exact.weights.mean.T[:, :, None] * belongs)
+        for name, term in _labelled(exact.basis.basis.kernel, model.settings.parts):
+            out[:, :, columns.index(name)] += (term(z, exact.rows.z) @ exact.alpha).T
+        return out * model.settings.amplitude[:, None, None]
+
+    if isinstance(model.posterior, WindowPosterior):
+        return model.posterior.ask(z, effects, engine)
+    if model.settings.inputs.time is None or not model.is_exact:
+        return []
+    return [(slice(None), np.mean([effects(one, z) for one in model.fitted.members], axis=0))]
+
+
+def _labelled(kernel: Any, parts: Parts) -> Iterator[tuple[str, Kernel]]:
+    """Yield the terms of a series' kernel that belong to its trend and to each season."""
+    if isinstance(kernel, Seasonal):
+        for label in dict.fromkeys(kernel.labels):
+            yield label, kernel.scaled(np.equal(kernel.labels, label))
+    elif isinstance(kernel, Markov):
+        # The last exponential is the short-lived term. The others make up the trend.
+        yield "trend", kernel.only(np.arange(len(kernel.rates)) < len(kernel.rates) - 1, False)
+        for part in parts.members:
+            if isinstance(part, Season):
+                yield part.name, kernel.only(False, np.isin(kernel.frequencies, part.frequencies))
 
 
 def length_scales(model: Model, coefficients: np.ndarray, X: np.ndarray) -> np.ndarray:

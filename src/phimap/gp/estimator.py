@@ -32,6 +32,7 @@ from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.names import named
 from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
+from phimap.gp.posteriors.windows import CONTEXT
 from phimap.gp.rows import Rows, hash_rows, merge
 from phimap.gp.sampling import Reader
 from phimap.gp.series.population import are_many_series
@@ -134,6 +135,7 @@ class GPEstimator(BaseEstimator):
             wild[:, 0],
             self.features == "nystroem" and self.n_components == "auto",
             not getattr(self, "robust", False) and are_many_series(given, rows),
+            bool(getattr(self, "calibrate", False)),
             is_classifier(self),
         )
 
@@ -190,7 +192,11 @@ class GPEstimator(BaseEstimator):
         self._model = model
         self.coef_ = self._per_target(model.fitted.coefficients() * model.settings.amplitude)
         self.log_marginal_likelihood_value_ = model.log_likelihood
-        self.choices_ = self.choices_ | {"exact": model.is_exact, "draws": model.n_draws}
+        self.choices_ = self.choices_ | {
+            "exact": model.is_exact
+            and (model.settings.horizon is None or len(model.rows) <= CONTEXT),
+            "draws": model.n_draws,
+        }
 
     def _update(self, rows: Rows) -> None:
         """Condition on more rows."""

@@ -13,6 +13,7 @@ from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap, KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.gp.arguments import MAX_FEATURES
+from phimap.gp.calibration.forecasts import forecasts
 from phimap.gp.cavities import settled
 from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap
@@ -23,20 +24,24 @@ from phimap.gp.posteriors.average import AveragePosterior
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
+from phimap.gp.posteriors.windows import WindowPosterior
+from phimap.gp.questions.future import Future
 from phimap.gp.questions.groups import NewGroups
 from phimap.gp.questions.rows import NewRows
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
 from phimap.gp.series.population import tune_population
+from phimap.gp.series.search import filter_suffices, find_periods, is_fine
+from phimap.gp.series.zeros import closures
 from phimap.gp.settings import Given, Settings
 from phimap.gp.sizes import MANY_LANDMARKS, MOST_ROWS, Sizes, choose_sizes, has_enough_landmarks
 from phimap.gp.tuning.parameters import Values
 from phimap.gp.tuning.stages import choose_settings
 from phimap.gp.tuning.tuner import Task
 from phimap.kernels.base import Scaling
-from phimap.kernels.markov import Markov
 from phimap.kernels.objects import is_object
 
 _FOLDS = 20
+_ROWS_A_TIME = 4  # With more, a table's rows only carry a date.
 _TYPICAL_ROWS = 1000
 _LANDMARKS_IN_TIME = 16  # The exact path only reports them, and a series should take milliseconds.
 
@@ -56,6 +61,7 @@ class Plan:
     wild: np.ndarray  # the rows with a cell so far out that tuning must not see them
     may_resize: bool  # whether the number of landmarks is to be chosen
     many_series: bool  # whether each group has the filter's whole model
+    widens: bool  # whether a forecast's variance may grow to suit past ones
     has_labels: bool  # whether the targets are the indicators of classes
 
 
@@ -92,7 +98,7 @@ def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit
     """Fit merged rows. Those of one group, and near copies, are held out together."""
     if plan.many_series:
         return _fit_many_series(rows, plan, rng, engine)
-    exact = is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
+    exact = is_series(plan, rows) or is_exact(plan.correction, len(rows), plan.n_neighbors or 0)
     prepared = prepare(rows, plan, rng, engine, exact=exact)
     model, features, holds_out, held, outliers, rows = prepared
     if not exact:
@@ -100,14 +106,23 @@ def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit
         summaries = [model.summarise(side, engine) for side in sides if len(side)]
         return finish(prepared, summaries, rng, engine)
     model, held_out = model.updated(rows[~outliers], engine), None
-    if holds_out and (folds := deal_folds(rows[~outliers], _FOLDS)).any():
-        posterior = cast(ExactPosterior | AveragePosterior, model.posterior)
+    if isinstance(posterior := model.posterior, WindowPosterior):
+        held_out = forecasts(posterior, rows[~outliers], engine) if holds_out else None
+    elif holds_out and (folds := deal_folds(rows[~outliers], _FOLDS)).any():
+        posterior = cast(ExactPosterior | AveragePosterior, posterior)
         held_out = rows[~outliers], posterior.cross_predict(folds, engine)
     return Fit(model, features, outliers, held_out, rows[~outliers])
 
 
+def is_series(plan: Plan, rows: Rows) -> bool:
+    """Say whether the rows follow one another in time, so that they are one series."""
+    if plan.given.time is None or plan.given.is_grouped or plan.correction not in KEEP_ROWS:
+        return False
+    return len(rows) <= _ROWS_A_TIME * len(np.unique(rows.X[:, plan.given.time]))
+
+
 def _fit_many_series(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit:
-    settings, template = tune_population(rows, plan.given), plan.features
+    settings, template = tune_population(rows, plan.given, plan.widens), plan.features
     template = clone(template).set_params(n_components=_LANDMARKS_IN_TIME)
     features = _build_features(rows.X[:_TYPICAL_ROWS], template, settings, rng, engine)
     model = Model(settings, features._basis, "full", USUAL_NEIGHBOURS).updated(rows, engine)
@@ -135,11 +150,27 @@ def prepare(
         seen = rows[originals]
         grouping = Grouping.of(seen.X, seen.Y[:, 0], np.asarray(seen.group), plan.given.time)
         task = task._replace(grouping=grouping)
-    settings, outliers = choose_settings(rows, originals, task, plan.robust, rng, engine)
+    closed = np.zeros(n, bool)
+    if (j := plan.given.time) is not None:
+        periods = find_periods(rows[originals], plan.given)
+        if exact and is_series(plan, rows) and rows.Y.shape[1] == 1:
+            closed = closures(rows.X[:, j], rows.Y[:, 0], periods, plan.given.is_date)
+        periods = find_periods(rows[originals & ~closed], plan.given) if closed.any() else periods
+        task = _in_time(task._replace(periods=periods), rows[originals & ~closed])
+    outliers = closed.copy()
+    settings, outliers[~closed] = choose_settings(
+        rows[~closed], originals[~closed], task, plan.robust, rng, engine
+    )
+    # The filter's intervals are checked by forecasts alone, whatever else is held out.
+    hold_out = hold_out and not (task.filters and exact)
+    if exact and is_series(plan, rows):
+        inputs = settings.inputs
+        unit = np.asarray(inputs.stretch)[j] / inputs.scaling.scale[j]
+        settings = replace(settings, horizon=float(cast(Future, task.question).horizon * unit))
     template, stop, sizes = plan.features, {}, Sizes()
     if not exact and plan.correction in KEEP_ROWS and (plan.may_resize or not plan.n_neighbors):
         sizes = _sizes(rows, settings, engine)
-    if plan.may_resize and exact and isinstance(settings.kernel, Markov):
+    if plan.may_resize and settings.horizon is not None:
         template = clone(template).set_params(n_components=_LANDMARKS_IN_TIME)
     if plan.may_resize and not exact:
         # A few rows of counts or classes tell too little to stand in for landmarks.
@@ -155,6 +186,15 @@ def prepare(
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or n_neighbors)
     rows = replace(settled(model, rows, engine), group=units)
     return Prepared(model, features, bool(hold_out), held, outliers, rows)
+
+
+def _in_time(task: Task, rows: Rows) -> Task:
+    """Add the question of the future, and whether the Kalman filter suffices."""
+    given, j, periods = task.given, task.given.time or 0, task.periods
+    filters = not is_fine(given, rows, periods) and filter_suffices(given, rows)
+    future = Future.of(rows.X[:, j], j, given.horizon, periods, given.is_date)
+    question = task.question if given.is_grouped else future
+    return task._replace(question=question, filters=filters)
 
 
 def finish(

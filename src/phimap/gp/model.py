@@ -23,6 +23,7 @@ from phimap.gp.posteriors.linear import LinearPosterior
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence, WeightPosterior, gather_evidence
+from phimap.gp.posteriors.windows import WindowPosterior
 from phimap.gp.rows import Rows
 from phimap.gp.series.many import Catalogue, ManySeries
 from phimap.gp.settings import Settings
@@ -112,8 +113,12 @@ class Model:
     ) -> "Model":
         """Give the model with the posterior that its rows and evidence call for."""
         posterior: Posterior
+        horizon = self.settings.horizon
         if self.settings.population is not None:
             posterior = ManySeries.fit(self, catalogue or self.catalogue, engine)
+        elif self.evidence is None and horizon is not None and not self.n_draws:
+            time = self.settings.inputs.time or 0
+            posterior = WindowPosterior.of(self.phi, self.rows.whole(), time, horizon)
         elif self.evidence is None:
             posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine, self.fade)
             if draws := self.settings.draws[: self.n_draws]:
@@ -147,7 +152,7 @@ class Model:
     def updated(self, rows: Rows, engine: Engine) -> "Model":
         """Give the model that has seen these rows as well."""
         new, offset = self.settings.observe(self.with_cavities(rows, engine))
-        if self.settings.population is not None:
+        if self.settings.population is not None or self.settings.horizon is not None:
             stored, offset = self.rows.plus(new), self.log_offset + offset
             return replace(self, rows=stored, log_offset=offset).conditioned(engine)
         if not self.is_exact:

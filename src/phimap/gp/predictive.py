@@ -20,6 +20,7 @@ from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import Model
 from phimap.gp.posteriors.base import Moments
+from phimap.gp.posteriors.windows import WindowPosterior
 from phimap.gp.rows import Rows
 
 MAX_JOINT_QUERIES = 10_000
@@ -86,6 +87,8 @@ class Predictive:
             return cls(model, None, added)
         (_, Y, noise), unit = settings.observe(held)[0], settings.prior_variance
         scaled = settings.relative(moments), Y / unit**0.5, noise / unit, settings.noise / unit
+        if isinstance(model.posterior, WindowPosterior):
+            return cls(model, Calibration.of_forecasts(*scaled[:3]))
         return cls(model, Calibration.fit(*scaled))
 
     @property

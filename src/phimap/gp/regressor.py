@@ -33,12 +33,15 @@ from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.components import components
 from phimap.gp.decisions.functions import Functions
 from phimap.gp.decisions.methods import Decisions
+from phimap.gp.fitting import Fit
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import KEEP_ROWS
 from phimap.gp.outliers import DEVIATIONS
 from phimap.gp.predictive import MAX_JOINT_QUERIES, Predictive, Queries
 from phimap.gp.rows import Rows
+from phimap.gp.series.growing import Growing
 from phimap.gp.settings import Given
+from phimap.kernels.seasonal import Seasonal
 
 _ENOUGH_TO_CALIBRATE, _FEWEST_TO_CALIBRATE = 100, 20
 
@@ -81,6 +84,12 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     periods : "auto", None, float or array-like of float, default="auto"
         The lengths of the seasons, in the units of `time`, or in days for dates. "auto" finds up
         to three, if there are any.
+    horizon : int or None, default=None
+        How many steps ahead you will ask. The model is tuned and calibrated for that. None goes by
+        the calendar: a week of hours, 28 days, 13 weeks, 12 months.
+    holidays : str or None, default=None
+        A country's code, such as "DE" or "US-CA". Its holidays and the days around them get their
+        own effects. `time` must hold dates, a day apart or less.
     features : {"nystroem", "eigen", "taylor"} or feature map, default="nystroem"
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
@@ -139,8 +148,11 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         What was chosen: the kernel and its terms, the input map, the parts, the number of draws,
         the sizes, the held-out rows.
     outliers_ : ndarray of int
-        The rows of the last call to `fit` or `partial_fit` that `robust` set aside.
+        The rows of the last call to `fit` or `partial_fit` that were set aside: by `robust`, or as
+        a series' closures.
     """
+
+    _growing: Growing | None
 
     def __init__(
         self,
@@ -154,6 +166,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         trend: Any = "auto",
         time: int | str | None = None,
         periods: Any = "auto",
+        horizon: int | None = None,
+        holidays: str | None = None,
         features: Any = "nystroem",
         n_components: int | str = "auto",
         correction: str = "full",
@@ -176,6 +190,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         self.trend = trend
         self.time = time
         self.periods = periods
+        self.horizon = horizon
+        self.holidays = holidays
         self.features = features
         self.n_components = n_components
         self.correction = correction
@@ -232,7 +248,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         others |= {"censored": censored, "y_error": y_error}
         on_cluster = is_dask(X) or is_dask(y)
         # A series needs its rows together, and a model that keeps them must hold them anyway.
-        is_whole = self.time is not None and groups is not None and self.correction in KEEP_ROWS
+        is_whole = self.time is not None and self.correction in KEEP_ROWS
         if is_whole:
             X, y, *values = in_memory(X, y, *others.values())
             others = dict(zip(others, values, strict=True))
@@ -249,9 +265,18 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if given.likelihood == "auto" and y_error is not None:  # those are in the target's units
             given = replace(given, likelihood="normal")
         if source:
-            result = self._fit_source(source, _checked_targets, t, given)
-        else:
-            result = self._fit(read_rows(X, y, *others.values()), given, on_cluster=on_cluster)
+            return self._calibrate(self._fit_source(source, _checked_targets, t, given))
+        return self._fit_rows(read_rows(X, y, *others.values()), given, on_cluster)
+
+    def _fit_rows(self, rows: Rows, given: Given, on_cluster: bool = False) -> Self:
+        self._calibrate(self._fit(rows, given, on_cluster=on_cluster))
+        if self._model.settings.horizon is not None and rows.group is None:
+            self._growing = Growing.of(rows[rows.weights > 0])
+        return self
+
+    def _calibrate(self, result: Fit) -> Self:
+        """Fit all that adjusts the posterior's error bars."""
+        given, self._growing = self._given, None
         predictive = Predictive(result.model)
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
@@ -272,7 +297,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             self._known_factor = (
                 1.0 if result.held_out is None else known_factor(settings, result.rows)
             )
-            if settings.inputs.time is not None and self.calibrate and not given.is_grouped:
+            is_done = isinstance(settings.kernel, Seasonal) and settings.horizon is not None
+            if given.time is not None and self.calibrate and not (given.is_grouped or is_done):
                 self._horizon = Horizon.fit(settings, result.typical)
         self.periods_ = np.array(settings.inputs.cycles)
         self.likelihood_, self.outliers_ = predictive.likelihood.name, result.outliers
@@ -280,6 +306,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             Engine.of(self).log(f"outliers: {len(self.outliers_)} rows, listed in outliers_")
         return self
 
+    @all_or_nothing
     def partial_fit(
         self,
         X: Any,
@@ -294,7 +321,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         """Condition on more rows.
 
         The first call is `fit`, and settles the features, the settings and the calibration; make
-        its rows typical of the rest.
+        its rows typical of the rest. A short series is tuned again whenever its rows have doubled.
 
         Parameters
         ----------
@@ -310,6 +337,13 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 X, y, sample_weight, groups, exposure=exposure, censored=censored, y_error=y_error
             )
         queries, rows = self._new_rows(X, y, sample_weight, groups, exposure, censored, y_error)
+        if self._growing is not None and rows.weights.any():
+            self._growing = grown = self._growing.plus(replace(rows, group=None)[rows.weights > 0])
+            if grown.has_doubled:
+                first = len(grown.rows) - np.count_nonzero(rows.weights)
+                found = self._fit_rows(grown.rows, self._given).outliers_ - first
+                self.outliers_ = np.flatnonzero(rows.weights)[found[found >= 0]]
+                return self
         weights, outliers = rows.weights, np.zeros(len(rows), bool)
         if self.robust:
             working = self._predictive.likelihood.working(rows)
@@ -575,8 +609,6 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         if self.calibrate == "auto":
             suits = self.correction in KEEP_ROWS and given.noise_variance is None
-            # Rows among their neighbours say nothing of a forecast, which `Horizon` calibrates.
-            suits &= given.time is None or self.n_features_in_ > 1 or given.is_grouped
             return suits and n_rows >= _ENOUGH_TO_CALIBRATE
         if self.calibrate and n_rows < _FEWEST_TO_CALIBRATE:
             raise ValueError(

@@ -43,6 +43,8 @@ class Given:
     # In an experiment, the factor of each column. All range from 0 to 1, and the columns of one
     # factor's categories share a length scale.
     factors: np.ndarray | None = None
+    horizon: int | None = None  # in steps; None is the usual one
+    holidays: str | None = None  # a country's code
 
     @property
     def is_auto(self) -> bool:
@@ -104,6 +106,7 @@ class Settings:
     draws: tuple[Draw, ...] = ()  # to average over
     effects: GroupEffects | None = None
     population: Population | None = None  # if each group is a series with settings of its own
+    horizon: float | None = None  # along the time in z, if the rows are one series
     tuned: dict[str, np.ndarray] | None = None  # A warm start resumes here. It is not saved.
 
     @property

@@ -24,7 +24,7 @@ from phimap.compute.lanes import (
     zero_for,
 )
 
-RBF, MANHATTAN, QUADRATIC = 0, -1, -2
+RBF, QUADRATIC = 0, -1
 """The orders of the terms that are no Matérn kernel, whose order is 2ν."""
 
 
@@ -36,23 +36,22 @@ def _columns(rows: Any) -> Any:
 
 
 @fused
-def _distances(order: int, a: Any, b: Any, span: Any, i: int, first: int, out: Any) -> None:
-    """Fill the distances from four rows of a to the columns of b: Manhattan, or else squared."""
+def _distances(a: Any, b: Any, span: Any, i: int, first: int, out: Any) -> None:
+    """Fill the distances from four rows of a to the columns of b, as `terms.Terms` has them."""
     i0, i1, i2, i3 = small.four_from(i, len(a))
-    start, stop = np.uint64(span[0]), np.uint64(span[1])
+    start, middle, stop = np.uint64(span[0]), np.uint64(span[1]), np.uint64(span[2])
     for j in range(first, b.shape[1], width_of(b)):
         # Subtracting first is right at any distance from the origin.
         s0 = s1 = s2 = s3 = zero_for(b)
-        if order == MANHATTAN:
-            for c in range(start, stop):
-                x = load_at(b, c, j)
-                s0, s1 = s0 + absolute(x - a[i0, c]), s1 + absolute(x - a[i1, c])
-                s2, s3 = s2 + absolute(x - a[i2, c]), s3 + absolute(x - a[i3, c])
-        else:
-            for c in range(start, stop):
-                x = load_at(b, c, j)
-                g0, g1, g2, g3 = x - a[i0, c], x - a[i1, c], x - a[i2, c], x - a[i3, c]
-                s0, s1, s2, s3 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2, s3 + g3 * g3
+        for c in range(start, middle):
+            x = load_at(b, c, j)
+            s0, s1 = s0 + absolute(x - a[i0, c]), s1 + absolute(x - a[i1, c])
+            s2, s3 = s2 + absolute(x - a[i2, c]), s3 + absolute(x - a[i3, c])
+        s0, s1, s2, s3 = s0 + s0, s1 + s1, s2 + s2, s3 + s3
+        for c in range(middle, stop):
+            x = load_at(b, c, j)
+            g0, g1, g2, g3 = x - a[i0, c], x - a[i1, c], x - a[i2, c], x - a[i3, c]
+            s0, s1, s2, s3 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2, s3 + g3 * g3
         for r, each in enumerate((s0, s1, s2, s3)):
             store_at(out, r, j, each)
 
@@ -63,8 +62,8 @@ def _profile(order: int, distance: Any, farthest: float) -> tuple[Any, Any]:
     if order == QUADRATIC:
         inverse = 1 / (1 + distance)
         return inverse * inverse, 4 * inverse * inverse * inverse
-    if order <= RBF:
-        decay = exp(0 - smaller(distance * (0.5 if order == RBF else 1.0), farthest))
+    if order == RBF:
+        decay = exp(0 - smaller(distance * 0.5, farthest))
         return decay, decay
     r = smaller(sqrt(order * distance), farthest)
     decay = exp(0 - r)
@@ -87,7 +86,7 @@ def fill(orders: Any, weights: Any, spans: Any, a: Any, b: Any, out: Any, shape:
         first = i - i % lanes if shape & small.UPPER else 0
         for term, order in enumerate(orders):
             if not term or spans[term, 0] != spans[term - 1, 0]:
-                _distances(order, a, columns, spans[term], i, first, distances)
+                _distances(a, columns, spans[term], i, first, distances)
             weight = out.dtype.type(weights[term])
             for r in range(min(4, len(a) - i)):
                 for j in range(first, len(b), lanes):
@@ -119,7 +118,7 @@ def gradients(orders: Any, weights: Any, spans: Any, a: Any, W: Any) -> tuple[An
         for term, order in enumerate(orders):
             is_first = not term or spans[term, 0] != spans[term - 1, 0]
             if is_first:
-                _distances(order, a, columns, spans[term], i, first, distances)
+                _distances(a, columns, spans[term], i, first, distances)
             weight, summed = a.dtype.type(weights[term]), zero_for(a)
             for r in range(4):
                 for j in range(first, n, lanes):
@@ -130,7 +129,7 @@ def gradients(orders: Any, weights: Any, spans: Any, a: Any, W: Any) -> tuple[An
                     store_at(pulls, r, j, pull if is_first else pull + load_at(pulls, r, j))
             by_weight[term] += total(summed)
             if term == len(orders) - 1 or spans[term, 0] != spans[term + 1, 0]:
-                _add_pulls(order, columns, spans[term], i, first, pulls, by_row)
+                _add_pulls(columns, spans[term], i, first, pulls, by_row)
     for i in range(n):
         for term in range(len(orders)):
             by_weight[term] += weights[term] * W[i, i] / 2
@@ -140,16 +139,17 @@ def gradients(orders: Any, weights: Any, spans: Any, a: Any, W: Any) -> tuple[An
 
 
 @fused
-def _add_pulls(order: int, b: Any, span: Any, i: int, first: int, pulls: Any, out: Any) -> None:
+def _add_pulls(b: Any, span: Any, i: int, first: int, pulls: Any, out: Any) -> None:
     """Add each pair's gradient to both of its rows, for the pairs of four rows from i on."""
     i0, i1, i2, i3 = small.four_from(i, b.shape[1])
-    for c in range(np.uint64(span[0]), np.uint64(span[1])):
+    for c in range(np.uint64(span[0]), np.uint64(span[2])):
+        is_rough = c < np.uint64(span[1])
         s0 = s1 = s2 = s3 = zero_for(b)
         x0, x1, x2, x3 = b[c, i0], b[c, i1], b[c, i2], b[c, i3]
         for j in range(first, b.shape[1], width_of(b)):
             x = load_at(b, c, j)
             g0, g1, g2, g3 = x0 - x, x1 - x, x2 - x, x3 - x
-            if order == MANHATTAN:
+            if is_rough:
                 g0, g1 = with_sign(1, g0), with_sign(1, g1)
                 g2, g3 = with_sign(1, g2), with_sign(1, g3)
             g0, g1 = g0 * load_at(pulls, 0, j), g1 * load_at(pulls, 1, j)

@@ -8,10 +8,10 @@ import numpy as np
 
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.jit import fused
-from phimap.kernels.fused import MANHATTAN, QUADRATIC, RBF
+from phimap.kernels.fused import QUADRATIC, RBF
 from phimap.kernels.terms import TermKernel, Terms
 
-_ORDERS = np.array([5, RBF, QUADRATIC, MANHATTAN])
+_ORDERS = np.array([5, RBF, QUADRATIC, RBF])
 _NEAREST_NAMES = "matern52", "rbf", "matern32", "matern12"
 
 
@@ -40,7 +40,7 @@ class Rich(TermKernel):
         """Each term has its own copy of the columns."""
         d, r = self.directions.shape
         ends = np.cumsum([0, d + r, d + r, d + r, d])
-        return Terms(_ORDERS, self.weights, np.column_stack([ends[:-1], ends[1:]]))
+        return Terms(_ORDERS, self.weights, np.c_[ends[:-1], ends[[0, 1, 2, 4]], ends[1:]])
 
     def embed(self, z: Array) -> Array:
         """Give the columns in which the terms measure distance."""

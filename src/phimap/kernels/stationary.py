@@ -34,7 +34,7 @@ class Stationary(TermKernel):
     @cached_property
     def terms(self) -> Terms:
         """Each term has its own copy of the columns."""
-        spans = self.stretch.shape[1] * (np.arange(self.n_terms)[:, None] + [0, 1])
+        spans = self.stretch.shape[1] * (np.arange(self.n_terms)[:, None] + [0, 0, 1])
         return Terms(np.array([ORDERS[name] for name in self.names]), self.weights, spans)
 
     def embed(self, z: Array) -> Array:

@@ -4,33 +4,38 @@ from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
 from phimap.compute import small
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.blas import mirror
 from phimap.kernels import fused
-from phimap.kernels.fused import MANHATTAN, QUADRATIC, RBF
+from phimap.kernels.fused import QUADRATIC, RBF
 
 
 class Terms(NamedTuple):
-    """Terms that follow each other may share a span. Otherwise the spans do not overlap."""
+    """Each term is a function of the squared distance, plus twice a Manhattan distance.
+
+    A span's first columns count for the latter. Only an RBF term may have any, and it is then
+    multiplied by ``exp(-‖·‖₁)``. Terms that follow each other may share a span.
+    """
 
     orders: np.ndarray  # (k,)  2ν for a Matérn kernel, or one of the codes in `fused`
     weights: np.ndarray  # (k,)  their variances
-    spans: np.ndarray  # (k, 2)  the first of each one's columns, and one past the last
+    spans: np.ndarray  # (k, 3)  each one's first column, its first Euclidean one, and the end
+
+    @property
+    def are_rough(self) -> np.ndarray:
+        """For each term, whether its functions have no slope at a point."""
+        return (self.orders == 1) | (self.spans[:, 0] < self.spans[:, 1])
 
 
 def profile(order: int, distance: Array) -> tuple[Array, Array]:
-    """Give a term's values and slopes at Manhattan distances, or else at squared Euclidean ones.
-
-    The slope is minus the derivative by a Manhattan distance, and twice that by a squared one.
-    """
+    """Give a term's values, and its slopes: minus twice their derivative by the distance."""
     xp = backend_of(distance).xp
     if order == QUADRATIC:
         return (1 + distance) ** -2, 4 * (1 + distance) ** -3
-    if order in (RBF, MANHATTAN):
-        decay = xp.exp(-distance / (2 if order == RBF else 1))
+    if order == RBF:
+        decay = xp.exp(-distance / 2)
         return decay, decay
     r = xp.sqrt(int(order) * distance)
     decay = xp.exp(-r)
@@ -41,10 +46,10 @@ def profile(order: int, distance: Array) -> tuple[Array, Array]:
     return (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
 
 
-def _distances(order: int, a: Array, b: Array) -> Array:
-    if order != MANHATTAN:
-        return backend_of(a).squared_distances(a, b)
-    return sum(abs(a[..., :, None, c] - b[..., None, :, c]) for c in range(a.shape[-1]))
+def _distances(a: Array, b: Array, span: np.ndarray) -> Array:
+    start, middle, stop = span
+    rough = sum(abs(a[..., :, None, c] - b[..., None, :, c]) for c in range(start, middle))
+    return 2 * rough + backend_of(a).squared_distances(a[..., middle:stop], b[..., middle:stop])
 
 
 @singledispatch
@@ -52,8 +57,8 @@ def values(a: Array, b: Array | None, terms: Terms) -> Array:
     """Give the matrix between embedded rows a and b, or a and itself; or a stack of them."""
     b = a if b is None else b
     return sum(
-        float(weight) * profile(order, _distances(order, a[..., i:j], b[..., i:j]))[0]
-        for order, weight, (i, j) in zip(*terms, strict=True)
+        float(weight) * profile(order, _distances(a, b, span))[0]
+        for order, weight, span in zip(*terms, strict=True)
     )
 
 
@@ -79,37 +84,18 @@ def gradients(a: Array, W: Array, terms: Terms) -> tuple[np.ndarray, np.ndarray]
     """
     backend, by_weight = backend_of(a), []
     xp, by_row = backend.xp, backend.xp.zeros_like(a)
-    for order, weight, (i, j) in zip(*terms, strict=True):
-        value, slope = profile(order, _distances(order, a[:, i:j], a[:, i:j]))
+    for order, weight, span in zip(*terms, strict=True):
+        (i, middle, j), (value, slope) = span, profile(order, _distances(a, a, span))
         by_weight.append(float(weight) / 2 * xp.sum(W * value))
         gaps = a[:, None, i:j] - a[:, i:j]
-        pulls = (float(weight) * W * slope)[:, None]
-        by_row[:, i:j] -= (pulls @ (xp.sign(gaps) if order == MANHATTAN else gaps))[:, 0]
+        gaps[..., : middle - i] = xp.sign(gaps[..., : middle - i])
+        by_row[:, i:j] -= ((float(weight) * W * slope)[:, None] @ gaps)[:, 0]
     return backend.to_numpy(xp.stack(by_weight)), backend.to_numpy(by_row)
 
 
 @gradients.register(np.ndarray)
 def _fused_gradients(a: np.ndarray, W: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     return fused.gradients(*terms, np.ascontiguousarray(a), np.ascontiguousarray(W))
-
-
-def matching_stretch(terms: Terms, stretch: np.ndarray, value: float) -> np.ndarray:
-    """Give, for each column, the inverse of the step along it at which the sum falls to `value`.
-
-    `stretch` has each term's inverse length scales: (k, d). The result is in the units in which a
-    step of 1 would do that to terms of unit length scales.
-    """
-    shares = terms.weights / terms.weights.sum()
-    wanted = np.clip(value / terms.weights.sum(), 0.05, 1 - 1e-8)
-
-    def excess(log_step: np.ndarray, *own: np.ndarray) -> np.ndarray:
-        steps = zip(terms.orders, np.array(own) * np.exp(log_step), strict=True)
-        each = [profile(k, step if k == MANHATTAN else step**2)[0] for k, step in steps]
-        return shares @ each - wanted
-
-    with_unit = np.column_stack([stretch, np.ones(len(stretch))])
-    log_steps = find_root(excess, (-50, 50), args=tuple(with_unit), tolerances={"xatol": 1e-9}).x
-    return np.exp(log_steps[-1] - log_steps[:-1])
 
 
 class TermKernel:

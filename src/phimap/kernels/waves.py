@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaincinv, chdtri, gammainccinv
 
 from phimap.compute.engine import Engine
-from phimap.kernels.fused import MANHATTAN, QUADRATIC, RBF
+from phimap.kernels.fused import QUADRATIC, RBF
 from phimap.kernels.markov import Markov
 from phimap.kernels.terms import TermKernel
 
@@ -41,8 +41,14 @@ class Waves(NamedTuple):
         shares = 1 / (1 + 1 / (tails * _DECADES * np.log(10)))
         shares *= (kernel.weights / shares.sum(axis=1))[:, None]
         frequencies = np.zeros((*tails.shape, spans.max()))
-        for term, (start, stop) in enumerate(spans):
-            frequencies[term, :, start:stop] = _drawn(orders[term], tails[term], stop - start, rng)
+        for own, order, tail, (start, middle, stop) in zip(
+            frequencies, orders, tails, spans, strict=True
+        ):
+            if start < middle:  # The rough columns set the tail, and the others are an RBF's.
+                own[:, start:middle] = _cauchy(tail, middle - start, rng)
+                own[:, middle:stop] = rng.standard_normal((len(tail), stop - middle))
+            else:
+                own[:, start:stop] = _drawn(order, tail, stop - start, rng)
         amplitudes = np.sqrt(shares).reshape(-1, 1) * rng.standard_normal((2, tails.size, count))
         return cls(kernel.embed, frequencies.reshape(tails.size, -1), amplitudes)
 
@@ -63,14 +69,16 @@ class Waves(NamedTuple):
         return out
 
 
+def _cauchy(tails: np.ndarray, d: int, rng: np.random.Generator) -> np.ndarray:
+    """Do as `_drawn` for the Manhattan distance. The largest of d Cauchy draws sets the tail."""
+    within = rng.random((len(tails), d))
+    within[np.arange(len(tails)), rng.integers(d, size=len(tails))] = 1
+    quantiles = within * (1 - tails[:, None]) ** (1 / d)
+    return rng.choice([-1, 1], within.shape) * np.tan(np.pi / 2 * quantiles)
+
+
 def _drawn(order: int, tails: np.ndarray, d: int, rng: np.random.Generator) -> np.ndarray:
     """Draw frequencies beyond which these shares of a term's spectrum lie."""
-    if order == MANHATTAN:
-        # Its columns have independent Cauchy spectra, and the largest of them sets the tail.
-        within = rng.random((len(tails), d))
-        within[np.arange(len(tails)), rng.integers(d, size=len(tails))] = 1
-        quantiles = within * (1 - tails[:, None]) ** (1 / d)
-        return rng.choice([-1, 1], within.shape) * np.tan(np.pi / 2 * quantiles)
     normal = rng.standard_normal((len(tails), d))
     if order == QUADRATIC:  # It is a mixture of RBF terms, whose precisions are gamma distributed.
         return normal * np.sqrt(2 * gammainccinv(2, tails))[:, None]

@@ -45,12 +45,15 @@ def of_table(model: TableModel) -> Page:
     checks = held_out.of_classes if is_classes else held_out.of_numbers
     rows = f"{counted(len(held.y), 'row')} that were held out"
     if summary.is_forecast:
-        rows = f"the latest {counted(len(held.y), 'row')}, which were held out"
+        rows = f"{held.scores.on_forecast()}, which were held out"
     elif held.group is not None:
         rows += f", in whole groups of {quoted(held.group)},"
+    last = f" The checks of single rows are of the last {len(held.y):,}." * (
+        held.scores.origins > 1
+    )
     return Page(
         title,
-        f"{lead} Its scores are of {rows} and predicted before the model saw them.",
+        f"{lead} Its scores are of {rows} and predicted before the model saw them.{last}",
         _headline(held.scores),
         [
             _scores(held.scores, summary),

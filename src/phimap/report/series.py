@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.dates import AutoDateLocator
 
-from phimap.data.frames import to_days
+from phimap.data.frames import local_days, to_days
 from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.reporting import likelihood_of
 from phimap.report import drawing
@@ -31,7 +31,11 @@ _DARK = "#3e4c59"
 def of_table(model: TableModel) -> list[Section]:
     """Draw the series and take it apart, if the model has a column of times."""
     series = summary_of(model).series
-    return [] if series is None else [_forecast(model, series), _parts(model, series)]
+    return (
+        []
+        if series is None
+        else [_forecast(model, series), *_tests(model, series), _parts(model, series)]
+    )
 
 
 def of_many(model: TableModel, found: BySeries) -> list[Section]:
@@ -72,7 +76,7 @@ def _example(model: TableModel, one: Example) -> Picture:
     column: Any = encoding.column(summary.series.column)
     keys = summary.calendars.labels[[one.group]]
     ax.plot(column.spell(one.record[:, 0]), one.record[:, 1], c=_DARK, lw=0.8, zorder=3)
-    _band(ax, column.spell(one.forecast[:, 0]), *one.forecast.T[1:], ORANGE, "test")
+    _band(ax, column.spell(one.forecast[:, 0]), *one.forecast.T[1:4], ORANGE, "test")
     if len(encoding.columns) == 1 and model.exposure is None:
         n = int(np.clip(len(one.record) / 6, 2, _MOST_AHEAD))
         cells = summary.calendars.next_times(summary.series, column, n, np.array([one.group]))
@@ -100,24 +104,62 @@ def _forecast(model: TableModel, series: Series) -> Section:
     encoding, ax = features_of(model).encoding, drawing.wide(3.4).subplots()
     column: Any = encoding.column(series.column)
     times, y = series.record.T
-    ax.plot(column.spell(times), y, c=_DARK, lw=0.8, label="actual", zorder=3)
+    ax.plot(_on_clock(model, series, times), y, c=_DARK, lw=0.8, label="actual", zorder=3)
     reading = "The dark line is the target, averaged over rows that are close in time."
     if series.forecast is not None:
-        _band(ax, column.spell(series.forecast[:, 0]), *series.forecast.T[1:], ORANGE, "test")
-        reading += (
-            " The orange test is a forecast of the latest rows, by a model of the earlier ones."
+        _band(
+            ax,
+            _on_clock(model, series, series.forecast[:, 0]),
+            *series.forecast.T[1:4],
+            ORANGE,
+            "test",
         )
+        reading += " The orange test is the latest rows, forecast from the earlier ones."
     if len(encoding.columns) == 1 and model.exposure is None:
         n = int(np.clip(np.ptp(times) / series.spacing / 8, 2, _MOST_AHEAD))
         later = series.next_times(column, n)
         said = said_of(model, ParsedQueries(later[:, None], {}), LEVEL)
         ends = said["predicted"], said["low"], said["high"]
-        _band(ax, column.spell(later), *ends, BLUE, "forecast")
+        _band(ax, _on_clock(model, series, later), *ends, BLUE, "forecast")
         reading += " The blue forecast is that of the model of all the rows."
-    ax.set(ylabel=label(model.target), xlabel=label(series.column))
+    ax.set(ylabel=label(model.target), xlabel=_axis(series))
     ax.legend(loc="best", ncols=3)
     reading += " Bands are 95% intervals." * bool(ax.collections)
     return Section("The series and its forecast", reading, [picture(ax, "The series")])
+
+
+def _tests(model: TableModel, series: Series) -> list[Section]:
+    """Draw the forecasts from the latest origins closely, and their errors by distance ahead."""
+    held = summary_of(model).held_out
+    if series.by_distance is None or series.forecast is None or held is None:
+        return []
+    near, errors = drawing.wide(3.0).subplots(), drawing.small(2.6, 4.4)
+    times = _on_clock(model, series, series.forecast[:, 0])
+    _band(near, times, *series.forecast.T[1:4], ORANGE, "forecast")
+    near.plot(times, series.forecast[:, 4], c=_DARK, lw=0.8, label="actual", zorder=5)
+    near.set(ylabel=label(model.target), xlabel=_axis(series))
+    steps, own, naive = series.by_distance.T
+    errors.plot(steps, own, "o-", c=BLUE, ms=3, label="model")
+    errors.plot(steps, naive, "o-", c=GREY, ms=3, label=held.scores.baseline)
+    errors.set(xlabel="steps ahead", ylabel="mean absolute error", ylim=(0, None))
+    near.legend(ncols=2)
+    errors.legend()
+    reading = (
+        f"These are the forecasts of {held.scores.on_forecast()}. Each knew only the rows before "
+        "its origin, so the band starts anew at each."
+    )
+    pictures = [picture(near, "The test forecasts"), picture(errors, "Error by distance ahead")]
+    return [Section("How far ahead it holds", reading, pictures)]
+
+
+def _on_clock(model: TableModel, series: Series, times: np.ndarray) -> np.ndarray:
+    """Give times to draw, as the clocks of their own zone show them."""
+    column = features_of(model).encoding.column(series.column)
+    return column.spell(local_days(times, series.zone))
+
+
+def _axis(series: Series) -> str:
+    return label(series.column) + f" ({series.zone})" * (series.zone is not None)
 
 
 def _band(ax: Any, x: np.ndarray, *rest: Any) -> None:
@@ -146,12 +188,16 @@ def _parts(model: TableModel, series: Series) -> Section:
     def drawn(times: np.ndarray, values: Any, title: str, meaning: str) -> Picture:
         ax = drawing.small(2.6, 4.4)
         ax.plot(
-            column.spell(times), values, c=BLUE, lw=1.4, marker="." if len(times) < 30 else None
+            _on_clock(model, series, times),
+            values,
+            c=BLUE,
+            lw=1.4,
+            marker="." if len(times) < 30 else None,
         )
         if column.kind == "date":
             ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
         ax.grid(axis="y", color=GREY, alpha=0.15)
-        ax.set(title=title, ylabel=meaning)
+        ax.set(title=title, ylabel=meaning, xlabel=_axis(series))
         return picture(ax, title)
 
     times = np.linspace(first, last, _POINTS)
@@ -163,7 +209,9 @@ def _parts(model: TableModel, series: Series) -> Section:
     trend += found["kernel"].mean()
     pictures = [drawn(times, _in_units(likelihood, trend), "trend", label(model.target))]
     level = np.full(1, trend.iloc[-1])
-    for name, period in zip(seasons, model.gp.periods_, strict=True):
+    for period in model.gp.periods_:
+        if (name := f"season {period:.6g}") not in seasons:
+            continue
         n = int(np.clip(round(period / series.spacing), 2, _POINTS))
         times = last - period * np.linspace(1, 0, n + 1)
         own, title = components(times)[name], f"season of {_in_words(period, column)}"

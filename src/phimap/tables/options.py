@@ -17,11 +17,14 @@ class Notation:
         The decimal mark, which decides only values such as 1,234. "both" refuses those.
     day_first : bool or None
         Whether 01/02/2024 is in February.
+    weeks : bool
+        Whether 202112 is a year's twelfth week, and not its last month.
     """
 
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     day_first: bool | None = None
+    weeks: bool = False
 
     def otherwise(self, other: "Notation") -> "Notation":
         """Answer the open questions from another notation, and add its codes for a gap."""
@@ -29,6 +32,7 @@ class Notation:
             tuple(dict.fromkeys(self.missing + other.missing)),
             self.decimal or other.decimal,
             other.day_first if self.day_first is None else self.day_first,
+            self.weeks or other.weeks,
         )
 
 

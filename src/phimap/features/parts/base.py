@@ -9,7 +9,8 @@ from phimap.compute.backend import Array, backend_of
 
 # In ranges from a column's middle. New rows often lie a little outside a few dozen old ones.
 _FADES_FROM = 1.5
-_LABELS = {"slope": "trend", "bends": "trend", "jumps": "trend"}  # parts that are reported together
+# These parts are reported together with others.
+_LABELS = {"slope": "trend", "bends": "trend", "jumps": "trend", "days": "calendar"}
 
 
 class Part(Protocol):

@@ -1,18 +1,16 @@
-"""Parts in time: a trend's bends and jumps, seasons, and the month's ends. They go on for ever."""
+"""Parts in time: a trend's jumps, seasons, and special days. They go on for ever."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from phimap.compute.backend import Array, backend_of
 
-_BENDS_A_SPAN = 10
-_SPANS = 2  # the second lies ahead, where the slope may change as it has before
-
 
 @dataclass(frozen=True)
 class Bends:
-    """Soft changes of slope at even intervals: the integral of a random walk."""
+    """Soft changes of slope at even intervals, in models of format 3 or older."""
 
     column: int
     places: np.ndarray  # (size,)
@@ -21,14 +19,6 @@ class Bends:
     height: float
 
     name, fades = "bends", False
-
-    @classmethod
-    def of(cls, u: np.ndarray, column: int) -> "Bends":
-        """Lay bends along the rows' times, and as far again."""
-        start, span = u[:, column].min(), np.ptp(u[:, column]) or 1.0
-        gap = span / _BENDS_A_SPAN
-        places = start + gap * (np.arange(_SPANS * _BENDS_A_SPAN) + 0.5)
-        return cls(column, places, gap / 3, start + span / 2, 4 / span)
 
     @property
     def groups(self) -> np.ndarray:
@@ -120,9 +110,59 @@ class MonthEnds:
 
     def __call__(self, u: Array) -> Array:
         """Give the two days' indicators."""
-        backend = backend_of(u)
+        dates = self._dates(u) + np.arange(2)
+        return backend_of(u).asarray(1.0 * (dates == dates.astype("datetime64[M]")))
+
+    def _dates(self, u: Array) -> np.ndarray:
         # Rounding must not move a midnight into the day before.
-        days = self.center + self.scale * backend.to_numpy(u[:, self.column, None])
-        days = np.clip(days + 1e-6, -1e9, 1e9)
-        dates = (np.floor(days).astype(np.int64) + np.arange(2)).astype("datetime64[D]")
-        return backend.asarray(1.0 * (dates == dates.astype("datetime64[M]")))
+        days = self.center + self.scale * backend_of(u).to_numpy(u[:, self.column, None])
+        return np.floor(np.clip(days + 1e-6, -1e9, 1e9)).astype(np.int64).astype("datetime64[D]")
+
+
+@dataclass(frozen=True)
+class MonthLength(MonthEnds):
+    """The effect of a month's number of days on its total, which a season misses in a leap year."""
+
+    groups, columns = np.zeros(1, int), np.full(1, -1)
+
+    def __call__(self, u: Array) -> Array:
+        """Give the days past 30."""
+        months = self._dates(u).astype("datetime64[M]")
+        return backend_of(u).asarray(((months + 1) - months.astype("M8[D]")).astype(float) - 30)
+
+
+@dataclass(frozen=True)
+class Days:
+    """The effects of some sets of days, such as each Easter Monday, in a column of dates."""
+
+    column: int
+    center: float  # in days since 1970, where u is 0
+    scale: float
+    days: np.ndarray  # (p,)
+    owners: np.ndarray  # (p,)  the set to which each belongs
+
+    name, fades = "days", False
+
+    @property
+    def groups(self) -> np.ndarray:
+        """All sets share a variance."""
+        return np.zeros(self.owners.max() + 1, int)
+
+    @property
+    def columns(self) -> np.ndarray:
+        """They are reported as a whole."""
+        return self.groups - 1
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        days, places = np.unique(np.append(self.days, np.inf), return_inverse=True)
+        table = np.zeros((len(days), len(self.groups)))
+        table[places[:-1], self.owners] = 1
+        return days, table
+
+    def __call__(self, u: Array) -> Array:
+        """Give the sets' indicators."""
+        backend, (known, table) = backend_of(u), self._table
+        days = np.floor(self.center + self.scale * backend.to_numpy(u[:, self.column]) + 1e-6)
+        places = np.searchsorted(known, days)
+        return backend.asarray(table[np.where(known[places] == days, places, -1)])

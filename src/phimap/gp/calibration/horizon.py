@@ -1,4 +1,4 @@
-"""How much a forecast's variance must grow with the distance ahead, beyond the model's own."""
+"""How much the variance of the filter's forecast must grow with the distance ahead."""
 
 from dataclasses import dataclass, replace
 

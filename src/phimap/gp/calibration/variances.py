@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from phimap.compute.threads import blas_settings
 from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.fading import N_WINDOWS
+from phimap.gp.questions.future import Future
 
 # In the factor (c₀ + Σ cᵢ Eᵢ)^γ · v^δ, the parameters are the logarithms of the c's, γ and δ.
 _START = np.array([np.log(0.3), *np.log([0.05, 0.15, 0.25, 0.25]), 1.0, 0.0])
@@ -59,6 +60,19 @@ class Calibration:
             squares / np.exp(_log_factor(parameters, held.local_errors, level[:, None]))
         )
         return cls(parameters, noise, middle + noise, low, high, np.sort(scores, axis=0))
+
+    @classmethod
+    def of_forecasts(cls, held: Moments, Y: np.ndarray, own_noise: np.ndarray) -> "Calibration":
+        """Fit one factor. A forecast's errors go together, so they can show no more than that.
+
+        For the same reason they are pooled with as many errors from the t that tuning assumed.
+        """
+        squares = (Y - held.mean) ** 2 / (held.variance + own_noise)[:, None]
+        assumed = stdtrit(Future.degrees, np.linspace(0.5, 1, len(Y) + 2)[1:-1, None])
+        parameters = np.tile([0, *[-700] * N_WINDOWS, 1.0, 0], (Y.shape[1], 1))
+        squares = np.vstack([squares, np.broadcast_to(assumed**2, Y.shape)])
+        parameters[:, 0] = np.log(factor := squares.mean(axis=0))
+        return cls(parameters, 1.0, 1.0, 0.0, 1e30, np.sort(np.sqrt(squares / factor), axis=0))
 
     def factor(self, moments: Moments) -> np.ndarray:
         """Give the multiple of each query's variance: (q, t)."""

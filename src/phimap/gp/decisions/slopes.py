@@ -6,12 +6,13 @@ They pass through the input map, the parts, a user's kernel or transformer and t
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from phimap.gp.posteriors.fading import FADE
 from phimap.gp.predictive import Predictive, Queries
-from phimap.kernels.fused import MANHATTAN
+from phimap.kernels.markov import Markov
 from phimap.kernels.terms import TermKernel
 
 # As shares of a column's scale. A variance is a second difference, and loses twice the digits.
@@ -33,7 +34,8 @@ def slopes(predictive: Predictive, queries: Queries) -> np.ndarray:
 def slope_deviations(predictive: Predictive, queries: Queries) -> np.ndarray:
     """Give the deviation of the expected target's slope along each column: (q, d, t)."""
     kernel = predictive.model.settings.kernel
-    is_rough = np.isin(kernel.terms.orders if isinstance(kernel, TermKernel) else 0, (1, MANHATTAN))
+    is_rough: Any = kernel.terms.are_rough if isinstance(kernel, TermKernel) else np.False_
+    is_rough = is_rough | isinstance(kernel, Markov)
     if is_rough.all():
         warnings.warn(
             "Under the Matérn-1/2 kernel the function has no slope at a point, so these deviations "

@@ -181,6 +181,7 @@ class Population:
 
     form: Form  # with the seasons and the calendar for its parts, and a typical series' sizes
     is_relative: bool  # whether errors go with a series' level, as a logarithm's do not
+    widens: bool = True  # whether each series' variance ahead grows to suit its past forecasts
 
 
 def log_likelihoods(

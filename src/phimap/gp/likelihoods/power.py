@@ -15,7 +15,9 @@ from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
 from phimap.gp.rows import Rows
 from phimap.tables.names import number
 
-_SHIFT = 0.1  # Targets are shifted until the least is this share of a typical one.
+# Targets are shifted until the least is this share of a typical one. Censored amounts may need the
+# logarithm itself, which a shift would spoil.
+_SHIFT, _SHIFT_IF_CENSORED = 0.1, 0.01
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Power(RegressorLikelihood):
     name, is_logarithmic, takes_limits = "power", False, True
 
     def suited(self, rows: Rows) -> "Power":
-        y = rows.Y[:, 0]
-        shift = max(_SHIFT * np.median(np.abs(y[y != 0]) if y.any() else 1.0) - y.min(), 0.0)
+        y, share = rows.Y[:, 0], _SHIFT_IF_CENSORED if rows.sides.any() else _SHIFT
+        shift = max(share * np.median(np.abs(y[y != 0]) if y.any() else 1.0) - y.min(), 0.0)
         typical = float(np.exp(np.log(y + shift).mean()))
         bends = float((y.min() + shift) / typical / 2), float((y.max() + shift) / typical)
         return Power(self.power, float(shift), typical, bends).covering(rows)

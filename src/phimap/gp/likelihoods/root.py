@@ -40,6 +40,7 @@ class SquareRoot(RegressorLikelihood):
 
         A square grows with the variance, so an amount would rise only because it is far ahead.
         """
+        latent = _before_the_cut(latent)
         wanted = self.expected(latent._replace(variance=0 * latent.variance))
         deviation, mean = np.sqrt(latent.variance + latent.noise + 1e-300), latent.mean
         for _ in range(_NEWTON_STEPS):  # on the root of the expectation, which is nearly a line
@@ -83,3 +84,19 @@ class SquareRoot(RegressorLikelihood):
 
     def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
         return np.maximum(NORMAL.draw(drawn, rng), 0) ** 2
+
+
+def _before_the_cut(latent: Latent) -> Latent:
+    """Give the normal which, once cut at 0, has the mean and the noise that the roots have shown.
+
+    Far above 0 nothing changes. Intermittent demand gets its many zeros and its few large sales.
+    """
+    scores = np.linspace(-2.5, 6, 400)
+    chance, density = ndtr(scores), np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
+    means = scores * chance + density
+    deviations = np.sqrt(scores * means + chance - means**2)
+    noise = np.sqrt(latent.noise + 1e-300)
+    ratio = np.minimum(latent.mean / noise, 1e6)
+    score, kept = (np.interp(ratio, means / deviations, each) for each in (scores, deviations))
+    mean = np.where(ratio < 5, score * noise / kept, latent.mean)
+    return Latent(mean, latent.variance / kept**2, latent.noise / kept**2, latent.offset)

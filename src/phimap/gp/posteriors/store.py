@@ -41,7 +41,7 @@ class RowStore:
 
     def whole(self) -> Observed:
         """Give all rows in one piece."""
-        return self.parts[0].join(*self.parts[1:])
+        return self.parts[0].join(*self.parts[1:]) if len(self.parts) > 1 else self.parts[0]
 
     def take(self, numbers: Array) -> Observed:
         """Give the rows with these numbers, on the backend that holds the numbers."""

@@ -3,13 +3,14 @@
 import numpy as np
 
 from phimap.gp.groups import together
+from phimap.gp.questions.base import Question
 from phimap.gp.questions.rows import near_and_far
 from phimap.gp.rows import Rows
 
 _ROWS_OF_A_GROUP = 32  # So many stay together. More would leave a block too few groups to compare.
 
 
-class NewGroups:
+class NewGroups(Question):
     """Each method is described in `phimap.gp.questions.base`."""
 
     def units(self, rows: Rows, firsts: np.ndarray) -> np.ndarray:

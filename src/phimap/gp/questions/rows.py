@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from phimap.compute.neighbours import split_rows
+from phimap.gp.questions.base import Question
 from phimap.gp.rows import Rows
 
 _NEAR_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class NewRows:
+class NewRows(Question):
     """Each method is described in `phimap.gp.questions.base`."""
 
     has_labels: bool = False
@@ -41,6 +42,8 @@ def near_and_far(
     Near rows show the short scales and the noise, and the others show the long scales. The near
     ones are the cells of a split, taken evenly, so that every region counts as its rows do.
     """
+    if len(z) <= size:
+        return [np.arange(len(z))] * count
     cells, blocks, start = split_rows(z, int(_NEAR_SHARE * size)), [], 0
     places = (np.arange(count) + rng.random()) * len(cells) / count
     is_near = np.zeros(len(z), bool)

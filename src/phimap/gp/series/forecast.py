@@ -41,4 +41,6 @@ def forecast(settings: Settings, rows: Observed, z: np.ndarray) -> Moments:
     out.variance[order] = np.maximum(totals[n:], 0).mean(axis=1) + errors[n:].var(axis=2).mean(
         axis=1
     )
+    # This is what the last row alone would leave of the kernel's variance.
+    out.kernel_variance[:] = 1 - (best(z, rows.z[-1:])[:, 0] / best.variance) ** 2
     return out

@@ -14,6 +14,7 @@ from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.features.base import Basis, FeatureMap
 from phimap.features.nystroem import NystroemFeatures
+from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.groups import Members
 from phimap.gp.kalman.model import Population
 from phimap.gp.posteriors.average import KernelOnly
@@ -28,6 +29,7 @@ from phimap.kernels.waves import Waves
 Model: TypeAlias = Any  # It holds this posterior, and makes each series' model in its own kind.
 
 _IN_A_MIXTURE, _IN_A_TASK = 64, 32  # series
+_ROWS_FOR_HORIZON = 120  # A series' latest ones, since each query's series pays for them.
 _LANDMARKS, _FREQUENCIES = 128, 512
 
 
@@ -71,6 +73,11 @@ class ManySeries(OwnMember):
         found.update(zip(keys[new], (one for some in results for one in some), strict=True))
         drawn = Drawn(*map(np.array, zip(*(found[key] for key in keys), strict=True)))
         return cls(replace(whole, posterior=None), rows, series, Catalogue(keys, drawn))
+
+    @property
+    def widens(self) -> bool:
+        """Whether each series' forecasts are checked against earlier ones."""
+        return self.whole.settings.population.widens
 
     @property
     def basis(self) -> FeatureMap:
@@ -140,6 +147,8 @@ class ManySeries(OwnMember):
             out.put(is_ahead, forecast(settings, settings.observe(own)[0], z[is_ahead]))
         if not is_ahead.all():
             out.put(~is_ahead, self.model(i).fitted.moments(z[~is_ahead], engine))
+        if self.widens and is_ahead.any():
+            out.variance[:] += Horizon.fit(settings, own[-_ROWS_FOR_HORIZON:]).added(z[:, j])
         return _in_shared_units(settings, out)
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
@@ -148,7 +157,9 @@ class ManySeries(OwnMember):
         def question(i: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             model = self.model(i)
             own = model.fitted.covariance(model.settings.inputs(u), _alone(engine))
-            return self._predict(_alone(engine), i, u).mean, own * model.settings.amplitude**2
+            found = self._predict(_alone(engine), i, u)
+            scale = np.sqrt(found.variance / np.maximum(own.diagonal(), 1e-300))
+            return found.mean, own * scale * scale[:, None]
 
         out, codes = np.zeros((len(z), len(z))), z[:, self.whole.settings.inputs.group_column]
         for at, each in self.ask(z, question, engine):
@@ -192,7 +203,13 @@ class ManySeries(OwnMember):
             errors = model.fitted.best.draw_errors(waves, rng, alone)(
                 model.settings.inputs(u), alone
             )
-            return self._predict(alone, i, u).mean, errors * model.settings.amplitude
+            found, own = (
+                self._predict(alone, i, u),
+                model.fitted.best.moments(model.settings.inputs(u), alone),
+            )
+            return found.mean, errors * np.sqrt(found.variance / np.maximum(own.variance, 1e-300))[
+                :, None
+            ]
 
         for k, code in enumerate(asked.codes):
             ((_, each),) = self.ask(z[asked[k]], partial(question, code), alone)
@@ -249,9 +266,9 @@ def _alone(engine: Engine) -> Engine:
 
 
 def _in_shared_units(settings: Settings, own: Moments) -> Moments:
-    """Undo a series' scaling. Its variance as a share of its kernel's stays, as the novelty."""
+    """Undo a series' scaling. Its kernel's share of the variance stays, as the novelty."""
     mean, variance, noise, _ = settings.latent(own)
-    return Moments(mean, variance[:, 0], own.local_errors, own.variance, noise[:, 0])
+    return Moments(mean, variance[:, 0], own.local_errors, own.kernel_variance, noise[:, 0])
 
 
 def _apart(means: np.ndarray) -> np.ndarray:

@@ -8,21 +8,14 @@ from scipy.fft import next_fast_len, rfft
 
 CALENDAR = (1.0, 7.0, 365.25)  # in days
 
-_DAYS: dict[float, int] = {
-    7: 7,
-    24: 1,
-    48: 1,
-    96: 1,
-    144: 1,
-    168: 7,
-    288: 1,
-    1440: 1,
-}  # in a period of so many steps
+# The days in a period of so many steps.
+_DAYS: dict[float, int] = dict.fromkeys([24, 48, 96, 144, 288, 1440], 1) | {7: 7, 168: 7}
 
 _MOST_BINS = 2**21
 _MOST_SEASONS = 3
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 2.5, 1.5  # fewer cannot be told from a bend
-_FEW_CYCLES = 4
+_FEW_CYCLES, _LEAK = 4, 0.1
+_SIDE_PEAK = 0.1  # A peak this near to a season's is only that season's changing shape.
 _COST_OF_A_MULTIPLE = 4.0  # in nats: among its many harmonics, one will be high by chance
 _CHANCE_OF_ONE = 2.0  # in nats: what a period that was not searched for may gain by chance
 # A season has its first harmonics in any case, and later ones where they stand out.
@@ -51,10 +44,23 @@ def spacing(time: np.ndarray) -> float:
     return float(f"{steps @ (time - time[0]) / (steps @ steps):.12g}")
 
 
+def days_in(period: float, step: float) -> int:
+    """Give the days in a period whose steps give it away as a day or a week, and otherwise 0."""
+    return _DAYS.get(round(period / step, 6), 0)
+
+
 def propose_periods(
-    time: np.ndarray, y: np.ndarray, given: tuple[float, ...] | None, *, is_date: bool
+    time: np.ndarray,
+    y: np.ndarray,
+    given: tuple[float, ...] | None,
+    *,
+    is_date: bool,
+    is_final: bool = False,
 ) -> list[Proposal]:
-    """Give the periods that stand out, the shortest first; or the given ones' harmonics."""
+    """Give the periods that stand out, the shortest first; or the given ones' harmonics.
+
+    Doubtful ones are left out if no likelihood is to judge them.
+    """
     series = _Binned.of(time, y)
     found: list[Proposal] = []
     for period in sorted(given or ()):
@@ -63,6 +69,13 @@ def propose_periods(
     if given is not None:
         return found
 
+    strengths = [0.0]
+
+    def take(period: float, chance: float, spectrum: _Spectrum) -> None:
+        found.append(spectrum.proposal(period, chance, found))
+        strengths.append(spectrum.evidence(period))
+        series.remove(found[-1])
+
     def try_calendar(day: float) -> None:
         for period in day * np.array(CALENDAR):
             is_known = np.isclose([each.period for each in found], period).any()
@@ -70,23 +83,25 @@ def propose_periods(
                 continue
             # With few cycles the trend absorbs the season's peak, so propose it without one.
             spectrum = series.spectrum()
-            if spectrum.evidence(period) > 0 or series.span < _FEW_CYCLES * period:
-                found.append(spectrum.proposal(period, _CHANCE_OF_ONE, found))
-                series.remove(found[-1])
+            is_short = series.span < _FEW_CYCLES * period and not is_final
+            if is_short or spectrum.evidence(period) > is_final * _CHANCE_OF_ONE:
+                take(period, _CHANCE_OF_ONE, spectrum)
 
     if is_date:
         try_calendar(1.0)
     chance = np.log(len(series.values)) + _CHANCE_OF_ONE
     while len(found) < _MOST_SEASONS:
         period = (spectrum := series.spectrum()).likeliest()
-        if not period or spectrum.evidence(period) < chance - 4:
+        # A strong season leaks into other periods, by a small share of its own evidence.
+        least = chance + 4 + _LEAK * max(strengths) if is_final else chance - 4
+        if not period or spectrum.evidence(period) < least:
             break
-        found.append(spectrum.proposal(period, chance, found))
-        series.remove(found[-1])
+        if any(abs(period / each.period - 1) < _SIDE_PEAK for each in found):
+            break
+        take(period, chance, spectrum)
         # Plain numbers give the calendar away by the number of steps in a day or a week.
-        steps = round(period / series.step, 6)
-        if not is_date and steps in _DAYS:
-            try_calendar(period / _DAYS[steps])
+        if not is_date and (days := days_in(period, series.step)):
+            try_calendar(period / days)
     return sorted((each for each in found if len(each.harmonics)), key=lambda each: each.period)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from phimap.features.parts.base import Part
-from phimap.features.parts.series import Jumps, MonthEnds, Season
+from phimap.features.parts.series import Jumps, MonthEnds, MonthLength, Season
 from phimap.gp.groups import Grouping, Members
 from phimap.gp.input_map import NEGLIGIBLE, InputMap, standardised
 from phimap.gp.kalman.model import Form, Population, Weighed, weigh, with_parts
@@ -30,6 +30,7 @@ from phimap.gp.series.search import (
     settings_of,
     with_jumps,
 )
+from phimap.gp.series.zeros import share_of_switches
 from phimap.gp.settings import Given, Settings
 from phimap.kernels.base import Scaling
 
@@ -75,7 +76,7 @@ def _some(rows: Rows, count: int) -> list[Rows]:
     return [rows[members[i]] for i in long[:count]]
 
 
-def tune_population(rows: Rows, given: Given) -> Settings:
+def tune_population(rows: Rows, given: Given, widens: bool) -> Settings:
     """Learn what the series share from a sample of them. The other settings are a typical one's."""
     j, some = given.time or 0, _some(rows, _SERIES_FOR_THE_PRIOR)
     some = [own[np.argsort(own.X[:, j], stable=True)] for own in some]
@@ -86,7 +87,7 @@ def tune_population(rows: Rows, given: Given) -> Settings:
     spans = np.array([np.ptp(own.z[:, j]) for own in each])
     step = np.median(spans / [max(len(np.unique(own.z[:, j])) - 1, 1) for own in each])
     form = Form(_voted(found, inputs), float(step) or 1.0, float(np.median(spans)) or 1.0, column=j)
-    population = Population(form, likelihood.name != "lognormal")
+    population = Population(form, likelihood.name != "lognormal", widens)
     for _ in range(_ROUNDS):
         population = _with_learned_prior(population, each)
 
@@ -136,8 +137,10 @@ def _voted(found: list[Found], inputs: InputMap) -> tuple[Part, ...]:
         orders = orders[counts >= _SHARE_OF_VOTES * len(own)]
         seasons.append(Season(j, period, inputs.radians(period / orders)))
     parts: list[Part] = [*sorted(seasons, key=lambda season: season.period)]
-    if sum(isinstance(part, MonthEnds) for one in found for part in one.best.form.parts) >= enough:
-        parts.append(MonthEnds(j, float(inputs.scaling.center[j]), float(inputs.scaling.scale[j])))
+    kinds = [type(part) for one in found for part in one.best.form.parts]
+    for kind in (MonthEnds, MonthLength):
+        if kinds.count(kind) >= enough and "calendar" not in (part.name for part in parts):
+            parts.append(kind(j, float(inputs.scaling.center[j]), float(inputs.scaling.scale[j])))
     return tuple(parts)
 
 
@@ -167,7 +170,7 @@ def _posed(population: Population, rows: Observed) -> tuple[Form, Observed, Scal
         parts=series_parts(u, shared.column, *shared.parts),
         step=span / n_steps if n_steps >= _FEWEST_ROWS else shared.step,
         span=max(span, shared.span),
-        switches=np.count_nonzero(np.diff(Y[:, 0] == 0)) / len(Y),
+        switches=share_of_switches(Y[:, 0]),
         n_typical=max(_FEWEST_ROWS - len(Y), 0),
     )
     return form, latest_rows(Observed(u, targets(Y), weight * noise), form.parts), targets, weight

@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from phimap.data.frames import local_days
 from phimap.features.parts.base import Fade, Part, Parts
 from phimap.features.parts.columns import Constant, Lines
-from phimap.features.parts.series import Jumps, MonthEnds, Season
+from phimap.features.parts.series import Jumps, MonthEnds, MonthLength, Season
 from phimap.gp.input_map import NEGLIGIBLE, InputMap, standardised
 from phimap.gp.kalman.model import Form, Weighed, weigh, with_parts
 from phimap.gp.likelihoods.base import Likelihood
@@ -21,13 +21,15 @@ from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
-from phimap.gp.series.periods import Proposal, propose_periods
+from phimap.gp.series.periods import Proposal, days_in, propose_periods, spacing
+from phimap.gp.series.zeros import share_of_switches
 from phimap.gp.settings import Given, Settings
 from phimap.kernels.base import Scaling, spread
 
 # A long series' settings are weighed by its latest rows: the more weights, the fewer rows.
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_TIMES_WEIGHTS_SQUARED = 400, 1500, 2_000_000
 _MOST_DRAWS = 8
+_ROWS_FOR_PERIODS, _FEWEST_FINE_STEPS = 2**17, 200
 # A short history cannot show that its growth will not slow. The gain is in nats a row.
 _ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08
 MOST_JUMPS, _MOST_COLUMNS = 4, 64
@@ -44,6 +46,27 @@ class Found(NamedTuple):
     targets: Scaling
     weight: float  # of a typical row
     latest: Observed
+
+
+def find_periods(rows: Rows, given: Given) -> tuple[float, ...]:
+    """Give the periods that are given, or that clearly stand out among the latest rows."""
+    if given.periods is not None or len(rows) < 4:
+        return given.periods or ()
+    j = given.time or 0
+    rows = rows[np.argsort(rows.X[:, j], stable=True)[-_ROWS_FOR_PERIODS:]]
+    others = np.delete(standardised(rows.X)(rows.X), j, axis=1)
+    time, y = local_days(rows.X[:, j], given.zone), _less_lines(rows.Y[:, 0], others)
+    found = propose_periods(time, y, None, is_date=given.is_date, is_final=True)
+    return tuple(each.period for each in found)
+
+
+def is_fine(given: Given, rows: Rows, periods: tuple[float, ...]) -> bool:
+    """Say whether these are enough days, hours or finer steps to tune the seasonal kernel on."""
+    time = rows.X[:, given.time or 0]
+    has_days = (
+        spacing(time) < 2 if given.is_date else any(days_in(p, spacing(time)) for p in periods)
+    )
+    return given.holidays is not None or (has_days and len(np.unique(time)) >= _FEWEST_FINE_STEPS)
 
 
 def is_left_open(given: Given, rows: Rows) -> bool:
@@ -125,12 +148,13 @@ def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
     latest = latest_rows(Observed(u, targets(Y), typical / rows.weights), parts)
     span = float(np.ptp(u[:, j])) or 1.0
     step = span / max(int(np.count_nonzero(np.diff(u[:, j]))), 1)
-    switches = float(np.diff(rows.Y[:, 0] == 0).mean())
+    switches = share_of_switches(rows.Y[:, 0])
     form = Form(parts, step, span, switches, j)
     best = weigh(form, latest)
-    if given.is_date and step * inputs.scaling.scale[j] < 2:
-        days = MonthEnds(j, float(inputs.scaling.center[j]), float(inputs.scaling.scale[j]))
-        best = _if_by_far(best, with_parts(best.form, days), latest)
+    if given.is_date and ((days := step * inputs.scaling.scale[j]) < 2 or 28 <= days <= 31):
+        place = j, float(inputs.scaling.center[j]), float(inputs.scaling.scale[j])
+        part = (MonthEnds if days < 2 else MonthLength)(*place)
+        best = _if_by_far(best, with_parts(best.form, part), latest)
     best = with_jumps(best, latest)
     for proposal in proposals[::-1] if given.periods is None else ():
         best = _without_chance(best, seasons[proposal.period], proposal, latest)

@@ -10,9 +10,7 @@ from phimap.features.parts.base import Part
 from phimap.gp.input_map import InputMap
 from phimap.gp.tuning.parameters import Parameter, Values
 from phimap.kernels.base import Kernel
-from phimap.kernels.terms import TermKernel, gradients, values
-
-_NEIGHBOURHOOD = 32  # rows
+from phimap.kernels.terms import Terms, gradients, values
 
 
 class Block(NamedTuple):
@@ -50,21 +48,10 @@ class Family(Protocol):
         return []
 
 
-def term_block(
-    kernel: TermKernel, z: np.ndarray, backend: Backend, dtype: Any
+def embedded_block(
+    embedded: np.ndarray, terms: Terms, backend: Backend, dtype: Any
 ) -> tuple[Array, Callable[[Array], tuple[np.ndarray, np.ndarray]]]:
-    """Give a kernel's matrix, and the map from W to the gradients of `terms.gradients`."""
-    embedded = kernel.embed(z)
+    """Give a sum of terms' matrix, and the map from W to the gradients of `terms.gradients`."""
     # Near rows keep their gaps in float32 only if they lie near the origin.
-    moved = backend.asarray(np.clip(embedded - embedded[0], -1e10, 1e10).astype(dtype))
-    return values(moved, None, kernel.terms), lambda W: gradients(moved, W, kernel.terms)
-
-
-def neighbours_covariance(kernel: Kernel, rows: np.ndarray) -> float:
-    """Give the kernel's value between a typical row and its farthest neighbour.
-
-    A sum of terms has no single length scale, so one is matched to it at this value.
-    """
-    thin = -(-len(rows) // 8192)
-    rank = min(max(_NEIGHBOURHOOD // thin, 1), len(rows := rows[::thin]) - 1)
-    return -np.partition(-kernel(rows[:: -(-len(rows) // 64)], rows), rank)[:, rank].mean()
+    moved = backend.asarray(np.clip(embedded - embedded[-1], -1e10, 1e10).astype(dtype))
+    return values(moved, None, terms), lambda W: gradients(moved, W, terms)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phimap.compute.backend import diagonal
 from phimap.compute.engine import Engine
 from phimap.gp.questions.base import Question
 from phimap.gp.tuning.covariance import Covariance
-from phimap.gp.tuning.marginal import solve
+from phimap.gp.tuning.marginal import solve, student
 from phimap.gp.tuning.parameters import Layout
 from phimap.gp.tuning.targets import Targets
 
@@ -49,8 +50,6 @@ class Objective:
         self, x: np.ndarray, count: int, size: int, rng: np.random.Generator
     ) -> list[np.ndarray]:
         """Draw blocks, in which near means what it means to the kernel at x."""
-        if self.n_rows <= size:
-            return [np.arange(self.n_rows)] * count
         z = self.covariance.family.coordinates(self.layout.split(x))
         return self.question.blocks(self.targets.rows, z, count, size, rng)
 
@@ -66,17 +65,22 @@ class Objective:
 
         (n, t), alpha = solved.alpha.shape, solved.alpha
         fits = np.maximum(np.einsum("ij,ij->j", seen.targets, alpha) / n, 1e-30)
-        # The covariance carries the targets' common size, and these are their ratios to it.
-        multiples = fits / np.exp(np.log(fits).mean()) if self.own_amplitudes else np.ones(t)
         count = t if rows.cavities is None else seen.rank
-        loss = (count * solved.log_det + n * np.sum(fits / multiples)) / 2
+        dtype = f"f{K.itemsize}"
         # The gradient by the covariance is count · W / 2, with W = C⁻¹ - α αᵀ for one target.
-        alpha = alpha / np.sqrt(count * multiples)
-        W = backend.subtract_outer(solved.inverse, backend.asarray(alpha.astype(f"f{K.itemsize}")))
-        by_features = backend.to_numpy(W @ backend.asarray(psi.astype(f"f{K.itemsize}")))
+        if np.isinf(self.question.degrees) or rows.cavities is not None:
+            # The covariance carries the targets' common size, and these are their ratios to it.
+            multiples = fits / np.exp(np.log(fits).mean()) if self.own_amplitudes else np.ones(t)
+            misfit, by_targets = n * np.sum(fits / multiples) / 2, alpha
+            scaled = backend.asarray((alpha / np.sqrt(count * multiples)).astype(dtype))
+            W = backend.subtract_outer(solved.inverse, scaled)
+        else:
+            misfit, W, by_targets = student(solved, seen.targets, self.question.degrees)
+        by_features = backend.to_numpy(W @ backend.asarray(psi.astype(dtype)))
         found = {name: count * each for name, each in pull_back(W, by_features).items()}
-        by_noise = count * (solved.precisions - np.vecdot(alpha, alpha))
-        gradient = self.layout.joined(found | targets.gradient(x, rows, seen, solved, by_noise))
+        by_noise = count * backend.to_numpy(diagonal(W))
+        gradient = self.layout.joined(found | targets.gradient(x, rows, seen, by_targets, by_noise))
+        loss = count * solved.log_det / 2 + misfit
         errors = solved.alpha / solved.precisions[:, None]
         return Score(loss, gradient, fits, errors, 1 / solved.precisions, rows.cavities)
 

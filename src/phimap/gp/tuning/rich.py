@@ -13,7 +13,7 @@ from phimap.features.parts.base import Part
 from phimap.features.parts.columns import Lines
 from phimap.gp.input_map import InputMap, standardised
 from phimap.gp.ranks import Ranks, robust_scaling
-from phimap.gp.tuning.family import Block, Family, term_block
+from phimap.gp.tuning.family import Block, Family, embedded_block
 from phimap.gp.tuning.parameters import Parameter, Values
 from phimap.kernels.rich import Rich, through_warp
 
@@ -88,7 +88,7 @@ class RichFamily(Family):
         """The chain rule runs from the embedded rows to the scales, and on to the mix."""
         mix, v, deviations = expit(x["mix"]), self._mixed(x, which), self._deviations(x)
         kernel, d = self._kernel(x, mix), len(mix)
-        K, by_terms = term_block(kernel, v, backend, dtype)
+        K, by_terms = embedded_block(kernel.embed(v), kernel.terms, backend, dtype)
         centred = v - (self.centres[0] + mix * self.centres[1])
 
         def pull_back(W: Array, by_lines: np.ndarray) -> Values:

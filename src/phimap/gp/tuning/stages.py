@@ -10,7 +10,7 @@ from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.power import Power
 from phimap.gp.outliers import find_outliers
 from phimap.gp.rows import Rows
-from phimap.gp.series.search import filter_suffices, likelihood_for, tune_series
+from phimap.gp.series.search import likelihood_for, tune_series
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.tuner import Task, Tuned, tune
 
@@ -34,7 +34,7 @@ def choose_settings(
 ) -> tuple[Settings, np.ndarray]:
     """Tune on the usable rows; if robust, set outliers aside until they stay about the same."""
     given, outliers = task.given, np.zeros(len(rows), bool)
-    filters = filter_suffices(given, rows[usable])
+    filters = task.filters
     likelihood = _likelihood(rows, given, filters)
     if robust and not likelihood.is_normal(rows):
         raise ValueError(
@@ -56,7 +56,12 @@ def choose_settings(
             settings, _ = tuned(usable, likelihood, task._replace(start=settings.tuned))
         return settings, outliers
     settings, error = tuned(usable, likelihood)
-    if given.likelihood == "auto" and not robust and _are_counts(rows, settings, error):
+    if (
+        given.likelihood == "auto"
+        and given.time is None
+        and not robust
+        and _are_counts(rows, settings, error)
+    ):
         settings, _ = tuned(usable, Counts())
     for _ in range(_ROBUST_ROUNDS if robust else 0):
         found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)

@@ -17,7 +17,7 @@ from phimap.kernels.base import Scaling, spread
 
 _NOISE_WIDTH, _NOISE_RATE = 2.5, 2
 # Near a logarithm the many small targets decide the fit, though the few large ones hold most of the
-# squared error. Censored rows have no such error, and may need the logarithm itself.
+# squared error. Censored rows and forecasts are judged otherwise, and may need the logarithm.
 _LEAST_POWER = 0.3
 _STEP = 1e-5  # of the finite differences by the likelihood's own parameters
 
@@ -58,12 +58,14 @@ class Targets:
         """Give the rows after a sweep of expectation propagation, which normal ones do not need."""
         return rows
 
-    def gradient(self, x: Values, rows: Rows, seen: Sites, solved: Solved, W: np.ndarray) -> Values:
+    def gradient(
+        self, x: Values, rows: Rows, seen: Sites, by_targets: np.ndarray, W: np.ndarray
+    ) -> Values:
         """Give the loss's gradient by the parameters, where W is twice that by each row's noise."""
         found = {"noise": W @ seen.noise / 2}
         if "power" in x:
             moved = self.observe(x | {"power": x["power"] + _STEP}, rows)
-            change = np.vdot(solved.alpha, moved.targets - seen.targets)
+            change = np.vdot(by_targets, moved.targets - seen.targets)
             found["power"] = (change - np.sum(moved.log_density - seen.log_density)) / _STEP
         return found
 
@@ -90,7 +92,9 @@ class SiteTargets(Targets):
         new[:, :-1] = towards(old[:, :-1], new[:, :-1], step)
         return replace(rows, cavities=new)
 
-    def gradient(self, x: Values, rows: Rows, seen: Sites, solved: Solved, W: np.ndarray) -> Values:
+    def gradient(
+        self, x: Values, rows: Rows, seen: Sites, by_targets: np.ndarray, W: np.ndarray
+    ) -> Values:
         """Give the loss's gradient by the parameters, at the cavities of a block's solution."""
         if not self.parameters:
             return {}
@@ -126,9 +130,12 @@ def targets_of(rows: Rows, given: Given, likelihood: Likelihood) -> Targets:
         shift = np.log(np.median(rows.weights)) * (likelihood.name != "counts")
         first = np.log(likelihood.first_noise) + shift
         bounds = VARIANCE_BOUNDS + shift
-        parameters["noise"] = Parameter.of(first, _NOISE_WIDTH, bounds, _NOISE_RATE, rough=1)
+        parameters["noise"] = Parameter.of(
+            first, _NOISE_WIDTH, bounds, _NOISE_RATE, rough=given.time is None
+        )
     if isinstance(likelihood, Power):
-        parameters["power"] = Parameter.of(likelihood.power, 0.3, (_LEAST_POWER * is_normal, 1))
+        least = _LEAST_POWER * (is_normal and given.time is None)
+        parameters["power"] = Parameter.of(likelihood.power, 0.3, (least, 1))
     noise = (given.noise_variance or 0.0) / unit
     if is_normal:
         return Targets(rows, likelihood, scaling, parameters, noise)

@@ -8,20 +8,19 @@ import numpy as np
 from phimap.compute.backend import Array, Backend
 from phimap.gp.input_map import InputMap, standardised
 from phimap.gp.settings import Given
-from phimap.gp.tuning.family import Block, Family, neighbours_covariance, term_block
+from phimap.gp.tuning.family import Block, Family, embedded_block
 from phimap.gp.tuning.parameters import Parameter, Values
 from phimap.kernels.base import Scaling, spread
 from phimap.kernels.objects import ObjectKernel, effective_scales
 from phimap.kernels.stationary import Stationary
-from phimap.kernels.terms import matching_stretch
 
-_TYPICAL_VARIANCE, _TYPICAL_STRETCH = 0.5, 0.7
+_TYPICAL_VARIANCE, _TYPICAL_STRETCH = 1.5, 0.5
 _FAR = 100  # A column whose mean is so many deviations from 0 is centred.
 
 
 @dataclass
 class NamedFamily(Family):
-    """Sums of named terms. Each method is described in `Family`."""
+    """One named term. Each method is described in `Family`."""
 
     plain: InputMap
     rows: np.ndarray  # (n, w)  under that map
@@ -38,9 +37,10 @@ class NamedFamily(Family):
             # The prior's typical scale then depends on the factors, and not on their categories.
             scale = 0.6 * np.sqrt((given.factors[-1] + 1) / d)
             inputs = InputMap(Scaling(inputs.scaling.center, np.full(d, scale)))
+        # A smoother function has longer scales and a larger variance, as a polynomial would.
         parameters = {
-            "variances": Parameter.variance([_TYPICAL_VARIANCE], 1.25),
-            "all stretch": Parameter.of(np.log(_TYPICAL_STRETCH / d**0.5), 1.0),
+            "variances": Parameter.variance([_TYPICAL_VARIANCE], 1.25, rough=-1),
+            "all stretch": Parameter.of(np.log(_TYPICAL_STRETCH / d**0.5), 1.0, rough=0.35),
             "stretch": Parameter.of(np.zeros(ties.max() + 1), 1.0),
         }
         if given.signal_variance is not None:
@@ -61,28 +61,25 @@ class NamedFamily(Family):
     def block(self, x: Values, which: np.ndarray, backend: Backend, dtype: Any) -> Block:
         """A scale's gradient is that of its embedded column, times the column."""
         kernel, u = self._kernel(x), self.rows[which] - self.rows[which[0]]
-        K, by_terms = term_block(kernel, u, backend, dtype)
+        K, by_terms = embedded_block(embedded := kernel.embed(u), kernel.terms, backend, dtype)
 
         def pull_back(W: Array, _: np.ndarray) -> Values:
             by_variances, by_rows = by_terms(W)
-            by_entry = np.einsum("ij,ij->j", by_rows, kernel.embed(u))
+            by_entry = np.einsum("ij,ij->j", by_rows, embedded)
             tied = np.bincount(self.ties.ravel() + 1, by_entry)[1:]
             return {"variances": by_variances, "stretch": tied, "all stretch": tied.sum()}
 
         return Block(K, u[:, :0], pull_back)
 
     def _metric(self, x: Values) -> np.ndarray:
-        if (kernel := self._kernel(x)).n_terms == 1:
-            return kernel.stretch[0]
-        edge = neighbours_covariance(kernel, self.rows)
-        return matching_stretch(kernel.terms, kernel.stretch, edge)
+        return self._kernel(x).stretch[0]
 
     def coordinates(self, x: Values) -> np.ndarray:
         """They are those of predictions."""
         return self.rows * self._metric(x)
 
     def inputs(self, x: Values) -> InputMap:
-        """A single term's scales all go into the map."""
+        """The scales all go into the map."""
         return replace(self.plain, stretch=self._metric(x))
 
     def kernel(self, x: Values, inputs: InputMap) -> Stationary:

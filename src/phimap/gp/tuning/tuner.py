@@ -15,6 +15,7 @@ from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.posteriors.average import count_draws
 from phimap.gp.questions.base import Question
+from phimap.gp.questions.future import Future
 from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.covariance import Covariance
@@ -25,7 +26,7 @@ from phimap.gp.tuning.rich import RichFamily
 from phimap.gp.tuning.series import series_covariance
 from phimap.gp.tuning.targets import Targets, scaling_of, targets_of
 from phimap.gp.tuning.textbook import NamedFamily, ObjectFamily
-from phimap.gp.tuning.variational import BLOCK, approximate
+from phimap.gp.tuning.variational import approximate
 from phimap.kernels.objects import is_object
 
 _MOST_TARGETS = 12  # More would steady the settings little, and each adds to a step's time.
@@ -47,6 +48,8 @@ class Task(NamedTuple):
     carried: Carried | None = None  # the fitted transformer of a trend
     origin: np.ndarray | None = None  # (d,)  that of a fitted feature map
     grouping: Grouping | None = None
+    periods: tuple[float, ...] = ()  # of a series' seasons
+    filters: bool = False  # whether the Kalman filter's model serves that series
 
 
 class Tuned(NamedTuple):
@@ -66,7 +69,9 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Tu
     x = x.clip(layout.whole.low, layout.whole.high)
     is_normal = objective.targets.rows.cavities is None
     if len(x) and (given.has_priors or given.time is not None or not is_normal):
-        n_draws = count_draws(len(rows)) if task.averages and given.has_priors else 0
+        n_draws = count_draws(len(rows)) * (
+            task.averages and given.has_priors and given.time is None
+        )
         x, *each = approximate(objective, x, n_draws, rng, bool(known))
     elif len(x):
         x = maximise(objective, x, rng)
@@ -78,10 +83,15 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Tu
 
 
 def _sample(rows: Rows, task: Task, rng: np.random.Generator) -> Rows:
-    """Give the rows, or a sample of a large table that has each column's ends."""
-    X, size = rows.X, max(min(_MOST_ROWS, _MOST_VALUES // rows.X.shape[1]), 16 * BLOCK)
+    """Give the rows; or of very many the latest, or a sample that has each column's ends."""
+    X, size = (
+        rows.X,
+        max(min(_MOST_ROWS, _MOST_VALUES // rows.X.shape[1]), 16 * task.question.block),
+    )
     if len(rows) <= size:
         return rows
+    if isinstance(task.question, Future):
+        return rows[np.argsort(X[:, task.question.column], stable=True)[-size:]]
     units = task.question.units(rows, np.arange(len(rows)))
     units = np.unique(units, return_inverse=True)[1]
     some = np.argsort(rng.permutation(units.max() + 1)[units], stable=True)[:size]
@@ -107,7 +117,7 @@ def _covariance(targets: Targets, task: Task) -> Covariance:
     given, rows, unit = task.given, targets.rows, targets.scaling.scale[0] ** 2
     Y, X, d = targets.scaling(targets.likelihood.working(rows)), rows.X, rows.X.shape[1]
     if given.time is not None:
-        whole = series_covariance(rows, Y, given)
+        whole = series_covariance(rows, Y, given, task.periods)
     elif given.is_open:
         is_linear = given.has_trend and task.carried is None
         family = RichFamily(X, Y, has_lines=given.has_lines(d), bends=not is_linear)
@@ -142,7 +152,8 @@ def _sizes(
     if not len(x):
         return scaling.scale, 0.0, np.nan
     objective = replace(objective, targets=replace(targets, rows=rows, scaling=scaling))
-    blocks = objective.blocks(x, min(_BLOCKS_FOR_SIZES, -(-len(rows) // BLOCK)), BLOCK, rng)
+    size = objective.question.block
+    blocks = objective.blocks(x, min(_BLOCKS_FOR_SIZES, -(-len(rows) // size)), size, rng)
     scores = [one for one in objective.engine.map(partial(objective, x), blocks) if one]
     if not scores:
         raise not_positive_definite()

@@ -10,9 +10,7 @@ from phimap.compute.threads import worker_pool
 from phimap.gp.tuning.objective import Objective, Score
 from phimap.gp.tuning.parameters import Parameter
 
-BLOCK = 384  # rows
-# A larger table gets more steps, and shorter ones, since each sees less of it.
-_FEWEST_STEPS, _MOST_STEPS, _ROWS_A_STEP = 60, 160, 80
+_USUAL_STEPS = 60  # If there are more, each is shorter.
 _RATE, _RATE_OF_DEVIATIONS, _MOMENTA = 0.2, 0.1, (0.8, 0.95)
 _STEPS_A_SPLIT = 10  # After so many, the rows are cut into blocks anew, under the scales so far.
 _AVERAGED = 0.4  # The result is the mean of this last share of the steps.
@@ -31,10 +29,10 @@ def approximate(
 ) -> np.ndarray:
     """Give the posterior's mean, and then draws from it. A warm start needs half of the steps."""
     own, n = objective.layout.whole, objective.n_rows
-    steps = int(np.clip(n / _ROWS_A_STEP, _FEWEST_STEPS, _MOST_STEPS))
-    rate, steps = _RATE * (_FEWEST_STEPS / steps) ** 0.5, steps // (1 + is_warm)
+    steps = objective.question.steps(n)
+    rate, steps = _RATE * (_USUAL_STEPS / steps) ** 0.5, steps // (1 + is_warm)
     prior = Parameter(*map(np.append, own._replace(start=start), _ROUGHNESS))
-    state = np.array([prior.start, np.log(prior.width * min(1, 4 / n**0.5))])
+    state = np.array([prior.start, np.log(prior.width * min(1 / 3, 4 / n**0.5))])
     for _ in range(_MOST_ROUNDS):
         before, state = state, _descend(objective, prior, state, steps, rate, rng)
         if state[0, -1] > before[0, -1] - _STILL_FALLING:
@@ -68,7 +66,9 @@ def _descend(
     with worker_pool(min(engine.n_threads, 2) if n > _ROWS_FOR_FLOAT32 else 1) as parallel_map:
         for step in engine.track(range(steps), "Tuning", steps):
             if not step % _STEPS_A_SPLIT:
-                blocks = objective.blocks(_applied(own, state[0]), 2 * _STEPS_A_SPLIT, BLOCK, rng)
+                blocks = objective.blocks(
+                    _applied(own, state[0]), 2 * _STEPS_A_SPLIT, objective.question.block, rng
+                )
             points = _draws(state, 2, rng)
             tasks = [(_applied(own, point), blocks.pop()) for point in points]
             results = list(parallel_map(scored, tasks))

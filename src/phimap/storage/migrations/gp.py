@@ -153,10 +153,14 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
 
 def _settings_from_3(old: Record) -> Record:
     """Version 3 also stored the tuner's own record, from which a warm start resumed."""
-    return Record(old.kind, {name: part for name, part in old.parts.items() if name != "candidate"})
+    parts = {name: part for name, part in old.parts.items() if name != "candidate"}
+    return Record(old.kind, parts | {"horizon": None})
 
 
 FROM_3: dict[str, Callable[[Record], Record]] = {
     "settings": _settings_from_3,
     "input_map": partial(with_parts, ranks=None),
+    "given": partial(with_parts, horizon=None, holidays=None),
+    "GPRegressor": partial(with_learned, growing=None),
+    "population": partial(with_parts, widens=False),
 }

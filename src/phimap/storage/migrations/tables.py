@@ -54,3 +54,10 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
     "fit_summary": partial(with_parts, known=None, calendars=None, by_series=None),
     "table_model": partial(with_parts, groups=(), error=None),
 }
+
+FROM_3: dict[str, Callable[[Record], Record]] = {
+    "series": partial(with_parts, by_distance=None),
+    "by_series": partial(with_parts, shared=None),
+    "scores": partial(with_parts, origins=1),
+    "notation": partial(with_parts, weeks=False),
+}

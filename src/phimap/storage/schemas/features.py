@@ -5,12 +5,14 @@ D is the number of columns, W the width of the kernel's space, and M the number 
 
 from typing import Any
 
+import numpy as np
+
 from phimap.features.eigen import EigenBasis, EigenFeatures
 from phimap.features.nystroem import LandmarkBasis, NystroemFeatures
 from phimap.features.parts.base import Fade, Parts
 from phimap.features.parts.columns import Constant, Curves, Lines
 from phimap.features.parts.rules import Rules
-from phimap.features.parts.series import Bends, Jumps, MonthEnds, Season
+from phimap.features.parts.series import Bends, Days, Jumps, MonthEnds, MonthLength, Season
 from phimap.features.patches import PatchFeatures
 from phimap.features.taylor import TaylorBasis, TaylorFeatures
 from phimap.features.trees import Trees
@@ -18,6 +20,7 @@ from phimap.kernels.base import Scaling
 from phimap.kernels.markov import Markov
 from phimap.kernels.objects import ObjectKernel
 from phimap.kernels.rich import Rich
+from phimap.kernels.seasonal import Clock, Seasonal
 from phimap.kernels.stationary import Stationary
 from phimap.storage.schema import estimator, record
 
@@ -41,6 +44,14 @@ def _rich(**parts: Any) -> Rich:
     kernel = Rich(**parts)
     (d, r), k = kernel.directions.shape, kernel.knots.shape[1]
     if (kernel.n_terms, kernel.stretch.shape, kernel.slopes.shape) != (4, (3, d + r), (d, k + 1)):
+        raise ValueError("the kernel's terms have the wrong shape")
+    return kernel
+
+
+def _seasonal(**parts: Any) -> Seasonal:
+    kernel = Seasonal(**parts)
+    ends, k = np.r_[0, kernel.spans.ravel(), len(kernel.stretch)], kernel.n_terms
+    if (kernel.orders.shape, kernel.spans.shape) != ((k,), (k, 3)) or (np.diff(ends) < 0).any():
         raise ValueError("the kernel's terms have the wrong shape")
     return kernel
 
@@ -69,6 +80,14 @@ SCHEMAS = {
     "rich": record(
         Rich, weights="t", directions="Dr", stretch="eW", knots="Dk", slopes="Ds", build=_rich
     ),
+    "clock": record(Clock, "column", "center", "periods", "holidays", scale="D"),
+    "seasonal": record(
+        Seasonal,
+        *("clock", "orders", "spans", "used", "labels", "argument"),
+        weights="k",
+        stretch="w",
+        build=_seasonal,
+    ),
     "object_kernel": record(ObjectKernel, "kernel", "variance", scale="W"),
     "landmark_basis": record(LandmarkBasis, "kernel", landmarks="MW", lower="MM"),
     "eigen_basis": record(EigenBasis, "kernel", rows="nW", projection="nM"),
@@ -84,6 +103,8 @@ SCHEMAS = {
     ),
     "jumps": record(Jumps, "column", starts="p", ends="p"),
     "month_ends": record(MonthEnds, "column", "center", "scale"),
+    "month_length": record(MonthLength, "column", "center", "scale"),
+    "days": record(Days, "column", "center", "scale", "owners", days="p"),
     "bends": record(Bends, "column", "width", "middle", "height", places="p"),
     "season": record(Season, "column", "period", frequencies="p"),
     "curves": record(Curves, "columns", places="p", widths="p", center="p", height="p"),

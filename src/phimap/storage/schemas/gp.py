@@ -28,6 +28,8 @@ from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import Evidence
 from phimap.gp.ranks import Ranks
 from phimap.gp.regressor import GPRegressor
+from phimap.gp.rows import Rows
+from phimap.gp.series.growing import Growing
 from phimap.gp.series.many import Catalogue
 from phimap.gp.series.population import Drawn
 from phimap.gp.settings import Given, Settings
@@ -87,6 +89,7 @@ SCHEMAS = {
         known_factor="_known_factor",
         periods="periods_",
         outliers="outliers_",
+        growing="_growing",
     ),
     "GPClassifier": estimator(
         GPClassifier, **_GP, classes="classes_", link="_link", blend="_blend"
@@ -111,26 +114,19 @@ SCHEMAS = {
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
         *("white", "trend", "likelihood", "time", "periods", "is_date", "zone", "is_grouped"),
+        *("horizon", "holidays"),
     ),
     "settings": record(
         Settings,
-        *(
-            "inputs",
-            "kernel",
-            "noise",
-            "parts",
-            "likelihood",
-            "draws",
-            "effects",
-            "population",
-        ),
+        *("inputs", "kernel", "noise", "parts", "likelihood", "draws", "effects", "population"),
+        "horizon",
         mean="T",
         amplitude="T",
     ),
     "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance", "effects"),
     "grouping": record(Grouping, "columns", "low", "extent"),
     "group_effects": record(GroupEffects, "column", deviations="v"),
-    "population": record(Population, "form", "is_relative"),
+    "population": record(Population, "form", "is_relative", "widens"),
     "series_form": record(
         Form, "parts", "step", "span", "switches", "column", "priors", "n_typical", "typical"
     ),
@@ -144,6 +140,8 @@ SCHEMAS = {
     "bernoulli": record(Bernoulli, "unit"),
     "softmax": record(Softmax, "unit"),
     "blend": record(Blend, "trees", "first_weight", "later_weight"),
+    "growing": record(Growing, "rows", "n_tuned"),
+    "rows": record(Rows, "exposure", "group", "censored", "error", X="nd", Y="nT", weights="n"),
     "observed": record(Observed, z="nZ", Y="nT", noise="n"),
     "index": record(Index, "members", rows="nZ"),
     "row_store": record(RowStore, "parts", "indexes", build=_row_store),

@@ -15,10 +15,10 @@ from phimap.workflows.supervised.support import Support
 SCHEMAS = {
     "TableEncoder": estimator(TableEncoder, encoding="_encoding"),
     "encoding": record(Encoding, "columns", "notation", "summary"),
-    "notation": record(Notation, "missing", "decimal", "day_first"),
+    "notation": record(Notation, "missing", "decimal", "day_first", "weeks"),
     "quantity": record(Quantity, "name", "kind", "median", "n_gaps", "cycles"),
     "category": record(Category, "name", "levels", "counts", "n_gaps", "means", "unseen_count"),
-    "scores": record(Scores, "n_rows", "measures", "linear", "baseline"),
+    "scores": record(Scores, "n_rows", "measures", "linear", "baseline", "origins"),
     "held_out": record(
         HeldOut, "values", "y", "weights", "snapshot", "scores", "group", "about", "rows"
     ),
@@ -36,9 +36,9 @@ SCHEMAS = {
         "by_series",
     ),
     "calendars": record(Calendars, "labels", "times", "ends", "calendar"),
-    "by_series": record(BySeries, "ratios", "largest", "worst"),
+    "by_series": record(BySeries, "ratios", "largest", "worst", "shared"),
     "example": record(Example, "group", "record", "forecast"),
-    "series": record(Series, "column", "forecast", "zone", latest="n", record="pc"),
+    "series": record(Series, "column", "forecast", "zone", "by_distance", latest="n", record="pc"),
     "earlier": record(Earlier, "encoding", "rbm", "gp", "in_time"),
     "support": record(Support, low="d", high="d", examples="nd"),
     "table_model": record(

@@ -1,6 +1,7 @@
 """Dates and times of day, from text or typed values."""
 
 import warnings
+from collections import defaultdict
 from datetime import timezone
 from functools import lru_cache
 from zoneinfo import available_timezones
@@ -66,10 +67,8 @@ def days(column: pd.Series, notation: Notation) -> np.ndarray:
         "which looks like a time slot. Keep its start only; or if it ends in a zone's offset, "
         "write the seconds too, as in 09:00:00-10:00.",
     )
-    day_first, month_first = (
-        np.append(values, np.nan)[codes]
-        for values in date_readings(_spelt_out(pd.Series(distinct)))
-    )
+    spelt = _spelt_out(pd.Series(distinct), notation.weeks)
+    day_first, month_first = (np.append(values, np.nan)[codes] for values in date_readings(spelt))
     refuse(
         column,
         np.isnan(day_first) & np.isnan(month_first) & (codes >= 0),
@@ -103,7 +102,7 @@ def _is_slot(text: pd.Series) -> np.ndarray:
 
 
 def is_date_code(column: pd.Series, notation: Notation) -> bool:
-    """Say whether a column of times has codes such as 202312, 2023Q4 or Dec-23."""
+    """Say whether a column of times has codes such as 202312, 2023-W52, 2023Q4 or Dec-23."""
     text = pd.Series(tidy(column, notation, dashes=True).dropna().unique())
     if len(text) and text.str.fullmatch(_MONTH_AND_NUMBER).all():
         months, numbers = text.str[:3].str.lower(), text.str[-2:].astype(int)
@@ -111,12 +110,21 @@ def is_date_code(column: pd.Series, notation: Notation) -> bool:
         if numbers.max() <= 31 and (months == months.shift()).mean() > 0.5:
             cause = "which may be a month and a year, or a month and a day. Write it as 2024-12-31."
             refuse(column, column.notna().to_numpy(), cause)
-    spelt = _spelt_out(text)
+    spelt = _spelt_out(text, has_weeks(column, notation))
     return bool(len(text) and (spelt != text).all() and np.isfinite(date_readings(spelt)[0]).all())
 
 
-def _spelt_out(text: pd.Series) -> pd.Series:
+def has_weeks(column: pd.Series, notation: Notation) -> bool:
+    """Say whether codes of six digits are years and weeks, since they cannot be months."""
+    return bool(tidy(column, notation).str.fullmatch(f"{_YEAR}(?:1[3-9]|[2-5][0-9])").any())
+
+
+def _spelt_out(text: pd.Series, weeks: bool) -> pd.Series:
     """Rewrite the codes that mean a date only where one is expected."""
+    if weeks or text.str.contains("[0-9]-?W[0-9]").any():
+        year, week = (own for _, own in text.str.extract(f"^{_YEAR}(?:-?W)?([0-9]{{2}})$").items())
+        mondays = pd.to_datetime(year + week + "1", format="%G%V%u", errors="coerce")
+        text = mondays.dt.strftime("%Y-%m-%d").astype(TEXT).fillna(text)
     text = text.str.replace(f"^{_YEAR}([0-9]{{2}})$", r"\1-\2", regex=True)
     text = text.str.replace(f"^{_YEAR}([0-9]{{2}})([0-9]{{2}})$", r"\1-\2-\3", regex=True)
     for quarter in range(4):
@@ -127,7 +135,7 @@ def _spelt_out(text: pd.Series) -> pd.Series:
 
 
 def zone_in(column: pd.Series) -> str | None:
-    """Give the dates' zone. For text with offsets that change, it is one that has them all."""
+    """Give the dates' zone. Offsets that change get the rule of most zones that have them all."""
     if is_typed_date(column):
         return zone_of(column.dtype)
     text = column.dropna().astype(str).iloc[:: len(column) // _CELLS_FOR_A_ZONE + 1]
@@ -138,9 +146,13 @@ def zone_in(column: pd.Series) -> str | None:
         pd.DatetimeIndex(pd.to_datetime(each, format="ISO8601", utc=True)) for each in (text, clock)
     )
     if offset.nunique() > 1:
+        later, alike = pd.date_range(utc.max(), periods=110, freq="W"), defaultdict(list)
         for name in sorted(available_timezones()):
             if (utc.tz_convert(name).tz_localize(None) == clock.tz_localize(None)).all():
-                return name
+                alike[tuple(later.tz_convert(name).hour)].append(name)
+        if names := max(alike.values(), key=len, default=None):
+            regions = [name.partition("/")[0] for name in names]
+            return names[regions.index(max(regions, key=regions.count))]
     return str(timezone((clock - utc)[utc.argmax()]))
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from phimap.data.spill import stacked
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
 from phimap.gp.likelihoods.counts import Counts
+from phimap.gp.model import KEEP_ROWS
+from phimap.gp.questions.future import usual_horizon
 from phimap.gp.regressor import GPRegressor
 from phimap.gp.series.population import are_long
 from phimap.tables.diagnostics import near_duplicates
@@ -23,25 +25,25 @@ from phimap.tables.encoding import Encoding
 from phimap.tables.names import counted, quoted
 from phimap.tables.parsing.dates import as_dates
 from phimap.workflows.supervised.by_series import by_series
+from phimap.workflows.supervised.forecasts import Forecasts, forecast_in_turn
 from phimap.workflows.supervised.groups import Calendars
 from phimap.workflows.supervised.model import Features, TableModel
 from phimap.workflows.supervised.scores import (
-    LEVEL,
     Cases,
     Scores,
-    asked,
     naive_forecast,
     of_forecast,
     score,
 )
 from phimap.workflows.supervised.series import Series, averaged
-from phimap.workflows.supervised.splits import Split, random_split, split_each_series, split_in_time
+from phimap.workflows.supervised.splits import Split, horizons, random_split, split_in_time
 from phimap.workflows.supervised.summary import BySeries, Earlier, FitSummary, HeldOut
 from phimap.workflows.supervised.support import Extent
 from phimap.workflows.supervised.table import ParsedRows, TrainingTable
 
 _ENOUGH_TO_CALIBRATE = 100
 _ROWS_AT_ONCE = 2**18
+_ORIGINS, _ORIGINS_OF_MANY, _ROWS_TO_FORECAST_FROM = 4, 2, 10
 _ROWS_TO_TUNE_AGAIN = 3000  # A few groups' spread is worth learning from all of them.
 
 
@@ -55,6 +57,8 @@ class FitOptions:
     learn_features: bool = False
     on_cluster: bool = False
     periods: tuple[float, ...] | None = None  # None finds them
+    horizon: int | None = None
+    holidays: str | None = None
 
 
 class _Design(NamedTuple):
@@ -94,7 +98,7 @@ class _Fitted(NamedTuple):
     latest: Scores | None = None
     known: Scores | None = None
     by_series: BySeries | None = None
-    forecast: np.ndarray | None = None
+    forecasts: Forecasts | None = None
 
 
 def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
@@ -109,18 +113,25 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> TableModel:
         group, times = table.named(rows.about)["groups"], rows.values[:, place]
         calendars = Calendars.of(table.keys, group, times)
         if are_long(times, group):
-            fitted = _by_series(table, options, split_each_series(rows, group, times), calendars)
+            fitted = _in_turn(table, options, rows, calendars)
         else:
             fitted = _at_random(table, options, [rows])
-    elif in_time := split_in_time(table):
-        fitted = _in_time_too(table, options, in_time, chunks)
+    elif time is not None:
+        fitted = _at_random(table, options, chunks, holds_out=False)
+        scored = _in_turn(table, options, table.sample.take(table.sample.weights > 0))
+        fitted = fitted._replace(held_out=scored.held_out, forecasts=scored.forecasts)
     else:
         fitted = _at_random(table, options, chunks)
-    features, gp, held_out, latest, known, each, forecast = fitted
+        if split := split_in_time(table):
+            with _fit_and_score(table, options, split) as earlier:
+                fitted = fitted._replace(latest=earlier.scores)
+    features, gp, held_out, latest, known, each, forecasts = fitted
     if time is not None:
         rows = table.sample.take(table.sample.weights > 0)
         record = averaged(rows.values[:, place], rows.y)
-        series = Series(time, extent.latest, record, forecast, table.zone)
+        series = Series(time, extent.latest, record, None, table.zone)
+        if forecasts is not None and each is None:
+            series = replace(series, forecast=forecasts.band(), by_distance=forecasts.by_distance())
     found += near_duplicates(features.encoding.columns)  # of which the encoder has warned
     n_rows, support, roles = table.scan.n_rows, extent.support(), table.roles
     summary = FitSummary(
@@ -150,33 +161,34 @@ def _at_random(
     return _Fitted(features, gp, scores and _held_out(table, split.test, scores, kept), known=known)
 
 
-def _in_time_too(
-    table: TrainingTable, options: FitOptions, split: Split, chunks: Iterable[ParsedRows]
+def _in_turn(
+    table: TrainingTable, options: FitOptions, rows: ParsedRows, calendars: Calendars | None = None
 ) -> _Fitted:
-    """First score the latest rows, by a model of the earlier ones. For a series that is all."""
-    with _fit_and_score(table, options, split) as (features, gp, latest, _):
-        forecast = None
-        if table.modelled_time is not None:
-            latest, forecast = _as_forecast(table, split, features, gp, latest)
-    fitted = _at_random(table, options, chunks, not table.is_series)._replace(forecast=forecast)
-    if not table.is_series:
-        return fitted._replace(latest=latest)
-    return fitted._replace(
-        held_out=_held_out(table, split.test, latest, _earlier(features, gp, in_time=True))
+    """Score forecasts of the latest horizons. A model of many series then takes in the last one."""
+    encoding, about = encoding_of(table.encoder), table.named(rows.about)
+    time = encoding.column(str(table.modelled_time))
+    times, is_date = (
+        rows.values[:, encoding.names.index(time.name)],
+        getattr(time, "kind", "") == "date",
     )
-
-
-def _by_series(
-    table: TrainingTable, options: FitOptions, split: Split, calendars: Calendars
-) -> _Fitted:
-    """Score a forecast of each series' latest rows, and then add them."""
-    with _fit_and_score(table, options, split) as (features, gp, _, design):
-        scores, held_out, each = _of_known_groups(table, split, features, gp), None, None
-        if scores is not None:
-            held_out = _held_out(table, split.test, scores, reporting.snapshot(gp))
-            each = by_series(gp, *_cases(table, split.train, split.known, features), calendars)
-        _add_held_rows(table, gp, design)
-    return _Fitted(features, gp, held_out, by_series=each)
+    steps = options.horizon or usual_horizon(times, is_date)
+    count = _ORIGINS if calendars is None else _ORIGINS_OF_MANY
+    turn = horizons(about.get("groups", 0 * times), times, steps, count)
+    if calendars is None and (np.sum(turn == 0) < _ROWS_TO_FORECAST_FROM or not turn.any()):
+        return _Fitted(Features(encoding, None), None, None)
+    first, last = rows.take(turn == 0), rows.take(turn == 1)
+    split = Split(first, rows.take(np.empty(0, int)), [first], rows.units[:0], on_disk=False)
+    with _fit_and_score(table, options, split) as (features, gp, _, _):
+        cases = Cases(features(rows.values), rows.y, rows.weights, about)
+    if not turn.any():
+        return _Fitted(features, gp, None)
+    found = forecast_in_turn(gp, cases, turn)
+    if calendars is None:
+        held = _held_out(table, last, found.scores, _earlier(features, gp, in_time=True))
+        return _Fitted(features, gp, held, forecasts=found)
+    gp.partial_fit(*(own := cases.take(turn == 1))[:3], **own.about)
+    held = _held_out(table, split.test, found.scores, found.snapshot)
+    return _Fitted(features, gp, held, by_series=by_series(gp, cases, found, calendars))
 
 
 def _earlier(features: Features, gp: Any, *, in_time: bool) -> Earlier:
@@ -187,9 +199,10 @@ def _check(table: TrainingTable, options: FitOptions) -> list[str]:
     """Refuse what cannot be fitted. Warn of the rest, and give the warnings for the report."""
     if not table.sample.weights.any():
         raise ValueError(f"Every weight in {quoted(table.roles.weight)} is 0. Correct them.")
-    if options.periods and table.modelled_time is None:
+    of_time = {"period": options.periods, "horizon": options.horizon, "holidays": options.holidays}
+    for name in filter(of_time.get, of_time if table.modelled_time is None else ()):
         raise ValueError(
-            "--period is for a regression with a column of times that has no gaps. Name that "
+            f"--{name} is for a regression with a column of times that has no gaps. Name that "
             "column with --time, and do not drop it."
         )
     if table.n_without_target:
@@ -216,16 +229,6 @@ def _is_stale(table: TrainingTable, split: Split) -> bool:
 def _at_rest(estimator: Any) -> Any:
     """Take this machine's resources out of an estimator that is to be kept."""
     return estimator and estimator.set_params(verbose=False, n_jobs=None, memory="auto")
-
-
-def _as_forecast(
-    table: TrainingTable, split: Split, features: Features, gp: Any, scores: Any
-) -> tuple[Scores, np.ndarray]:
-    """Give the latest rows' scores beside a rule of thumb's, and their forecast to draw."""
-    train, test = _cases(table, split.train, split.test, features)
-    said = reporting.answers(gp, test.X, LEVEL, **asked(test.about))
-    band = averaged(test.X[:, gp.time], said["predicted"], said["low"], said["high"])
-    return of_forecast(scores, test, *naive_forecast(train, test, gp.time, gp.periods_)), band
 
 
 def _of_known_groups(
@@ -302,8 +305,12 @@ def _fit_gp(
     if (time := table.modelled_time) is not None:
         arguments["time"] = j = encoding.first_feature(time)
         arguments["periods"] = "auto" if options.periods is None else options.periods
-        if getattr(encoding.column(time), "kind", "") == "date" and not is_mapped(design.X):
-            X = pd.DataFrame(design.X)  # a column of dates tells the GP to try the calendar
+        arguments |= {"horizon": options.horizon, "holidays": options.holidays}
+        is_held = options.correction in KEEP_ROWS or not is_mapped(design.X)
+        if getattr(encoding.column(time), "kind", "") == "date" and is_held:
+            X = pd.DataFrame(
+                np.array(design.X)
+            )  # a column of dates tells the GP to try the calendar
             X[j] = pd.DatetimeIndex(as_dates(design.X[:, j]), tz="UTC").tz_convert(table.zone)
             rows = X, *rows[1:]
         if options.on_cluster and not is_mapped(design.X):

@@ -67,7 +67,7 @@ def hidden_series(columns: list[Column], values: np.ndarray, time: int) -> list[
                 names = [columns[j].name for j in keys]
                 return [
                     f"Times repeat in {quoted(columns[time].name)}, and the rows differ in "
-                    f"{listed(names)}. The model and its scores take them for one series. For a "
+                    f"{listed(names)}. The model and its scores take no account of that. For a "
                     f"forecast of each, give {' '.join(f'--group {quoted(n)}' for n in names)}."
                 ]
     return []

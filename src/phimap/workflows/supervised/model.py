@@ -10,12 +10,11 @@ import pandas as pd
 from phimap.compute.arguments import check_count, check_number
 from phimap.data.frames import to_pandas
 from phimap.gp import reporting
-from phimap.gp.groups import Members
 from phimap.tables.encoder import TableEncoder, encoding_of, parse
 from phimap.tables.encoding import Encoding
 from phimap.tables.given import beside, chunks_of, is_file
 from phimap.tables.names import find_columns, listed, match_column
-from phimap.tables.options import Notation, ReadOptions
+from phimap.tables.options import Notation, ReadOptions, as_tuple
 from phimap.tables.parsing.cells import labels
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import errors_of, exposures_of
@@ -24,9 +23,9 @@ from phimap.workflows.supervised.series import MAX_AHEAD
 from phimap.workflows.supervised.summary import FitSummary
 from phimap.workflows.supervised.support import gaps_in
 from phimap.workflows.supervised.target import typed
+from phimap.workflows.supervised.totals import DRAWS, drawn_totals, numbered
 
 _MAX_FOR_ALL = 10_000_000  # rows ahead, over all series
-MAX_TOTAL, _DRAWS_OF_A_TOTAL = 5000, 4000
 
 
 @dataclass(frozen=True)
@@ -108,6 +107,8 @@ class TableModel:
         *,
         ahead: int | None = None,
         total: bool = False,
+        mean: bool = False,
+        by: str | Sequence[str] | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """Give each row with its prediction, its error bars or probabilities, and its novelty.
@@ -126,6 +127,11 @@ class TableModel:
             In place of `rows`: continue each series by so many steps of its own calendar.
         total : bool, default=False
             Give one row a series, for the sum of its targets: ``rows``, and the four columns below.
+        mean : bool, default=False
+            Do so for their average.
+        by : str or list of str, optional
+            Give one such row for all rows that share these columns, across series too. An empty
+            list gives one for the whole table.
         **reading
             As for `fit_table`. What the rows leave open is read as in training.
 
@@ -139,8 +145,9 @@ class TableModel:
             raise ValueError("Give either the rows to predict, or the number of steps ahead.")
         rows = rows if ahead is None else next_rows(self, ahead)
         options = replace(ReadOptions.of(**reading), expected=encoding_of(self.encoder).names)
-        if total:
-            return total_of(self, pd.concat(chunks_of(rows, options)), options.notation, level)
+        if wants_totals(total, mean, by):
+            whole = pd.concat(chunks_of(rows, options))
+            return total_of(self, whole, options.notation, level, by, mean)
         parts = [
             beside(chunk, answers(self, chunk, options.notation, level, explain))
             for chunk in chunks_of(rows, options)
@@ -227,25 +234,50 @@ def next_rows(model: Any, n: int) -> pd.DataFrame:
     )
 
 
-def total_of(model: Any, rows: pd.DataFrame, given: Notation, level: float) -> pd.DataFrame:
-    """Give a row for the sum of each group's targets, with an interval from joint draws."""
+def wants_totals(total: bool, mean: bool, by: Any) -> bool:
+    """Check the options that ask for sums or for means."""
+    if by is not None and not (total or mean):
+        raise ValueError("--by says which rows to add up. Give --total or --mean with it.")
+    return total or mean
+
+
+def total_of(
+    model: Any,
+    rows: pd.DataFrame,
+    given: Notation,
+    level: float,
+    by: Any = None,
+    mean: bool = False,
+) -> pd.DataFrame:
+    """Give a row for the sum or the mean of the targets that share some columns, or a group."""
     if not isinstance(model, TableModel) or not hasattr(model.gp, "sample_y"):
-        raise ValueError("--total adds up a regression from phimap fit. Leave it out.")
+        raise ValueError("--total and --mean are for a regression from phimap fit. Leave them out.")
     check_number("level", level, 0, 1)
-    values, about = queries_of(model, rows, given)
-    members = Members(about.get("groups", np.zeros(len(rows))))
-    if not 0 < members.sizes.max(initial=0) <= MAX_TOTAL:
-        raise ValueError(f"--total adds up from 1 to {MAX_TOTAL:,} rows. Ask for that many.")
-    X, totals = features_of(model)(values), []
-    each = sorted((members[i] for i in range(len(members))), key=lambda own: own[0])
-    for own in each:
-        how = {name: values[own] for name, values in about.items()}
-        sums = model.gp.sample_y(X[own], _DRAWS_OF_A_TOTAL, 0, True, **how).sum(axis=0)
-        ends = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2], method="nearest")
-        totals.append([len(own), model.gp.predict(X[own], **how).sum(), sums.std(), *ends])
-    names = ["rows", *(f"{model.target}_{name}" for name in ("predicted", "std", "low", "high"))]
-    keys = rows[_present(model, model.groups, rows)].iloc[[own[0] for own in each]]
-    return pd.concat([keys.reset_index(drop=True), pd.DataFrame(totals, columns=names)], axis=1)
+    if not len(rows):
+        raise ValueError("There are no rows to add up. Give at least one.")
+    queries, groups = _checked_queries(model, rows, given), _present(model, model.groups, rows)
+    X, found = features_of(model)(queries.values), summary_of(model).by_series
+    keys = rows[groups if by is None else list(dict.fromkeys(find_columns(as_tuple(by), rows)))]
+    totals, series = numbered(keys), rows[groups] if found and groups else None
+
+    def draw(own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        about = {name: each[own] for name, each in queries.about.items()}
+        return model.gp.sample_y(X[own], DRAWS, rng, True, **about)
+
+    sums, sizes = drawn_totals(draw, totals, series, found and found.shared), np.bincount(totals)
+    low, high = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2], axis=1, method="nearest")
+    said = {"predicted": np.bincount(totals, model.gp.predict(X, **queries.about))}
+    said |= {"std": sums.std(axis=1), "low": low, "high": high}
+    columns = named({name: own / sizes**mean for name, own in said.items()}, model.target)
+    firsts = keys.iloc[np.unique(totals, return_index=True)[1]].reset_index(drop=True)
+    return beside(firsts, {"rows": sizes} | columns)
+
+
+def _checked_queries(model: TableModel, rows: pd.DataFrame, given: Notation) -> ParsedQueries:
+    queries, support = queries_of(model, rows, given), summary_of(model).support
+    if support is not None:
+        support.warn_if_outside(encoding_of(model.encoder), queries.values, rows.index)
+    return queries
 
 
 def queries_of(model: TableModel, X: Any, given: Notation) -> ParsedQueries:
@@ -292,9 +324,7 @@ def answers(
     model: TableModel, rows: pd.DataFrame, given: Notation, level: float, explain: bool
 ) -> dict[str, np.ndarray]:
     """Give the columns that are written beside the rows."""
-    queries, support = queries_of(model, rows, given), summary_of(model).support
-    if support is not None:
-        support.warn_if_outside(encoding_of(model.encoder), queries.values, rows.index)
+    queries = _checked_queries(model, rows, given)
     said = said_of(model, queries, level)
     if explain:
         features = features_of(model)

@@ -33,6 +33,7 @@ class Scores(NamedTuple):
     measures: dict[str, tuple[float, float]]
     linear: float | None = None  # a linear model's loss
     baseline: str = "baseline"  # or the name of a forecast by a rule of thumb
+    origins: int = 1  # from which forecasts were made
 
     @property
     def loss(self) -> str:
@@ -45,6 +46,12 @@ class Scores(NamedTuple):
             [name, *(f"{v:.1%}" if name in _SHARES else number(v) for v in values)]
             for name, values in self.measures.items()
         ]
+
+    def on_forecast(self) -> str:
+        """Say which rows were forecast."""
+        return f"the latest {self.n_rows:,} rows" + f", from {self.origins} origins" * (
+            self.origins > 1
+        )
 
     def on_baseline(self) -> str:
         """Say what the baseline is."""
@@ -81,8 +88,8 @@ def asked(about: dict[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in about.items() if name != "censored"}
 
 
-def score(gp: Any, train: Cases, test: Cases) -> Scores:
-    """Score the test rows. The baseline knows only the training rows' targets."""
+def score(gp: Any, train: Cases, test: Cases, said: dict[str, np.ndarray] | None = None) -> Scores:
+    """Score the test rows, or what was said of them. The baseline knows only the targets."""
     X, y, weights, about = test
     linear: float | None = None
     if is_classifier(gp):
@@ -96,7 +103,7 @@ def score(gp: Any, train: Cases, test: Cases) -> Scores:
         own = _of_limits(gp.log_density(X, y, **about), low, high, test)
         plain = _of_limits(*_one_distribution(train, test, likelihood_of(gp).is_logarithmic), test)
     else:
-        said = answers(gp, X, LEVEL, **about)
+        said = said or answers(gp, X, LEVEL, **about)
         own = of_numbers(y, said["predicted"], said["low"], said["high"], weights)
         seen, size = _exposure(train), _exposure(test)
         rates = train.y.sum() / seen.sum(), *np.quantile(train.y / seen, TAILS)

@@ -23,8 +23,9 @@ class Series:
     column: str
     latest: np.ndarray  # the last distinct times, in order
     record: np.ndarray  # (points, 2)  time and target
-    forecast: np.ndarray | None  # (points, 4)  time, mean, low and high, from the earlier rows
+    forecast: np.ndarray | None  # (points, 5)  time, mean, low, high and target of the test rows
     zone: str | None = None
+    by_distance: np.ndarray | None = None  # (points, 3)  steps ahead, and both forecasts' errors
 
     @property
     def spacing(self) -> float:

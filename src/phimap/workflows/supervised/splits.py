@@ -50,17 +50,16 @@ def random_split(
     return Split(train, test, chunks, np.r_[known.units, test.units], on_disk, group[held], known)
 
 
-def split_each_series(rows: ParsedRows, group: np.ndarray, times: np.ndarray) -> Split:
-    """Hold out the latest rows of each series; of very many, those of a sample."""
-    held = _last_of_each(group, times) & (group <= np.unique(group)[:_MOST_SERIES_SCORED][-1])
-    return Split(
-        rows.take(~held),
-        rows.take(np.empty(0, int)),
-        [rows],
-        rows.units[held],
-        False,
-        known=rows.take(held),
-    )
+def horizons(group: np.ndarray, times: np.ndarray, steps: int, count: int) -> np.ndarray:
+    """Number each series' latest horizons from 1, the last. The rows before them all get 0.
+
+    Half of a series' times stay before them. Of very many series, only a sample is held out.
+    """
+    ranks = pd.Series(times).groupby(group).rank("dense", ascending=False)
+    sizes = ranks.groupby(group).transform("max")
+    is_held = (ranks <= np.minimum(steps * count, sizes // 2)) & (sizes >= _FEWEST_OF_A_GROUP)
+    is_held &= group <= np.unique(group)[:_MOST_SERIES_SCORED][-1]
+    return np.where(is_held, np.ceil(ranks / steps), 0).astype(int)
 
 
 def _some(rows: ParsedRows, rng: np.random.Generator) -> ParsedRows:

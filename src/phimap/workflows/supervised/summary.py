@@ -50,6 +50,7 @@ class BySeries(NamedTuple):
     ratios: np.ndarray  # of its mean absolute error to that of its own baseline
     largest: list[Example]
     worst: list[Example]
+    shared: np.ndarray | None  # of a series' errors: with all series, and with those of each label
 
     def verdict(self) -> str:
         """Say how many series beat their baseline."""

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from phimap.gp.series.periods import spacing
 from phimap.tables import diagnostics
 from phimap.tables.columns import Category, Quantity
 from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
 from phimap.tables.inference import kind_of
 from phimap.tables.options import Notation
-from phimap.tables.parsing.dates import as_dates, days, is_date_code, zone_in
+from phimap.tables.parsing.dates import as_dates, days, has_weeks, is_date_code, zone_in
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import (
     Roles,
@@ -30,6 +31,7 @@ from phimap.workflows.supervised.groups import codes_of_keys, hidden_series
 from phimap.workflows.supervised.target import Target, without_limits
 
 _FEWEST_DATES = 8  # fewer are batches, and no series
+_PACED, _ROWS_A_TIME = 0.6, 1.2  # A series has such a share of usual steps, and few repeats.
 
 
 class ParsedRows(NamedTuple):
@@ -86,6 +88,8 @@ class TrainingTable:
         apart |= {*roles.groups, *roles.drop}
         inputs = [name for name in sample if name not in apart]
         cells = sample[inputs]
+        if roles.time is not None:
+            notation = replace(notation, weeks=has_weeks(sample[roles.time], notation))
         if roles.time in inputs and is_date_code(sample[roles.time], notation):
             cells = cells.assign(**{str(roles.time): as_dates(days(sample[roles.time], notation))})
         elif roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
@@ -94,15 +98,19 @@ class TrainingTable:
         # The GP's random choices follow the order of its columns, and that of a file is chance.
         encoding = encoding_of(encoder)
         by_name = sorted(encoding.columns, key=lambda column: column.name)
-        encoding, (only, *others) = replace(encoding, columns=by_name), by_name
-        is_alone = classes is None and not others and not only.n_gaps
-        if is_alone and isinstance(only, Quantity) and only.kind == "date":
-            # The GP finds a series' seasons itself. Cycles serve to interact with other columns.
-            only = replace(only, cycles=())
-            summary = encoding.summary | {only.name: str(only)}
-            encoding = replace(encoding, columns=[only], summary=summary)
+        encoding = replace(
+            encoding, columns=by_name, notation=encoding.notation.otherwise(notation)
+        )
         encoder = with_encoding(encoder, encoding)
-        return cls(scan, roles, notation, encoder, targets, classes, target.n_without, about)
+        table = cls(scan, roles, notation, encoder, targets, classes, target.n_without, about)
+        if (time := table.modelled_time) is not None:  # The GP finds a series' seasons itself.
+            columns = [
+                replace(c, cycles=()) if isinstance(c, Quantity) and c.name == time else c
+                for c in by_name
+            ]
+            summary = encoding.summary | {column.name: str(column) for column in columns}
+            encoder._encoding = replace(encoding, columns=columns, summary=summary)
+        return table
 
     @cached_property
     def sample(self) -> ParsedRows:
@@ -175,10 +183,9 @@ class TrainingTable:
             found += filter(None, [diagnostics.spelled_alike(name, levels)])
         others = [j for j, column in enumerate(columns) if column.name != self.time]
         leaks = diagnostics.target_leaks([columns[j] for j in others], values[:, others], y)
-        if self.modelled_time is not None and not self.roles.groups:
-            found += hidden_series(
-                columns, values, encoding_of(self.encoder).names.index(self.modelled_time)
-            )
+        names = encoding_of(self.encoder).names
+        if self.classes is None and self.time in names and not self.roles.groups:
+            found += hidden_series(columns, values, names.index(self.time))
         return found + diagnostics.missing_codes(numeric) + leaks
 
     @cached_property
@@ -195,19 +202,21 @@ class TrainingTable:
         if self.classes is not None or self.time is None or self.time not in encoding.names:
             return None
         times = self.sample.values[:, encoding.names.index(self.time)]
-        is_long = self.roles.time is not None or len(np.unique(times)) >= _FEWEST_DATES
-        return self.time if is_long and not np.isnan(times).any() else None
+        if np.isnan(times).any():
+            return None
+        distinct = np.unique(times)
+        if self.roles.time is not None or len(distinct) < _FEWEST_DATES:
+            return self.roles.time
+        # Among other columns, a date that repeats or keeps no pace only stamps a table's rows.
+        is_paced = np.mean(np.diff(distinct) < 1.5 * spacing(distinct)) > _PACED
+        is_paced |= not self.scan.is_whole  # A sample of the rows cannot tell.
+        is_series = is_paced and len(times) < _ROWS_A_TIME * len(distinct)
+        return self.time if is_series or self.roles.groups or len(encoding.columns) == 1 else None
 
     @cached_property
     def zone(self) -> str | None:
         """That column's time zone."""
         return None if self.modelled_time is None else zone_in(self.scan.sample[self.time])
-
-    @property
-    def is_series(self) -> bool:
-        """Whether the model is for forecasts: its time was named, or is its only column."""
-        is_meant = self.roles.time is not None or len(encoding_of(self.encoder).columns) == 1
-        return is_meant and self.modelled_time is not None and not self.roles.groups
 
     def times(self) -> np.ndarray | None:
         """Give the sample's values of that column."""
