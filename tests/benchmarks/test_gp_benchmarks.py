@@ -12,6 +12,7 @@ from benchmarks import (
     gp_campaigns,
     gp_cells,
     gp_classification,
+    gp_daily,
     gp_everyday,
     gp_functions,
     gp_phases,
@@ -215,3 +216,12 @@ def test_a_campaign_that_tries_every_reaction_has_the_whole_front(tmp_path, caps
     table.to_csv(path := tmp_path / "t.csv", index=False)
     gp_campaigns.main(f"--table {path} --tasks front --seeds 1 --rounds 2".split())
     assert capsys.readouterr().out.count(": 1 (1)") == 3
+
+
+def test_a_daily_series_is_scored_over_the_naive_forecast(rng):
+    days = pd.date_range("2020-01-01", periods=300)
+    table = pd.DataFrame({"time": days, "y": 5 * (days.day_of_week > 4) + rng.normal(size=300)})
+    table.loc[[280, 290], "y"] = np.nan
+    found = gp_daily.scores(table, 14, 7)
+    assert 0.5 < found["mae"] < 0.9 and 0.6 < found["cover"] < 0.95
+    assert gp_daily.naive(np.array([1, 2, 3, np.nan, 5]), 3, 2).tolist() == [2, 5, 2]

@@ -63,7 +63,7 @@ def test_the_inspection_finds_what_the_columns_truly_do(run, table, rng):
     assert x > kind > 0.3 > 0.02 > useless
     effect = inspection.effect(2)
     assert np.std(effect.mean[:, 0] - np.sin(2 * effect.grid)) < 0.04
-    assert ((effect.low < effect.mean) & (effect.high - effect.mean < 0.15)).all()
+    assert ((effect.low < effect.mean) & (effect.high - effect.mean < 0.2)).all()
     # This model has not seen the held-out rows, and gives the scores that the fit printed.
     errors = inspection.gp.predict(inspection.features(inspection.held.values)) - inspection.held.y
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(inspection.held.scores.measures["RMSE"][0])

@@ -14,8 +14,8 @@ from phimap import GPRegressor
 from phimap.features.parts.columns import Constant, Lines
 from phimap.features.parts.series import Jumps, Season
 from phimap.gp.kalman.model import PRIORS, Form, log_likelihoods
+from phimap.gp.periods import propose_periods, spacing
 from phimap.gp.posteriors.base import Observed
-from phimap.gp.series.periods import propose_periods, spacing
 from tests.reference import coverage, rmse
 
 

@@ -38,6 +38,8 @@ RULED = (RICH_X[:, 0] > 0) * (1 + (RICH_X[:, 1] > 0))
 ONE_HUGE = RICH_Y[:200] / RICH_Y.std() + 10 * (np.arange(200) == 7)
 TAKINGS = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=400)})
 TAKINGS["y"] = WAVE[:400] + 5 * TAKINGS["day"].dt.is_month_end + 9 * (np.arange(400) > 250)
+MONTHLY = pd.DataFrame({"month": pd.date_range("2010-01-01", periods=120, freq="MS")})
+MONTHLY["y"] = 100 * MONTHLY["month"].dt.days_in_month + 10 * WAVE[:120]
 STORES = pd.DataFrame({"store": np.repeat(["a", "b", "c"], 20), "units": WEEKLY})
 STORES["month"] = np.tile(pd.date_range("2020-01-01", periods=20, freq="MS"), 3)
 TIMES = PATIENTS[["dose", "years"]].assign(ended=1 * (np.arange(60) % 4 > 0))
@@ -123,6 +125,8 @@ FURTHER = {
     "scored_signals": (_scored_signals, POWERS, None, None),
     # From version 4 on.
     "power": _gp(X, np.exp(y)),
+    "table_holidays": _table(TAKINGS, "y", holidays="DE"),
+    "table_leap_years": _table(MONTHLY, "y"),
 }
 
 

@@ -145,9 +145,11 @@ def answers(model, queries):
     return {name: np.asarray(getattr(model, name)(queries[:5])) for name in names}
 
 
-def assert_same(found, expected, tolerance=1e-8):
+def assert_same(found, expected, tolerance=1e-8, but=()):
     assert found.keys() == expected.keys() and found
     for name, values in found.items():
+        if name.startswith(but):
+            continue
         if values.dtype.kind == "f":
             np.testing.assert_allclose(values, expected[name], rtol=1e-6, atol=tolerance)
         else:

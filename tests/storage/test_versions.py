@@ -23,6 +23,7 @@ from tests.storage.continued import CONTINUED, FIT_RBM, RECORDING
 from tests.storage.further import FURTHER, all_answers
 from tests.storage.models import MODELS, answers, assert_same
 
+MENDED = ("novelty",)  # Up to version 3 it depended on the targets.
 HERE = Path(__file__).parent
 ANSWERS, ALL_ANSWERS = (
     {path.parent: json.loads(path.read_text("utf-8")) for path in sorted(HERE.glob(pattern))}
@@ -50,12 +51,16 @@ def test_a_stored_file_answers_every_question_as_it_did(stored):
     expected, model = ALL_ANSWERS[folder][name], phimap.load(folder / f"{name}.phimap")
     # That one has a noise of 1e-11, which magnifies rounding past 1e-5 from processor to processor.
     tolerance = 1e-4 if name == "series_with_column" else 1e-5
-    assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance=tolerance)
+    assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance, MENDED)
 
 
-def test_every_kind_of_record_is_in_a_stored_file():
-    stored = set()
-    for path in HERE.glob("version-*/*.phimap"):
+def test_every_kind_of_record_is_in_a_stored_file_or_in_one_for_the_next_release(tmp_path):
+    released, stored = {name for said in ALL_ANSWERS.values() for name in said}, set()
+    for name in FURTHER.keys() - released:
+        make, *data = FURTHER[name]
+        phimap.save(model := make(), path := tmp_path / f"{name}.phimap")
+        assert_same(all_answers(phimap.load(path), *data), all_answers(model, *data), 1e-5)
+    for path in (*HERE.glob("version-*/*.phimap"), *tmp_path.iterdir()):
         with zipfile.ZipFile(path) as archive:
             stored |= set(re.findall(r'"kind": ?"(\w+)"', archive.read("model.json").decode()))
     assert {*features.SCHEMAS, *gp.SCHEMAS, *mcrbm.SCHEMAS, *tables.SCHEMAS} - stored == set()

@@ -118,6 +118,8 @@ class Category:
     def of(cls, name: str, text: pd.Series) -> "Category":
         """Learn from labels."""
         counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        if set(counts.index) == {"true", "false"}:  # Its feature is then that of typed booleans.
+            counts = counts[["true", "false"]]
         typical = float(np.expm1(counts @ np.log1p(counts) / max(counts.sum(), 1)))
         return cls(
             name, list(counts.index), counts.to_numpy(int), int(text.isna().sum()), None, typical

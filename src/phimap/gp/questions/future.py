@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from phimap.gp.periods import CALENDAR, spacing
 from phimap.gp.questions.base import Question
 from phimap.gp.rows import Rows
-from phimap.gp.series.periods import CALENDAR, spacing
 
 _ASKED, _AT_SEASONAL_LAGS = 0.125, 0.3  # shares of a block
 _OLDEST = 30_000  # A block's history reaches back by so many rows.

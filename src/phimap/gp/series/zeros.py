@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from phimap.gp.series.periods import CALENDAR, spacing
+from phimap.gp.periods import CALENDAR, spacing
 
 _SHORTEST, _BY_CHANCE = 5, 1e-6  # A closure has so many rows, and is so unlikely otherwise.
 

@@ -59,7 +59,7 @@ class RichFamily(Family):
             "columns": Parameter.of(np.zeros(d), 0.5, rate=0.3),
             "stretch": Parameter.of(0 * self.typical, _WIDTHS, rate=_RATES),
             "directions": directions._replace(start=_first_directions(self.values, Y)[:, :r]),
-            "mix": Parameter.of(np.zeros(d), 1.0, (-30, 30), rough=1),
+            "mix": Parameter.of(np.zeros(d), 1.0, (-30, 30), rough=2),
             "warp": Parameter.of(np.zeros((d, _N_KNOTS - 1)), 0.25, rate=0.15),
             "all lines": Parameter.variance(_VARIANCE_OF_LINES / d, 1.5),
             "lines": Parameter.of(np.zeros(d), 0.4),

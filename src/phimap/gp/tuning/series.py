@@ -14,9 +14,9 @@ from phimap.data.frames import local_days
 from phimap.features.parts.columns import Lines
 from phimap.features.parts.series import MonthEnds
 from phimap.gp.input_map import InputMap, standardised
+from phimap.gp.periods import CALENDAR, days_in, spacing
 from phimap.gp.rows import Rows
 from phimap.gp.series.days import as_part, special_days
-from phimap.gp.series.periods import CALENDAR, days_in, spacing
 from phimap.gp.settings import Given
 from phimap.gp.tuning.covariance import Covariance
 from phimap.gp.tuning.family import Block, Family, embedded_block
@@ -28,7 +28,7 @@ from phimap.kernels.stationary import ORDERS
 # Typical variances for standardised targets and times, and the widths of their logarithms' priors.
 _SLOPE, _LINES, _MONTH_ENDS, _DAYS = (0.3, 1.5), (0.1, 1.5), (0.01, 1.5), (8.0, 0.1)
 _SLOPE_OF_DAYS = 1e-4, 1.5  # Over a few weeks, the level says more than the years before it.
-_WIDTH, _RATE = 1.5, 0.9
+_WIDTH, _RATE = 1.5, 0.6
 _DAY, _WEEK, _YEAR = CALENDAR
 
 

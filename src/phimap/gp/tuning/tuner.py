@@ -9,7 +9,7 @@ from scipy.stats import gmean
 
 from phimap.compute.engine import Engine
 from phimap.features.parts.columns import Constant, Lines
-from phimap.gp.factor import not_positive_definite
+from phimap.gp.factor import NOISE_FLOOR, not_positive_definite
 from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.base import Likelihood
@@ -177,6 +177,7 @@ def _settings(
     """Give the settings of the first values, with the others as draws and their mean noise."""
     targets = objective.targets
     inputs, parts, (best, *draws), unit = objective.covariance.frozen(values)
+    least = least and max(least, NOISE_FLOOR * unit)  # A posterior gives no row less than that.
     noises = np.maximum([*map(targets.noise, values[1:] or values)], least)
     if draws and targets.rows.cavities is None and noises.all():
         shares = noises / noises.mean()

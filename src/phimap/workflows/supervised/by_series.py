@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phimap.gp.series.periods import spacing
+from phimap.gp.periods import spacing
 from phimap.workflows.supervised.forecasts import Forecasts
 from phimap.workflows.supervised.groups import Calendars, codes_of_keys
 from phimap.workflows.supervised.scores import Cases

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from phimap.gp.series.periods import spacing
+from phimap.gp.periods import spacing
 from phimap.tables import diagnostics
 from phimap.tables.columns import Category, Quantity
 from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
