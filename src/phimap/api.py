@@ -21,6 +21,7 @@ from phimap.tables.given import chunks_of, is_file, training_chunks
 from phimap.tables.options import ReadOptions, as_tuple
 from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import Roles
+from phimap.tables.wording import naming_arguments
 from phimap.workflows.experiments.campaign import Campaign
 from phimap.workflows.experiments.factors import Factors
 from phimap.workflows.experiments.request import Request
@@ -31,6 +32,7 @@ from phimap.workflows.supervised.model import TableModel
 from phimap.workflows.supervised.table import TrainingTable
 
 
+@naming_arguments()
 def fit_table(
     table: Any,
     target: str,
@@ -137,16 +139,9 @@ def fit_table(
     if holidays is not None:
         holidays_of(holidays)
     resources = settings(device, jobs, memory, verbose) | {"random_state": seed}
-    options = fitting.FitOptions(
-        resources,
-        likelihood,
-        correction,
-        learn_features,
-        scheduler is not None,
-        periods,
-        horizon,
-        holidays,
-    )
+    arguments = resources | {"likelihood": likelihood, "correction": correction, "horizon": horizon}
+    arguments |= {"periods": "auto" if periods is None else periods, "holidays": holidays}
+    options = fitting.FitOptions(arguments, learn_features, scheduler is not None)
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
     roles = Roles(
         target,
@@ -166,12 +161,14 @@ def fit_table(
         training = TrainingTable.of(chunks, roles, how.notation, task, likelihood)
         if on_read is not None:
             on_read(training)
-        model = fitting.fit(training, options, Path(table).name if is_file(table) else "a table")
+        source = Path(table).name if is_file(table) else "a table"
+        model = TableModel(**vars(fitting.fit(training, options, source)))
     if output is not None:
         save(model, output)
     return model
 
 
+@naming_arguments()
 def suggest_table(
     runs: Any,
     target: Any,

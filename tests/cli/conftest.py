@@ -15,10 +15,10 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
 
-    def invoke(line, status=0):
+    def invoke(line, status=0, as_table=True):
         result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
         assert result.exit_code == status, result.stderr
-        if result.stdout and not status and "report" not in line:
+        if as_table and result.stdout and not status and "report" not in line:
             result.table = pd.read_csv(io.StringIO(result.stdout))
         return result
 

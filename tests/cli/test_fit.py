@@ -166,7 +166,6 @@ def test_models_from_python_predict_too(run, table):
         ("fit t.csv --target kind -o m --task regression", "not a number"),
         ("fit t.csv --target price -o m --memory lots", "not a budget"),
         ("predict t.csv t.csv", "not a phimap model"),
-        ("predict m t.csv --level 95", "no probability"),
     ],
 )
 def test_a_mistake_is_one_sentence_and_writes_nothing(run, table, line, message):

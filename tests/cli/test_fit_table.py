@@ -94,16 +94,16 @@ def test_the_version_has_one_home(run):
     assert run("--version").stdout == f"phimap {phimap.__version__}\n"
 
 
-@pytest.mark.filterwarnings("ignore:Column 'b' had no gaps")
+@pytest.mark.filterwarnings("ignore:Every row is empty")
 @pytest.mark.parametrize("share", [0, 0.05])
-def test_a_gap_never_narrows_the_bar_and_the_bar_still_holds(rng, share):
+def test_a_gap_widens_the_bar_and_the_bar_still_holds(rng, share):
     a = rng.uniform(-2, 2, 900)
     table = pd.DataFrame({"a": a, "b": a + 0.5 * rng.normal(size=900)})
     table["y"] = np.sin(a) + table.b + (0.05 + 0.1 * table.b**2) * rng.normal(size=900)
     train, new = table[:600].assign(b=table.b[:600].mask(rng.random(600) < share)), table[600:]
     model = phimap.fit_table(train, "y", seed=0)
     whole, blank = model.predict(new, True)[1], model.predict_table(new.assign(b=np.nan))
-    assert np.mean(blank.y_std >= whole) > 0.98
+    assert np.median(blank.y_std / whole) > 1.3
     assert blank.y.between(blank.y_low, blank.y_high).mean() > 0.9
     assert_allclose(model.predict(new.assign(b=np.nan), return_std=True)[1], blank.y_std)
 

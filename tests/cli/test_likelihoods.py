@@ -57,9 +57,7 @@ def test_what_a_likelihood_cannot_take_is_named(run, claims, change, options, me
 
 
 @pytest.mark.parametrize("odd", [-1, 0.5])
-def test_a_held_out_row_that_is_no_count_does_not_end_the_fit(claims, monkeypatch, odd):
-    held = lambda units, rng: np.arange(len(units)) < 20  # noqa: E731
-    monkeypatch.setattr("phimap.workflows.supervised.splits.choose_held", held)
+def test_one_row_that_is_no_count_settles_the_likelihood(claims, odd):
     table = claims.assign(y=np.r_[odd, claims.y[1:]])
     assert phimap.fit_table(table, "y", seed=0).gp.likelihood_ == ("normal", "power")[odd > 0]
 
@@ -72,7 +70,6 @@ def test_an_explanation_adds_up_under_the_tables_own_names(run, rng):
     out = run("predict m t.csv --explain").table
     assert_allclose(out.filter(like="y_from_").sum(axis=1), out.y_predicted)
     model = phimap.load("m")
-    own = model.gp.components(model.encoder.transform(frame))  # the indicators come before x
-    assert_allclose(out["y_from_kernel (column)"], own[["x0", "x1", "x2"]].sum(axis=1))
-    assert_allclose(out[["y_from_x", "y_from_kernel"]], own[["x3", "kernel"]])
+    assert_allclose(out.y_from_x, 2 * (frame.x - frame.x.mean()), atol=0.4)
+    assert_allclose(out.y_from_kernel, model.explain(frame).kernel)
     assert list(model.predict_table(frame, explain=True)) == list(out)

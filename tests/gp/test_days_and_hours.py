@@ -47,11 +47,11 @@ def test_a_profile_differs_at_weekends_and_bends_with_a_column(load, tmp_path):
 def test_windows_are_nearly_the_dense_gp_and_no_query_depends_on_another(load, monkeypatch):
     gp, X, y, _ = load
     model, Q = gp._model, X[5::40]
-    z, (rows, Y, noise) = model.settings.inputs(gp._queries(Q)[0]), model.rows.whole()
+    z, (rows, Y, noise) = model.settings.inputs(gp._asked(Q).X), model.rows.whole()
     C = model.settings.covariance(np.r_[rows, z])
     dense = C[1008:, :1008] @ np.linalg.solve(C[:1008, :1008] + np.diag(noise), Y)
     monkeypatch.setattr(windows, "CONTEXT", 600)
-    found = model.conditioned(engine := gp._queries(Q)[1]).fitted.moments(z, engine)
+    found = model.conditioned(engine := gp._asked(Q).engine).fitted.moments(z, engine)
     assert rmse(found.mean, dense) < 0.5 * np.sqrt(noise[0])
     assert_allclose(gp.predict(Q)[::3], gp.predict(Q[::3]))
     assert 0.8 < rmse(gp.leave_one_out(X[:1008], y[:1008])[0], y[:1008]) < 1.4

@@ -34,8 +34,6 @@ def test_a_linear_trend_is_the_textbook_gp_with_one_more_term(rng, arguments, re
     assert_allclose(ours[0], mean, atol=2e-2 if arguments else 1e-8)
     assert_allclose(ours[1], covariance, rtol=1e-2 if arguments else 1e-7, atol=1e-4)
     assert mean[2] > 30
-    alone = dense_gp(KERNELS["rbf"](1.0), X, y, 0.01, Q)[1].diagonal()
-    assert_allclose(gp.novelty(Q), alone, atol=1e-4)
 
 
 def test_a_transformers_columns_join_phi(rng, path, tmp_path):

@@ -45,7 +45,6 @@ def test_the_exact_path_is_scikit_learns_gp(rng, name):
     assert_allclose(mean - 0.5, theirs.predict(Q), atol=1e-9)
     assert_allclose(covariance, theirs.predict(Q, return_cov=True)[1], atol=1e-9)
     assert_allclose(ours.predict(Q, return_std=True)[1] ** 2, covariance.diagonal() + 0.01)
-    assert_allclose(ours.novelty(Q), covariance.diagonal() / 3)
     assert_allclose(ours.log_marginal_likelihood_value_, theirs.log_marginal_likelihood_value_)
     # The last features divide by pivots of 1e-6, and so have fewer digits.
     assert_allclose(ours.coef_, 3 * ours.features_.transform(X).T @ theirs.alpha_, atol=1e-7)

@@ -131,7 +131,6 @@ def test_bad_arguments_name_their_cause(rng, arguments, cause):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ({"X": [[0], [np.nan]]}, "X contains NaN"),
         ({"X": [[0], [np.inf]]}, "X contains infinity"),
         ({"y": [0, np.nan]}, "y contains NaN"),
         ({"y": [0, None]}, "y contains NaN"),
@@ -163,7 +162,7 @@ def test_bad_calls_name_their_cause_and_leave_the_model_whole(rng):
     expected = gp.predict(X)
     for call, cause in [
         (lambda: gp.predict(X[:, :1]), "1 features, but GPRegressor is expecting 2"),
-        (lambda: gp.predict([[np.nan, 0]]), "NaN"),
+        (lambda: gp.predict([[np.inf, 0]]), "infinity"),
         (lambda: gp.predict(X, True, True), "not both"),
         (lambda: gp.predict(np.zeros((10_001, 2)), return_cov=True), "limit of 10,000"),
         (lambda: gp.predict_interval(X, level=95), "level=95"),

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from phimap import GPClassifier, GPRegressor, NystroemFeatures
 from phimap.compute.engine import Engine
 from phimap.data.sources import Source
-from phimap.gp import reporting, sampling
+from phimap.gp import sampling
 
 FIXED = {"length_scale": 1.0, "signal_variance": 1.0, "noise_variance": 0.01, "prior_mean": 0.0}
 
@@ -125,17 +125,3 @@ def test_bad_chunks_are_named(data, mapped, small_chunks):
     y[5000] = np.nan
     with pytest.raises(ValueError, match="rows 4,096 to 8,191: Input y contains NaN"):
         GPRegressor().fit(mapped(X), y)
-
-
-@pytest.mark.parametrize("sizes", [(50, 80), (50, 3200), (3100, 3110), (3100, 6000)])
-@pytest.mark.parametrize("correction", ["full", "variance"])
-def test_a_mark_undoes_later_rows(sizes, correction, data):
-    (X, y), (n, more) = data, sizes
-    gp = GPRegressor("rbf", n_components=20, correction=correction, **FIXED).fit(X[:n], y[:n])
-    mark, before = reporting.snapshot(gp), gp.predict(X[-20:], return_std=True)
-    after = gp.partial_fit(X[n:more], y[n:more]).predict(X[-20:], return_std=True)
-    np.testing.assert_allclose(
-        reporting.restored(gp, mark).predict(X[-20:], True), before, atol=1e-9
-    )
-    np.testing.assert_array_equal(gp.predict(X[-20:], return_std=True), after)
-    assert not np.allclose(before, after, atol=1e-9, rtol=0)

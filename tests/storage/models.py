@@ -10,6 +10,7 @@ from phimap.tables.options import Notation
 from phimap.tables.roles import Roles
 from phimap.workflows.recordings.fitting import Recordings
 from phimap.workflows.supervised.fitting import FitOptions, fit
+from phimap.workflows.supervised.model import TableModel
 from phimap.workflows.supervised.table import TrainingTable
 
 _rng = np.random.default_rng(0)
@@ -58,7 +59,7 @@ _ROLES = {"categorical": ("town",), "time": "day"}
 
 def _table_model(target):
     table = TrainingTable.of(lambda: [TABLE], Roles(target, **_ROLES), Notation(), "auto", "auto")
-    return fit(table, FitOptions({"random_state": 0}), "t.csv")
+    return TableModel(**vars(fit(table, FitOptions({"random_state": 0}), "t.csv")))
 
 
 def _recording_model():
@@ -151,6 +152,8 @@ def assert_same(found, expected, tolerance=1e-8, but=()):
         if name.startswith(but):
             continue
         if values.dtype.kind == "f":
-            np.testing.assert_allclose(values, expected[name], rtol=1e-6, atol=tolerance)
+            np.testing.assert_allclose(
+                values, expected[name], rtol=1e-6, atol=tolerance, err_msg=name
+            )
         else:
             assert values.tolist() == np.asarray(expected[name]).tolist()

@@ -48,7 +48,7 @@ def test_a_loaded_model_answers_as_the_saved_one(name, tmp_path):
     assert vars(loaded).keys() == vars(model).keys()
     assert_same(answers(loaded, queries), answers(model, queries))
     if hasattr(model, "get_params"):
-        assert repr(again(clone(model), tmp_path)) == repr(model)
+        assert repr(again(clone(model), tmp_path)) == repr(clone(model))
 
 
 @pytest.mark.parametrize("name", ["exact", "local", "mcrbm"])

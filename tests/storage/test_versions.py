@@ -24,6 +24,12 @@ from tests.storage.further import FURTHER, all_answers
 from tests.storage.models import MODELS, answers, assert_same
 
 MENDED = ("novelty",)  # Up to version 3 it depended on the targets.
+# These have a gap or a new category, or an outlier that the mean allowed for and the interval not.
+MENDED_IN = {
+    "table_regressor": ("predict_interval",),
+    "table_groups": ("predict, unseen", "predict_interval, unseen"),
+    "smeared": ("moments", "covariance", "gradient", "left out", "continued", "log density"),
+}
 HERE = Path(__file__).parent
 ANSWERS, ALL_ANSWERS = (
     {path.parent: json.loads(path.read_text("utf-8")) for path in sorted(HERE.glob(pattern))}
@@ -38,7 +44,8 @@ def test_a_stored_file_opens_and_answers_as_it_did(stored):
     folder, name = (HERE / stored).parent, Path(stored).name
     expected = ANSWERS[folder][name]
     found = answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1])
-    assert_same(found, expected, tolerance=1e-5)  # another processor rounds in another order
+    # Another processor rounds in another order.
+    assert_same(found, expected, 1e-5, MENDED + MENDED_IN.get(name, ()))
 
 
 @pytest.mark.filterwarnings("ignore:Column 'town' has values", "ignore:The table has no")
@@ -51,7 +58,17 @@ def test_a_stored_file_answers_every_question_as_it_did(stored):
     expected, model = ALL_ANSWERS[folder][name], phimap.load(folder / f"{name}.phimap")
     # That one has a noise of 1e-11, which magnifies rounding past 1e-5 from processor to processor.
     tolerance = 1e-4 if name == "series_with_column" else 1e-5
-    assert_same(all_answers(model, *FURTHER[name][1:]), expected, tolerance, MENDED)
+    found, mended = all_answers(model, *FURTHER[name][1:]), MENDED + MENDED_IN.get(name, ())
+    if getattr(model, "_calibration", None) is not None and name != "smeared":
+        # Deviations and densities now have the shape of the held-out errors, as intervals had.
+        loose = "moments", "covariance", "left out", "continued"
+        scale = np.array(expected["moments"][1])
+        assert (np.abs(found["moments"] - expected["moments"]) < 0.05 * scale).all()
+        assert_same(
+            {k: found[k] for k in loose}, {k: expected[k] for k in loose}, 0.1 * scale.max()
+        )
+        mended += (*loose, "log density", *["interval"] * (name == "groups"))
+    assert_same(found, expected, tolerance, mended)
 
 
 def test_every_kind_of_record_is_in_a_stored_file_or_in_one_for_the_next_release(tmp_path):
@@ -78,13 +95,13 @@ def test_a_stored_model_goes_on_learning_as_it_did(name):
     _, queries, go_on = CONTINUED[name]
     expected = json.loads((HERE / "version-1/continued.json").read_text("utf-8"))[name]
     model = phimap.load(HERE / f"version-1/{name}.phimap")
-    assert_same(answers(model, queries), expected["before"], tolerance=1e-5)
+    assert_same(answers(model, queries), expected["before"], 1e-5, MENDED)
     found = answers(go_on(model), queries)
     if name.startswith("warm"):  # It is tuned again, by today's tuner, so it agrees only roughly.
         low, high = np.array(expected["after"]["predict_interval"])
         assert (np.abs(found["predict"] - expected["after"]["predict"]) < high - low).all()
     else:
-        assert_same(found, expected["after"], tolerance=1e-4)
+        assert_same(found, expected["after"], 1e-4, MENDED)
 
 
 @pytest.mark.parametrize("folder", ANSWERS, ids=lambda path: path.name)

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from phimap import __version__
-from phimap.cli import demo, fit, fit_rbm, predict, report, sample, suggest, transform
+from phimap.cli import demo, fit, fit_rbm, predict, report, sample, score, suggest, transform
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _module in (fit, predict, report, suggest, fit_rbm, transform, sample, demo):
+for _module in (fit, predict, score, report, suggest, fit_rbm, transform, sample, demo):
     app.command(epilog=_module.EXAMPLES)(getattr(_module, _module.__name__.rpartition(".")[2]))
 
 

@@ -75,7 +75,7 @@ def fit(
     """Fit a Gaussian process to a table, and say how well it predicts rows it has not seen."""
     options.check_output(output, table)
     from phimap.api import fit_table
-    from phimap.workflows.supervised.model import summary_of
+    from phimap.workflows.supervised.summary import summary_of
 
     model = fit_table(
         table,
@@ -141,7 +141,7 @@ def _show_scores(summary: Any) -> None:
     else:
         size, whole = f"{held.scores.n_rows:,}", ", in whole groups" * (held.group is not None)
         forecast = f"a forecast of {held.scores.on_forecast()}"
-        _show(forecast if summary.is_forecast else f"{size} held-out rows{whole}", held.scores)
+        _show(forecast if held.is_forecast else f"{size} held-out rows{whole}", held.scores)
         say(summary.by_series.verdict() if summary.by_series else held.scores.against_linear())
     if summary.known is not None:
         _show(f"{summary.known.n_rows:,} more rows of known groups", summary.known)

@@ -17,6 +17,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from phimap.tables.wording import IN_A_COMMAND
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _MOST_PLAIN = 40
@@ -54,14 +56,16 @@ def warn(message: str) -> None:
     say(f"Warning: {message}", "yellow")
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a table to standard error."""
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[Any]], is_data: bool = False
+) -> None:
+    """Write a table to standard error, or to standard output if it is what was asked for."""
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    _write(table)
+    (Console().print if is_data else _write)(table)
 
 
 def show_columns(summary: dict[str, str]) -> None:
@@ -121,6 +125,7 @@ def guarded(command: Command) -> Command:
                 said.add(gist)
                 warn(str(message))
 
+        before = IN_A_COMMAND.set(True)
         try:
             with warnings.catch_warnings(), _tidy_on_termination(), _saying_when_compiling():
                 warnings.showwarning = show
@@ -139,6 +144,8 @@ def guarded(command: Command) -> Command:
             problem = "The memory ran out. Give a smaller --memory, or use fewer rows or columns."
         except (ValueError, ImportError, FloatingPointError) as error:
             problem = str(error)
+        finally:
+            IN_A_COMMAND.reset(before)
         say(f"Error: {problem}", "red")
         raise typer.Exit(2)
 

@@ -12,7 +12,7 @@ from phimap.tables.options import ReadOptions
 EXAMPLES = options.examples(
     "phimap predict housing.phimap new.csv > predictions.csv",
     "phimap predict housing.phimap new.parquet --level 0.8 -o predictions.parquet",
-    "phimap predict housing.phimap new.csv --explain",
+    "phimap predict housing.phimap new.csv --explain --quantile 0.9 --above 300000",
     "phimap predict sales.phimap --ahead 24 --total",
     "phimap predict sales.phimap --ahead 12 --total --by state --by month",
 )
@@ -35,8 +35,22 @@ def predict(
         float, typer.Option(help="The probability that a target lies between low and high.")
     ] = 0.95,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add what each column contributes to a regression.")
+        bool, typer.Option("--explain", help="Add how much each column moves the prediction.")
     ] = False,
+    quantile: Annotated[
+        list[float] | None,
+        typer.Option(metavar="Q", help="Add this quantile, such as 0.9. Repeatable."),
+    ] = None,
+    above: Annotated[
+        list[float] | None,
+        typer.Option(metavar="VALUE", help="Add the chance of passing this. Repeatable."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="Predict the rarer of two classes from this probability on."
+        ),
+    ] = None,
     total: Annotated[
         bool, typer.Option("--total", help="Give one row a series, for the sum of its targets.")
     ] = False,
@@ -54,8 +68,6 @@ def predict(
         raise ValueError(
             "Give either a table of rows to predict, or --ahead N to continue a series."
         )
-    if not 0 < level < 1:
-        raise ValueError(f"--level {level} is no probability. Give one such as 0.95.")
     import pandas as pd
 
     from phimap.cli.resources import opened
@@ -63,14 +75,17 @@ def predict(
     from phimap.tables.given import beside, chunks_of
     from phimap.tables.names import counted
     from phimap.workflows.applying import expecting, predictor
-    from phimap.workflows.supervised.model import next_rows, total_of, wants_totals
+    from phimap.workflows.supervised.ahead import next_rows
+    from phimap.workflows.supervised.asking import Wanted
+    from phimap.workflows.supervised.totals import total_of, wants_totals
 
     fitted = opened(model, device, jobs, memory)
-    answer = predictor(fitted, reading.notation, level, explain)
+    wanted = Wanted(level, explain, quantile or (), above or (), threshold)
+    answer = predictor(fitted, reading.notation, wanted)
     chunks = chunks_of(table or next_rows(fitted, ahead or 0), expecting(fitted, reading))
     if wants_totals(total, mean, by or None):
         rows = pd.concat(chunks)
-        write_table([total_of(fitted, rows, reading.notation, level, by or None, mean)], output)
+        write_table([total_of(fitted, rows, reading.notation, wanted, by or None, mean)], output)
         say(f"Added up {counted(len(rows), 'row')}.")
         return
     count = write_table((beside(rows, answer(rows)) for rows in chunks), output)

@@ -26,6 +26,9 @@ _COMPRESSORS: dict[str, Callable[[Path, str], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda path, _: pa.output_stream(path, "zstd"),
 }
+_OTHER_FORMATS = """.arrow .db .dta .feather .geojson .gif .gpkg .h5 .hdf5 .htm .html .jpeg
+    .jpg .json .jsonl .nc .pdf .phimap .pickle .pkl .png .rds .sav .shp .sqlite
+    .svg .tif .tiff .xml .zip"""
 _FORMULA = r"\s*[-+=@]|[\t\r]"
 _ONE_TYPE = "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime"
 _HARMLESS = r"\s*(?:[-+]?[0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?|--|[-+]inf)\s*"
@@ -63,14 +66,20 @@ def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:
     elif output.suffix.lower() == ".parquet":
         with replacing(output) as temporary:
             _write_parquet(tallied(), temporary)
-    elif output.suffix.lower() in BINARY_SUFFIXES:
-        raise ValueError(f"Cannot write a {output.suffix} file. Choose .csv, .tsv or .parquet.")
+    elif _is_another_format(output):
+        raise ValueError(f"Cannot write a {''.join(suffixes)} file. Choose .csv, .tsv or .parquet.")
     else:
         opened = _COMPRESSORS.get(output.suffix.lower(), open)
         with replacing(output) as temporary, opened(temporary, "wb") as file:
             for text in _as_text(tallied(), "\t" if ".tsv" in suffixes else ","):
                 file.write(text.encode())
     return sum(sizes)
+
+
+def _is_another_format(output: Path) -> bool:
+    """Say whether the name promises something other than a table as text."""
+    path = output.with_suffix("") if output.suffix.lower() in _COMPRESSORS else output
+    return path.suffix.lower() in (*BINARY_SUFFIXES, *_OTHER_FORMATS.split())
 
 
 def _write_parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:

@@ -25,6 +25,8 @@ def replacing(path: File) -> Iterator[Path]:
         raise FileNotFoundError(f"The folder of {path} does not exist. Make it first.")
     draft = final.with_name(f".draft-{token_hex(4)}-{final.name[-100:]}")
     try:
+        if final.exists():  # A private file's new contents are never open to others.
+            draft.touch(0o600)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())

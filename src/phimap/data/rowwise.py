@@ -31,6 +31,8 @@ def rowwise(method: Method) -> Method:
     def spread(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
         if not (is_dask(X) or (is_mapped(X) and X.size > _VALUES_AT_ONCE)):
             return method(self, X, *arguments, **keywords)
+        if getattr(self, "_encoding", None) is not None and is_dask(X):  # Its cells are no numbers.
+            return method(self, *in_memory(X), *arguments, **keywords)
         given = signature(method).bind(self, X, *arguments, **keywords).arguments
         if given.get("return_cov"):  # not row by row
             return method(self, X, *arguments, **keywords)
@@ -53,12 +55,20 @@ def in_memory(*values: Any) -> tuple:
 class ScoreMixin:
     """Scikit-learn's ``score``, also for Dask. It must come before that library's mixins."""
 
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        exposure: Any = None,
+    ) -> float:
         """Give a regressor's R², or a classifier's accuracy.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, groups, exposure
             As for `fit`.
 
         Returns
@@ -66,8 +76,10 @@ class ScoreMixin:
         float
         """
         metric = accuracy_score if is_classifier(self) else r2_score
-        if not is_dask(X):
-            return metric(y, self.predict(X), sample_weight=sample_weight)
+        about = {k: v for k, v in {"groups": groups, "exposure": exposure}.items() if v is not None}
+        if about or not is_dask(X):
+            y, predicted, weights = in_memory(y, self.predict(X, **about), sample_weight)
+            return metric(y, predicted, sample_weight=weights)
         work = partial(_beside_targets, _for_blocks(self, X))
         source = Source(X, y=y, sample_weight=sample_weight)
         chunks = source.map(work, Engine.of(self), "Scoring")

@@ -17,6 +17,7 @@ from phimap.features.base import KernelFeatures
 from phimap.features.eigen import EigenFeatures
 from phimap.features.nystroem import NystroemFeatures
 from phimap.features.taylor import TaylorFeatures, largest_degree
+from phimap.gp.columns import Encoded
 from phimap.gp.groups import codes_of
 from phimap.gp.likelihoods.names import checked_name
 from phimap.gp.model import EXACT_UP_TO, KEEP_ROWS
@@ -61,7 +62,8 @@ def read_given(gp: Any, n_columns: int, n_targets: int, has_groups: bool = False
     # A group's effect is predicted from its rows, and a kernel object is the whole covariance.
     is_grouped = has_groups and gp.correction in KEEP_ROWS and not is_object(kernel)
     given = Given(kernel, scale, signal, noise, mean, white, gp.trend)
-    return replace(given, is_grouped=is_grouped, factors=gp._factors)
+    crossed = () if gp._encoding is None else gp._examples.columns.marks
+    return replace(given, is_grouped=is_grouped, factors=gp._factors, crossed=crossed)
 
 
 def with_time(gp: Any, given: Given, X: Any) -> Given:
@@ -73,6 +75,8 @@ def with_time(gp: Any, given: Given, X: Any) -> Given:
                 raise ValueError(f"{name}= is for a column of times. Name it with time=.")
         return given
     d, names = gp.n_features_in_, list(getattr(gp, "feature_names_in_", []))
+    if isinstance(X, Encoded):
+        d, names = len(X.columns.names), list(X.columns.names) * X.is_named
     is_place = isinstance(gp.time, Integral) and not isinstance(gp.time, bool) and -d <= gp.time < d
     if not (is_place or (isinstance(gp.time, str) and gp.time in names)):
         raise ValueError(
@@ -86,9 +90,12 @@ def with_time(gp: Any, given: Given, X: Any) -> Given:
             "length_scale, signal_variance, a kernel object, Taylor features and a feature map "
             "given as an instance; or leave out time, and use trend='linear'."
         )
-    time = int(gp.time) % d if is_place else names.index(gp.time)
-    is_date, frame = time_columns(gp).get(time) == "date", to_pandas(X)
-    zone = zone_of(frame.dtypes.iloc[time]) if is_date and hasattr(frame, "dtypes") else None
+    if isinstance(X, Encoded):
+        time, is_date, zone = X.time_column(gp.time)
+    else:
+        time = int(gp.time) % d if is_place else names.index(gp.time)
+        is_date, frame = time_columns(gp).get(time) == "date", to_pandas(X)
+        zone = zone_of(frame.dtypes.iloc[time]) if is_date and hasattr(frame, "dtypes") else None
     if gp.horizon is not None:
         check_count("horizon", gp.horizon)
     if gp.holidays is not None:
@@ -121,9 +128,12 @@ def _kernel_and_scale(gp: Any, n_columns: int) -> tuple[Any, np.ndarray | None]:
     """Reconcile the GP's kernel and length scale with those of a feature map given to it."""
     check_kernel(gp.kernel, ["auto", *ORDERS])
     kernel, features = gp.kernel, gp.features
-    scale = (
-        None if gp.length_scale is None else per_column("length_scale", gp.length_scale, n_columns)
-    )
+    scale = gp.length_scale
+    if np.ndim(scale) and (encoding := gp._encoding) is not None:  # A column's features share its.
+        names = gp._examples.columns.names
+        own = dict(zip(names, per_column("length_scale", scale, len(names)), strict=True))
+        scale = np.array([own.get(name, 1.0) for name in encoding.names])[encoding.owners]
+    scale = None if scale is None else per_column("length_scale", scale, n_columns)
     if isinstance(features, TaylorFeatures) or (isinstance(features, str) and features == "taylor"):
         if kernel not in ("auto", "rbf"):
             raise ValueError(

@@ -1,35 +1,38 @@
 """GPClassifier."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
 from phimap.data.rowwise import ScoreMixin, rowwise
 from phimap.data.sources import Chunk
 from phimap.data.validation import validate
-from phimap.gp.arguments import read_given, read_groups, read_rows
+from phimap.gp.arguments import read_given, read_rows
 from phimap.gp.calibration.blend import Blend, fit_trees, labels_of
 from phimap.gp.calibration.link import Estimates, Link
-from phimap.gp.estimator import GPEstimator
+from phimap.gp.explaining import Explains
 from phimap.gp.fitting import Fit
 from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.posteriors.base import Moments
+from phimap.gp.predictive import Queries
+from phimap.gp.rows import column_order
 from phimap.gp.settings import Given
 
 MAX_CLASSES = 1000
 _ROWS_TO_FIT_LINK = 10
 
 
-class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
+class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
 
     Two classes have a Bernoulli likelihood, and more have a softmax with one shared factorisation.
@@ -51,11 +54,16 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of `predict_proba`'s columns.
-    features_, coef_, kernel_, length_scale_, signal_variance_, noise_variance_, prior_mean_
+    encoder_, features_
+        As for `GPRegressor`.
+    coef_, kernel_, length_scale_, signal_variance_, noise_variance_, prior_mean_
         As for `GPRegressor`. With two classes they describe the second's log odds or indicator.
     log_marginal_likelihood_value_, choices_
         As for `GPRegressor`.
     """
+
+    # Groups that a splitter asks for do not reach `score` unless the user routes them there.
+    __metadata_request__score: ClassVar = {"groups": False, "exposure": False}
 
     def __init__(
         self,
@@ -97,8 +105,9 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_columns)
-            Finite numbers, in any units.
+        X : table of shape (n_rows, n_columns)
+            An array, or a pandas, polars or Arrow frame. It may hold numbers in any units, text,
+            categories, dates and gaps.
         y : array-like of shape (n_rows,)
             Labels of at least two classes.
         sample_weight : array-like of shape (n_rows,), optional
@@ -111,10 +120,14 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         -------
         self
         """
-        return self._fit_classes(X, y, sample_weight, groups, None)
+        self._fit_table(X, y, {"sample_weight": sample_weight, "groups": groups})
+        return self
 
     @all_or_nothing
-    def _fit_classes(self, X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any) -> Self:
+    def _fit_table(self, X: Any, y: Any, about: dict[str, Any], classes: Any = None) -> Fit:
+        sample_weight, groups = about.get("sample_weight"), about.get("groups")
+        table, groups = self._read_training(X, y, sample_weight, groups, self.kernel == "auto")
+        X = X if table is None else table.features
         if source := self._source(X, y, sample_weight=sample_weight, groups=groups):
             y = np.concatenate(list(source.map(_labels_in, Engine.of(self), "Classes")))
         else:
@@ -136,15 +149,17 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
             result = self._fit_source(source, targets, n_targets, given)
         else:
             result = self._fit(read_rows(X, targets(y), sample_weight, groups), given)
-        self._calibrate(result, given, source.n_rows if source else len(result.rows))
-        return self
+        result = self._calibrate(result, given, source.n_rows if source else len(result.rows))
+        self._finish_reading(table, result.rows)
+        return result
 
-    def _calibrate(self, result: Fit, given: Given, n_rows: int) -> None:
+    def _calibrate(self, result: Fit, given: Given, n_rows: int) -> Fit:
         """Grow the trees, and fit the link to what they and the GP say of held-out rows."""
         settings, found = result.model.settings, None
         if result.held_out is not None and given.has_lines(self.n_features_in_):
             by_gp = self._uncalibrated(result.held_out[1]).means
-            found = fit_trees(result.rows, result.held_out[0], by_gp, Engine.of(self))
+            order = column_order(result.rows)
+            found = fit_trees(result.rows, result.held_out[0], by_gp, order, Engine.of(self))
         self._blend = found and Blend(found[0], float(result.rows.weights.mean() * n_rows))
         self.choices_["trees"] = len(found[0].leaves) if found else 0
         if settings.likelihood == NORMAL:
@@ -155,6 +170,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
             rows, moments = result.held_out
             estimates = self._uncalibrated(moments)._replace(by_trees=found and found[1])
             self._link = self._link.fitted(estimates, labels_of(rows), rows.weights)
+            return result._replace(probabilities=self._link(estimates))
+        return result
 
     def _uncalibrated(self, moments: Moments) -> Estimates:
         settings = self._model.settings
@@ -186,9 +203,13 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         self
         """
         if not hasattr(self, "_model"):
-            return self._fit_classes(X, y, sample_weight, groups, classes)
-        X, y = validate(self, X, y, dtype=np.float64, reset=False)
-        self._update(rows := read_rows(X, _indicators(self.classes_, y), sample_weight, groups))
+            self._fit_table(X, y, {"sample_weight": sample_weight, "groups": groups}, classes)
+            return self
+        values, labels = self._parse(X, groups)
+        check_consistent_length(values, y := column_or_1d(y, warn=True))
+        X = self._queries(values).likeliest()
+        rows = read_rows(X, _indicators(self.classes_, y), sample_weight, labels)
+        self._update(rows, values)
         if self._blend:
             later_weight = self._blend.later_weight + float(rows.weights.sum())
             self._blend = replace(self._blend, later_weight=later_weight)
@@ -200,8 +221,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
+        X : table of shape (n_queries, n_columns)
+            In the columns seen by `fit`. A gap counts as any of the values that it may hide.
         groups : array-like of shape (n_queries,), optional
             A label that `fit` has seen gets its own effect. Another, or none, is a new group.
 
@@ -209,32 +230,43 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
         -------
         ndarray of shape (n_queries, n_classes)
         """
-        return self._probabilities(X, groups)[0]
+        return self._probabilities(self._queries(*self._parse(X, groups)))
 
-    def _probabilities(self, X: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Give the probabilities, and the novelty that comes with them."""
-        X, engine = self._queries(X)
-        p, novelty = np.empty((len(X), len(self.classes_))), np.empty(len(X))
-        group = read_groups(groups, len(X), may_lack=True)
-        for part, z in self._model.batches(X, engine):
-            moments = self._model.fitted.moments(z, engine)
-            estimates = self._uncalibrated(moments)
-            if blend := self._blend:
-                estimates = estimates._replace(by_trees=blend.trees(X[part]))
-            p[part] = self._link(estimates, blend.trust if blend else 1.0)
-            novelty[part] = self._model.novelty(z, moments, engine)
-            if group is not None and self._model.settings.effects:
-                # The link and the trees suit a new group. A known one moves their odds as the GP's.
-                z = self._model.settings.inputs(X[part], group[part])
-                known = self._uncalibrated(self._model.fitted.moments(z, engine))
-                p[part] *= np.clip(known.means, 1e-4, 1) / np.clip(estimates.means, 1e-4, 1)
-                p[part] /= p[part].sum(axis=1, keepdims=True)
-        return p, novelty
+    def _probabilities(self, queries: Queries) -> np.ndarray:
+        """Give them; for a row with gaps, as their mean over its fillings."""
+        out, model = np.empty((len(queries.X), len(self.classes_))), self._model
+        for at, (X, _, engine, group, *_), k in queries.filled():
+            p = np.empty((len(X), len(self.classes_)))
+            for part, z in model.batches(X, engine):
+                estimates = self._uncalibrated(model.fitted.moments(z, engine))
+                p[part] = self._linked(X[part], estimates)
+                if group is not None and model.settings.effects:
+                    # Link and trees suit a new group. A known one moves their odds as the GP's.
+                    z = model.settings.inputs(X[part], group[part])
+                    known = self._uncalibrated(model.fitted.moments(z, engine))
+                    p[part] *= np.clip(known.means, 1e-4, 1) / np.clip(estimates.means, 1e-4, 1)
+                    p[part] /= p[part].sum(axis=1, keepdims=True)
+            out[at] = p.reshape(k, len(at), -1).mean(axis=0)
+        return out
 
-    def _answers(self, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
-        p, novelty = self._probabilities(X, about.get("groups"))
-        each = {f"probability_{name}": own for name, own in zip(self.classes_, p.T, strict=True)}
-        return {"predicted": self.classes_[p.argmax(axis=1)], **each, "novelty": novelty}
+    def _linked(self, X: np.ndarray, estimates: Estimates) -> np.ndarray:
+        if self._blend is None:
+            return self._link(estimates)
+        return self._link(estimates._replace(by_trees=self._blend.trees(X)), self._blend.trust)
+
+    def _explained(self, queries: Queries) -> np.ndarray:
+        return _log_odds(self._probabilities(queries))
+
+    def _rough_link(self, typical: Queries) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        z = self._model.settings.inputs(typical.X)
+        moments = self._model.fitted.moments(z, typical.engine)
+        usual = moments.variance.argsort()[len(z) // 2]
+
+        def link(X: np.ndarray, means: np.ndarray) -> np.ndarray:
+            own = moments.take(np.full(len(X), usual))._replace(mean=means)
+            return _log_odds(self._linked(X, self._uncalibrated(own)))
+
+        return link
 
     @rowwise
     def predict(self, X: Any, *, groups: Any = None) -> np.ndarray:
@@ -242,8 +274,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
+        X : table of shape (n_queries, n_columns)
+            In the columns seen by `fit`. A gap counts as any of the values that it may hide.
         groups : array-like of shape (n_queries,), optional
             A label that `fit` has seen gets its own effect. Another, or none, is a new group.
 
@@ -256,6 +288,14 @@ class GPClassifier(ScoreMixin, ClassifierMixin, GPEstimator):
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
         return n_rows >= _ROWS_TO_FIT_LINK
+
+
+def _log_odds(p: np.ndarray) -> np.ndarray:
+    """Give each class's, or of two only the second's."""
+    p = np.maximum(p, 1e-300)
+    if p.shape[1] == 2:
+        return np.log(p[:, 1:] / p[:, :1])
+    return np.log(p / (p @ (1 - np.eye(p.shape[1]))))
 
 
 def _labels_in(chunk: Chunk, engine: Engine) -> np.ndarray:

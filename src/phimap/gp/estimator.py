@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share: the fit, its attributes, and novelty."""
+"""What the regressor and the classifier share: the fit, its attributes, and the queries."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.utils.validation import check_is_fitted
+from scipy.sparse.linalg import lsqr
+from sklearn.base import clone, is_classifier
 
 from phimap.compute.arguments import check_choice, check_count, generator
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.threads import blas_settings
-from phimap.data.rowwise import rowwise
 from phimap.data.sources import Source, is_dask, is_mapped
-from phimap.data.validation import check_columns, is_clean, validate
+from phimap.data.validation import check_columns
 from phimap.gp import fitting, streaming
 from phimap.gp.arguments import (
     check_some_weight,
@@ -27,22 +26,27 @@ from phimap.gp.arguments import (
 )
 from phimap.gp.components import length_scales
 from phimap.gp.fitting import Fit, Plan
+from phimap.gp.gaps import Gaps
 from phimap.gp.groups import as_codes
 from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.names import named
 from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
 from phimap.gp.posteriors.windows import CONTEXT
-from phimap.gp.rows import Rows, hash_rows, merge
+from phimap.gp.predictive import Queries
+from phimap.gp.reading import ReadsTables
+from phimap.gp.rows import Rows, column_order, hash_rows, merge
 from phimap.gp.sampling import Reader
 from phimap.gp.series.population import are_many_series
 from phimap.gp.settings import Given
+from phimap.gp.tuning.parameters import Values
+from phimap.gp.units import new_units
 from phimap.kernels.objects import is_object
 
 _MOST_ROWS_AT_ONCE = 1_000_000  # beyond this, rows in memory are streamed too, to spare the copies
 
 
-class GPEstimator(BaseEstimator):
+class GPEstimator(ReadsTables):
     """A GP on numeric targets. Subclasses say what the targets are, and use the held-out rows."""
 
     _model: Model
@@ -57,10 +61,6 @@ class GPEstimator(BaseEstimator):
         return is_object(self.kernel) or getattr(self.features, "_needs_cpu", False)
 
     def _wants_held_out(self, given: Given, n_rows: int) -> bool:
-        raise NotImplementedError
-
-    def _answers(self, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
-        """Give all that is said of each query, by name, for the price of one prediction."""
         raise NotImplementedError
 
     def _generator(self) -> np.random.Generator:
@@ -86,8 +86,9 @@ class GPEstimator(BaseEstimator):
         check_some_weight(given_rows.weights)
         named(given.likelihood).check(given_rows)
         check_variety(given_rows)
-        rows, places = merge(given_rows)
-        plan = self._plan(given, rows, places)
+        order = self._order(given, given_rows)
+        rows, places = merge(replace(given_rows, number=np.arange(len(given_rows))), order)
+        plan = self._plan(given, rows, places, order)
         with blas_settings():
             result = fitting.fit(rows, plan, rng, replace(engine, on_cluster=on_cluster))
         self._store(result, given)
@@ -110,15 +111,27 @@ class GPEstimator(BaseEstimator):
         self._store(result, given)
         return result
 
-    def _plan(self, given: Given, rows: Rows, places: np.ndarray | None = None) -> Plan:
+    def _start(self, given: Given) -> Values | None:
+        """Give where a warm start resumes: only what was tuned under the same givens."""
+        warm = self.warm_start and hasattr(self, "_given") and given.equals(self._given)
+        return self._model.settings.tuned if warm else None
+
+    def _order(self, given: Given, rows: Rows) -> np.ndarray:
+        """Order the columns, with a time first. A warm start keeps their earlier order."""
+        earlier = (self._start(given) or {}).get("order", ())
+        if len(earlier) == rows.X.shape[1]:
+            return np.asarray(earlier)
+        order = column_order(rows) if given.is_open else np.arange(rows.X.shape[1])
+        return order[np.argsort(order != given.time, stable=True)]
+
+    def _plan(
+        self, given: Given, rows: Rows, places: np.ndarray | None = None, order: Any = None
+    ) -> Plan:
         check_choice("correction", self.correction, ["none", "variance", *KEEP_ROWS])
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("warm_start", self.warm_start, [False, True])
         d = rows.X.shape[1]
-        # A warm start resumes only what was tuned under the same givens.
-        warm = self.warm_start and hasattr(self, "_given") and given.equals(self._given)
-        start = self._model.settings.tuned if warm else None
-        names, carried = getattr(self, "feature_names_in_", None), None
+        names, carried = self._feature_names, None
         if hasattr(given.trend, "transform"):
             carried = Carried.fitted(given.trend, names, rows.X, rows.Y)
         wild = find_wild_cells(rows.X)
@@ -130,13 +143,14 @@ class GPEstimator(BaseEstimator):
             None if self.n_neighbors == "auto" else self.n_neighbors,
             self._wants_held_out(given, len(rows)),
             getattr(self, "robust", False),
-            start,
+            self._start(given),
             carried,
             wild[:, 0],
             self.features == "nystroem" and self.n_components == "auto",
             not getattr(self, "robust", False) and are_many_series(given, rows),
             bool(getattr(self, "calibrate", False)),
             is_classifier(self),
+            self._order(given, rows) if order is None else order,
         )
 
     def _store(self, result: Fit, given: Given) -> None:
@@ -146,6 +160,7 @@ class GPEstimator(BaseEstimator):
         if given.length_scale is None:
             theta = self.coef_.reshape(len(self.coef_), -1)
             self.length_scale_ = length_scales(result.model, theta, result.typical.X)
+        self.length_scale_ = self._by_column(self.length_scale_, np.inf)
         for name, value in self.choices_.items():
             Engine.of(self).log(f"{name}: {value}")
 
@@ -171,7 +186,7 @@ class GPEstimator(BaseEstimator):
         features.kernel = kernel.argument
         if not is_object(features.kernel):  # an object has its own scales
             features.length_scale = scales
-        if hasattr(self, "feature_names_in_"):
+        if hasattr(self, "feature_names_in_") and self._encoding is None:
             features.feature_names_in_ = self.feature_names_in_
         self.choices_: dict[str, Any] = {
             "kernel": self.kernel_,
@@ -198,46 +213,48 @@ class GPEstimator(BaseEstimator):
             "draws": model.n_draws,
         }
 
-    def _update(self, rows: Rows) -> None:
-        """Condition on more rows."""
+    def _update(self, rows: Rows, values: np.ndarray) -> None:
+        """Condition on more rows, which were parsed to these values."""
         self._model.settings.likelihood.check(rows)
         if not rows.weights.any():
             return
+        examples = self._examples.plus(values, rows.weights)
         if rows.group is None and self._given.is_grouped:  # each row is then a group of its own
             rows = replace(rows, group=as_codes(hash_rows(rows.measured)))
         with blas_settings():
             model = self._model.updated(rows := merge(rows)[0], Engine.of(self))
             self._store_model(model.with_likelihood(model.settings.likelihood.covering(rows)))
+        self._examples = examples
 
     def _per_target(self, values: np.ndarray, axis: int = -1) -> Any:
         """Drop the targets' axis if y had none."""
         return values.squeeze(axis)[()] if self._is_flat else values
 
-    def _queries(self, X: Any) -> tuple[np.ndarray, Engine]:
-        if not (hasattr(self, "_model") and is_clean(self, X)):
-            check_is_fitted(self, "_model")
-            X = validate(self, X, dtype=[np.float64, np.float32], reset=False)
-        return X, Engine.of(self)
+    def _queries(self, values: np.ndarray, labels: Any = None) -> Queries:
+        """Give parsed rows as the model takes them, with the cells that it has to guess."""
+        examples, engine, gaps = self._examples, Engine.of(self), None
+        columns, given = examples.columns, self._given
+        mask = columns.unknown(values)
+        if examples.levels and given.is_open and given.time is None:
+            mask |= new_units(examples, values, partial(self._latent_means, engine))
+        if mask.any():
+            gaps = Gaps(examples, values, mask, self._effects(engine))
+        group = read_groups(labels, len(values), may_lack=True)
+        return Queries(
+            columns.features(values), np.zeros((len(values), 1)), engine, group, None, gaps
+        )
 
-    @rowwise
-    def novelty(self, X: Any, *, groups: Any = None) -> np.ndarray:
-        """Say how little the training rows tell about each query.
+    def _latent_means(self, engine: Engine, values: np.ndarray) -> np.ndarray:
+        z = self._model.settings.inputs(self._examples.columns.features(values))
+        return self._model.fitted.best.moments(
+            z, replace(engine, verbose=False), variance=False
+        ).mean
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
-        groups : array-like of shape (n_queries,), optional
-            They matter only among many series, where a new one has a novelty of 1.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,)
-            The posterior variance of the kernel's term over its prior variance: 0 on well-known
-            ground, 1 far from all training rows. Calibration never touches it.
-        """
-        X, engine = self._queries(X)
-        model, out = self._model, np.empty(len(X))
-        for part, z in model.batches(X, engine, read_groups(groups, len(X), may_lack=True)):
-            out[part] = model.novelty(z, model.fitted.moments(z, engine), engine)
-        return out
+    def _effects(self, engine: Engine) -> np.ndarray:
+        """Give the slopes of a plane through the model, along the standardised features."""
+        examples = self._examples
+        if "effects" not in examples.known:
+            u, means = examples.index.rows, self._model.rough_means
+            y = means(examples.columns.features(examples.values), engine) if means else u
+            examples.known["effects"] = lsqr(u - u.mean(axis=0), y[:, 0] - y[:, 0].mean(), 1.0)[0]
+        return examples.known["effects"]

@@ -63,6 +63,7 @@ class Plan:
     many_series: bool  # whether each group has the filter's whole model
     widens: bool  # whether a forecast's variance may grow to suit past ones
     has_labels: bool  # whether the targets are the indicators of classes
+    order: np.ndarray  # in which the columns get their random numbers
 
 
 class Fit(NamedTuple):
@@ -73,6 +74,7 @@ class Fit(NamedTuple):
     outliers: np.ndarray  # the rows that were set aside
     held_out: tuple[Rows, Moments] | None  # rows, predicted as if they had not been seen
     rows: Rows  # the others, or a source's sample; those that are held out together share a group
+    probabilities: np.ndarray | None = None  # a classifier's, for the held-out rows
 
     @property
     def typical(self) -> Rows:
@@ -108,10 +110,16 @@ def fit(rows: Rows, plan: Plan, rng: np.random.Generator, engine: Engine) -> Fit
     model, held_out = model.updated(rows[~outliers], engine), None
     if isinstance(posterior := model.posterior, WindowPosterior):
         held_out = forecasts(posterior, rows[~outliers], engine) if holds_out else None
-    elif holds_out and (folds := deal_folds(rows[~outliers], _FOLDS)).any():
-        posterior = cast(ExactPosterior | AveragePosterior, posterior)
-        held_out = rows[~outliers], posterior.cross_predict(folds, engine)
+    elif holds_out:
+        held_out = cross_predicted(model, rows[~outliers], engine)
     return Fit(model, features, outliers, held_out, rows[~outliers])
+
+
+def cross_predicted(model: Model, rows: Rows, engine: Engine) -> tuple[Rows, Moments] | None:
+    """Give all the rows of an exact model, each predicted without its fold, if there are two."""
+    if not (folds := deal_folds(rows, _FOLDS)).any():
+        return None
+    return rows, cast(ExactPosterior | AveragePosterior, model.fitted).cross_predict(folds, engine)
 
 
 def is_series(plan: Plan, rows: Rows) -> bool:
@@ -145,10 +153,14 @@ def prepare(
     held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
     originals[plan.wild] = held[plan.wild] = False
     origin = _plain_inputs(plan.features).scaling.center if _is_fitted(plan.features) else None
-    task = Task(plan.given, NORMAL, question, plan.start, exact, plan.carried, origin)
+    task = Task(
+        plan.given, NORMAL, question, plan.start, exact, plan.carried, origin, order=plan.order
+    )
     if plan.given.is_grouped:
         seen = rows[originals]
-        grouping = Grouping.of(seen.X, seen.Y[:, 0], np.asarray(seen.group), plan.given.time)
+        grouping = Grouping.of(
+            seen.X, seen.Y[:, 0], np.asarray(seen.group), plan.given.time, plan.given.crossed
+        )
         task = task._replace(grouping=grouping)
     closed = np.zeros(n, bool)
     if (j := plan.given.time) is not None:

@@ -1,7 +1,7 @@
 """Groups of rows: their codes, the columns in which they differ, and keeping them together."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,14 @@ class Grouping:
 
     A slope is two lines, one from each end of its column's range. Their variances then say where
     the groups lie closest together, as a correlation of level and slope would. No group follows its
-    line exactly, so a random walk along the column goes with it.
+    line exactly, so a random walk along the column goes with it. Where the groups are crossed
+    with other labels, as stores with brands, a group also has a level of its own for each of those.
     """
 
     columns: np.ndarray  # (c,)  of X
     low: np.ndarray  # (c,)
     extent: np.ndarray  # (c,)
+    crossed: tuple[int, ...] = ()  # the columns of X that mark those labels
 
     @classmethod
     def along(cls, X: np.ndarray, columns: list[int]) -> "Grouping":
@@ -50,31 +52,36 @@ class Grouping:
         return cls(np.array(columns, int), X[:, columns].min(axis=0), np.ptp(X[:, columns], axis=0))
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray, group: np.ndarray, time: int | None) -> "Grouping":
+    def of(
+        cls, X: np.ndarray, y: np.ndarray, group: np.ndarray, time: int | None, crossed: tuple = ()
+    ) -> "Grouping":
         """Give slopes in time, and in the columns where the groups' own slopes clearly differ."""
         some = group <= np.quantile(group, min(_MOST_VALUES / X.size, 1), method="higher")
         scores = _slope_scores(X[some], y[some], np.unique(group[some], return_inverse=True)[1])
         if time is not None and np.ptp(X[:, time]):
             scores[time] = np.inf
+        scores[list(crossed)] = 0
         best = np.argsort(-scores, stable=True)[:_MOST_SLOPES]
-        return cls.along(X, sorted(best[scores[best] > _CLEAR_SLOPES].tolist()))
+        return replace(cls.along(X, best[scores[best] > _CLEAR_SLOPES].tolist()), crossed=crossed)
 
     @property
     def variances(self) -> np.ndarray:
-        """For each feature, the number of its variance. A walk's steps share one."""
+        """For each feature, the number of its variance. Each walk has one, and the marks one."""
         n = len(self.columns)
-        return np.r_[: 1 + 2 * n, np.arange(1 + 2 * n, 1 + 3 * n).repeat(_STEPS)]
+        walks = np.arange(1 + 2 * n, 1 + 3 * n).repeat(_STEPS)
+        return np.r_[: 1 + 2 * n, walks, np.full(len(self.crossed), 1 + 3 * n)]
 
     @property
     def size(self) -> int:
         """The number of features."""
-        return 1 + (2 + _STEPS) * len(self.columns)
+        return 1 + (2 + _STEPS) * len(self.columns) + len(self.crossed)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Give ψ. The lines level off a whole range beyond the rows."""
         along = np.clip((X[:, self.columns] - self.low) / self.extent, -1, 2)
         steps = np.clip(_STEPS * along[:, :, None] - np.arange(_STEPS), 0, 1) / np.sqrt(_STEPS)
-        return np.column_stack([np.ones(len(X)), along, 1 - along, steps.reshape(len(X), -1)])
+        own = along, 1 - along, steps.reshape(len(X), -1), X[:, list(self.crossed)]
+        return np.column_stack([np.ones(len(X)), *own])
 
 
 def _slope_scores(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -90,6 +97,7 @@ def _slope_scores(X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray
 
 def together(z: np.ndarray, group: np.ndarray, most: int) -> np.ndarray:
     """Move each run of up to `most` near rows of a group to one point, so that a split keeps it."""
+    group = pd.factorize(group)[0]  # Their names must not matter.
     order = np.concatenate(NUMPY.split_rows(z, most))
     order = order[np.argsort(group[order], stable=True)]
     ranks = np.arange(len(z)) - np.searchsorted(group[order], group[order])

@@ -1,6 +1,6 @@
 """A fitted GP in the data's own units: settings, φ and a posterior, and how they take new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,6 @@ import numpy as np
 
 from phimap.compute.engine import Engine
 from phimap.features.base import Basis, FeatureMap
-from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.groups import Members
 from phimap.gp.likelihoods.base import Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
@@ -43,14 +42,6 @@ def is_exact(correction: str, n_rows: int, n_neighbors: int) -> bool:
             f"limit of {MAX_EXACT_ROWS:,} rows. A few hundred neighbours are nearly as accurate."
         )
     return correction in KEEP_ROWS and n_rows <= max(EXACT_UP_TO, n_neighbors)
-
-
-class Snapshot(NamedTuple):
-    """A point in a model's updates, far smaller than the model itself."""
-
-    n_rows: int  # that were stored
-    evidence: Evidence | None
-    log_offset: float
 
 
 class Summary(NamedTuple):
@@ -195,16 +186,6 @@ class Model:
         evidence = gather_evidence(self.phi, rows, engine, corrected=is_full)
         return Summary(evidence, offset, rows if is_full else rows.take(np.empty(0, int)))
 
-    def snapshot(self) -> Snapshot:
-        """Give what `restored` needs to undo later updates."""
-        return Snapshot(len(self.rows), self.evidence, self.log_offset)
-
-    def restored(self, snapshot: Snapshot, engine: Engine) -> "Model":
-        """Give the model as it stood at a snapshot."""
-        n_rows, evidence, offset = snapshot
-        earlier = replace(self, rows=self.rows.first(n_rows), evidence=evidence, log_offset=offset)
-        return earlier.conditioned(engine)
-
     @property
     def fitted(self) -> Posterior:
         """The posterior of a model that has seen rows."""
@@ -232,12 +213,20 @@ class Model:
         """Give the latent function's means in its own units."""
         return self.settings.mean + self.settings.amplitude * moments.mean
 
-    def novelty(self, z: np.ndarray, moments: Moments, engine: Engine) -> np.ndarray:
-        """Give the function's posterior variance over its prior variance, of the kernel's term."""
-        if self.correction == "none":  # what φ misses is not known, even to a model that ignores it
-            honest = replace(self, correction="variance").conditioned(engine)
-            moments = honest.fitted.moments(z, engine)
-        elif effects := self.settings.effects:
-            moments = self.fitted.moments(z := effects.without(z), engine)
-        prior = np.maximum(self.phi.kernel.diagonal(z), NOISE_FLOOR)
-        return np.minimum(moments.kernel_variance / prior, 1)
+    @property
+    def rough_means(self) -> Callable[[np.ndarray, Engine], np.ndarray] | None:
+        """A quick stand-in for the posterior's means, without groups. A series has none."""
+        if isinstance(self.posterior, ManySeries | WindowPosterior):
+            return None
+
+        def means(X: np.ndarray, engine: Engine) -> np.ndarray:
+            engine, inputs = replace(engine, verbose=False), self.settings.inputs
+            if self.is_exact:
+                return self.fitted.best.moments(inputs(X), engine, variance=False).mean
+            theta, parts = (
+                self.fitted.coefficients(),
+                engine.slices(len(X), 32 * self.phi.size, 512),
+            )
+            return np.vstack(list(engine.map(lambda at: self.phi(inputs(X[at])) @ theta, parts)))
+
+        return means

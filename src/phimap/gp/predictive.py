@@ -1,13 +1,11 @@
 """What a regressor says of its targets: the posterior, calibrated, through the likelihood."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import ndtri
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
@@ -15,7 +13,8 @@ from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.calibration.widening import added_variance
-from phimap.gp.factor import add_to_diagonal
+from phimap.gp.distribution import Distribution
+from phimap.gp.gaps import N_FILLINGS, Gaps
 from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import Model
@@ -24,7 +23,10 @@ from phimap.gp.posteriors.windows import WindowPosterior
 from phimap.gp.rows import Rows
 
 MAX_JOINT_QUERIES = 10_000
-_GROUPS_TO_CALIBRATE = 20
+_GROUPS_TO_CALIBRATE, _ROWS_TO_FILL = 20, 512
+# A few fillings stand for all that a gap may hide. So each is widened by this share of their
+# spread, as in a kernel density estimate.
+_BANDWIDTH = 0.3
 
 
 class Queries(NamedTuple):
@@ -35,32 +37,44 @@ class Queries(NamedTuple):
     engine: Engine
     group: np.ndarray | None = None  # (q,)
     error: np.ndarray | None = None  # (q,)
+    gaps: Gaps | None = None
 
     def take(self, which: np.ndarray | slice) -> "Queries":
         """Give some of the queries."""
-        return Queries(*(each[which] if isinstance(each, np.ndarray) else each for each in self))  # type: ignore[arg-type]
+        own = (each[which] if isinstance(each, np.ndarray | Gaps) else each for each in self)
+        return Queries(*own)  # type: ignore[arg-type]
+
+    def likeliest(self) -> np.ndarray:
+        """Give the features with one filling in the gaps, from the middle of the likely ones."""
+        if self.gaps is None:
+            return self.X.astype(float, copy=False)
+        gaps = replace(self.gaps, mask=self.gaps.mask & np.isnan(self.gaps.values))
+        return gaps.examples.columns.features(gaps.filled(1)[0]).astype(float)
+
+    def filled(self) -> Iterator[tuple[np.ndarray, "Queries", int]]:
+        """Yield some queries' places, their fillings one after another, and how many each has.
+
+        A complete row is its own one filling.
+        """
+        has_gaps = np.zeros(len(self.X), bool) if self.gaps is None else self.gaps.mask.any(axis=1)
+        if len(whole := np.flatnonzero(~has_gaps)):
+            yield whole, self.take(whole) if has_gaps.any() else self, 1
+        rows = np.flatnonzero(has_gaps)
+        for start in range(0, len(rows), _ROWS_TO_FILL):
+            some = rows[start : start + _ROWS_TO_FILL]
+            X = cast(Gaps, self.gaps)[some].fillings()
+            yield some, self.take(np.tile(some, N_FILLINGS))._replace(X=X), N_FILLINGS
 
 
-class Batch(NamedTuple):
-    """What is known of some of the queries."""
-
-    which: slice
-    z: np.ndarray
-    moments: Moments
-    latent: Latent
-
-
-@contextmanager
-def _overflowing(out: np.ndarray) -> Iterator[np.ndarray]:
-    """Fill an array from a link that may overflow, with one clear warning in place of NumPy's."""
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        yield out
-    if np.isinf(out).any():
+def finite(values: np.ndarray) -> np.ndarray:
+    """Pass on what came from a link that may overflow, with a warning if it did."""
+    if np.isinf(values).any():
         warnings.warn(
             "Some predictions or their error bars are infinite: far from the rows, a trend in the "
             "logarithm grows without bound. Ask nearer to the rows, or fit without that trend.",
             stacklevel=3,
         )
+    return values
 
 
 @dataclass(frozen=True)
@@ -100,7 +114,7 @@ class Predictive:
         """Give the latent function's calibrated distribution."""
         settings, calibration = self.model.settings, self.calibration
         factor = 1.0 if calibration is None else calibration.factor(settings.relative(moments))
-        factor = self._by_group(z, factor, 1.0, self.known_factor)
+        factor = self._by_group(z, factor, self.known_factor)
         mean, variance, noise, _ = settings.latent(moments, factor)
         if self.horizon is not None:
             ahead = self.horizon.added(z[:, settings.inputs.time, None])
@@ -113,124 +127,127 @@ class Predictive:
             return latent
         return self.likelihood.with_error(latent, queries.error[:, None])
 
-    def _by_group(self, z: np.ndarray, held: Any, plain: float, known: float) -> Any:
+    def _by_group(self, z: np.ndarray, held: Any, known: float) -> Any:
         """Give what held-out groups have shown to new groups only, and only where it widens.
 
         The rows of a group err together, so they show far less than their number suggests.
         """
         if self.model.settings.effects is None:
             return held
-        return np.where(self.model.knows(z)[:, None], known, np.maximum(held, plain))
+        return np.where(self.model.knows(z)[:, None], known, np.maximum(held, 1))
+
+    def distribution(self, z: np.ndarray, moments: Moments, queries: Queries) -> Distribution:
+        """Give the distribution of some complete rows, from the posterior's moments."""
+        settings, slopes = self.model.settings, None
+        if self.calibration is not None and settings.effects is None:
+            slopes = self.calibration.slopes(settings.relative(moments), self.likelihood != NORMAL)
+        latent = self.latent(z, moments, queries)
+        return Distribution(self.likelihood, latent, slopes, self.smearing)
+
+    def distributions(self, queries: Queries) -> Iterator[tuple[np.ndarray, Distribution]]:
+        """Yield the places of as many queries as the budget holds, and their distribution."""
+        for at, own, k in queries.filled():
+            if k == 1:
+                for part, z in self.model.batches(own.X, own.engine, own.group):
+                    moments = self.model.fitted.moments(z, own.engine)
+                    yield at[part], self.distribution(z, moments, own.take(part))
+                continue
+            z = self.model.settings.inputs(own.X, own.group)
+            each = self.distribution(z, self.model.fitted.moments(z, own.engine), own)
+            spread = np.tile(each.latent.mean.reshape(k, len(at), -1).var(axis=0), (k, 1))
+            latent = each.latent._replace(variance=each.latent.variance + _BANDWIDTH**2 * spread)
+            yield at, replace(each, latent=latent, k=k)
+
+    def ask(self, queries: Queries, question: Callable[[Any, Distribution], Any]) -> np.ndarray:
+        """Gather the answers, (..., q, t), to a question about some places and their rows."""
+        out = None
+        for at, distribution in self.distributions(queries):
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                found = np.asarray(question(at, distribution))
+            if out is None:
+                out = np.empty((*found.shape[:-2], len(queries.X), found.shape[-1]))
+            out[..., at, :] = found
+        return np.asarray(out)
+
+    def mean(self, queries: Queries) -> np.ndarray:
+        """Give the targets' means. Only normal ones can do without the variances."""
+        if self.likelihood != NORMAL:
+            return finite(self.ask(queries, lambda _, own: own.moments(True)[0]))
+        model, engine = self.model, queries.engine
+        out = np.empty((len(queries.X), len(model.settings.mean)))
+        for at, own, k in queries.filled():
+            batches = model.batches(own.X, engine, own.group)
+            means = [
+                model.mean(model.fitted.moments(z, engine, variance=False)) for _, z in batches
+            ]
+            out[at] = np.concatenate(means).reshape(k, len(at), -1).mean(axis=0)
+        return out
+
+    def moments(self, queries: Queries, include_noise: bool) -> np.ndarray:
+        """Give the targets' means and deviations: (2, q, t)."""
+        return finite(self.ask(queries, lambda _, own: own.moments(include_noise)))
 
     def correlated(self, draws: np.ndarray) -> np.ndarray:
         """Give the targets' correlation to draws that have none: (q, t, count)."""
         return draws if self.correlation is None else np.linalg.cholesky(self.correlation) @ draws
 
-    def summarise(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Give the targets' means and deviations."""
-        mean, deviation = self.likelihood.moments(latent, include_noise)
-        factor = self._smeared(latent)
-        return factor * mean, factor * deviation
-
-    def realise(self, latent: Latent, f: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Give the expected targets at draws of the latent, or with `rng` noisy ones."""
-        if rng is not None and self.correlation is not None:
-            f = f + np.sqrt(latent.noise)[..., None] * self.correlated(rng.standard_normal(f.shape))
-            latent = latent._replace(noise=0 * latent.noise)
-        if rng is not None:
-            return self.likelihood.draw(latent.at(f), rng)
-        return self._smeared(latent)[..., None] * self.likelihood.expected(latent.at(f))
-
-    def _smeared(self, latent: Latent) -> np.ndarray:
-        if self.smearing is None:
-            return np.ones((1, 1))
-        return self.smearing(self.likelihood.moments(latent, True)[0] / np.exp(latent.offset))
-
-    def batches(self, queries: Queries) -> Iterator[Batch]:
-        """Predict as many queries at a time as a share of the budget holds."""
-        for which, z in self.model.batches(queries.X, queries.engine, queries.group):
-            moments = self.model.fitted.moments(z, queries.engine)
-            yield Batch(which, z, moments, self.latent(z, moments, queries.take(which)))
-
-    def mean(self, queries: Queries) -> np.ndarray:
-        """Give the targets' means. Only normal ones can do without the variances."""
-        if self.likelihood != NORMAL:
-            return self.moments(queries, include_noise=True)[0]
-        model, engine = self.model, queries.engine
-        mean = np.empty((len(queries.X), len(model.settings.mean)))
-        for which, z in model.batches(queries.X, engine, queries.group):
-            mean[which] = model.mean(model.fitted.moments(z, engine, variance=False))
-        return mean
-
-    def moments(self, queries: Queries, include_noise: bool) -> np.ndarray:
-        """Give the targets' means and deviations: (2, q, t)."""
-        out = np.empty((2, len(queries.X), len(self.model.settings.mean)))
-        for batch in self.batches(queries):
-            with _overflowing(out[:, batch.which]) as own:
-                own[:] = self.summarise(batch.latent, include_noise)
-        return out
-
-    def answers(self, queries: Queries, level: float) -> dict[str, np.ndarray]:
-        """Give the targets' means, deviations and intervals, and the novelty, by name."""
-        out = np.empty((4, len(queries.X), len(self.model.settings.mean)))
-        novelty, likelihood = np.empty(len(queries.X)), self.likelihood
-        for which, z, moments, latent in self.batches(queries):
-            score = ndtri((1 + level) / 2)
-            if self.calibration is not None:
-                held = self.calibration.half_width(self.model.settings.relative(moments), level)
-                score = self._by_group(z, held, score, score)
-            ends = (likelihood.quantile(latent, sign * score) for sign in (-1, 1))
-            with _overflowing(out[:, which]) as own:
-                own[:] = *self.summarise(latent, True), *ends
-            novelty[which] = self.model.novelty(z, moments, queries.engine)
-        return dict(zip(("predicted", "std", "low", "high"), out, strict=True), novelty=novelty)
-
-    def log_density(self, queries: Queries, rows: Rows) -> np.ndarray:
-        """Give each target's log density."""
-        out, sides = np.empty(rows.Y.shape), rows.sides
-        for which, _, _, latent in self.batches(queries):
-            out[which] = self.likelihood.log_score(rows.Y[which], sides[which], latent)
-        return out
+    def realise(
+        self, own: Distribution, draws: np.ndarray, include_noise: bool, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Give the targets, or their expectations, at standardised draws of the latent function."""
+        noise = self.correlated(rng.standard_normal(draws.shape)) if include_noise else None
+        return own.draw(draws, noise, rng)
 
     def covariance(self, queries: Queries, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Give the targets' means (q, t), and their joint covariance (q, q, t)."""
-        latent, correlation = self._joint(queries)
-        (mean, deviation), factor = self.summarise(latent, include_noise), self._smeared(latent)
-        covariance, each = self.likelihood.covariance(latent, correlation), np.arange(len(mean))
+        correlation, parts = self._correlation(queries), list(self.distributions(queries))
+        order = np.argsort(np.concatenate([at for at, _ in parts]))
+
+        def gathered(each: Iterable[np.ndarray]) -> np.ndarray:
+            return np.concatenate(list(each))[order]
+
+        moments = zip(*(own.moments(include_noise) for _, own in parts), strict=True)
+        (mean, deviation), firsts = map(gathered, moments), [own.typical() for _, own in parts]
+        *latent, factor = map(gathered, zip(*firsts, strict=True))
+        covariance = self.likelihood.covariance(Latent(*latent), correlation)
         covariance *= factor
         covariance *= factor[:, None]
-        covariance[each, each] = deviation**2
+        covariance[np.diag_indices(len(mean))] = deviation**2
         return mean, covariance
 
     def samples(
         self, queries: Queries, count: int, include_noise: bool, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw targets, or without noise their expectations, at all queries jointly."""
-        latent, correlation = self._joint(queries)
+        correlation, parts = self._correlation(queries), list(self.distributions(queries))
         # Rounding has the size of the prior's variance, however small a query's own is.
         prior = self.model.settings.prior_variance * self.model.settings.amplitude**2
-        rounding = 1e-13 * (prior / np.maximum(latent.variance, 1e-10 * prior)).max(axis=1)
-        root = NUMPY.cholesky(add_to_diagonal(correlation, rounding))
+        for at, own in parts:
+            least = np.maximum(own.latent.variance[: len(at)], 1e-10 * prior)
+            correlation[at, at] += 1e-13 * (prior / least).max(axis=1)
+        root = NUMPY.cholesky(correlation)
         if np.isnan(root[0, 0]):  # singular, and rounding has left some eigenvalues below zero
             values, vectors = np.linalg.eigh(correlation)
             root = vectors * np.sqrt(np.maximum(values, 0))
-        draws = np.tensordot(root, rng.standard_normal((*latent.mean.shape, count)), 1)
-        f = latent.mean[..., None] + np.sqrt(latent.variance)[..., None] * self.correlated(draws)
-        return self.realise(latent, f, rng if include_noise else None)
+        shape = len(root), len(prior), count
+        draws = self.correlated(np.tensordot(root, rng.standard_normal(shape), 1))
+        for at, own in parts:
+            draws[at] = self.realise(own, draws[at], include_noise, rng)
+        return draws
 
-    def _joint(self, queries: Queries) -> tuple[Latent, np.ndarray]:
-        """Give the latent function's distribution at each query, and its correlation."""
+    def _correlation(self, queries: Queries) -> np.ndarray:
+        """Give that of the latent function. A gap counts as its column's median here."""
         X, engine = queries.X, queries.engine
         if len(X) > MAX_JOINT_QUERIES:
             raise ValueError(
                 f"{len(X):,} queries are past the limit of {MAX_JOINT_QUERIES:,} for a joint "
                 "covariance. Ask for fewer at once, or use return_std or sample_functions."
             )
-        z, posterior = self.model.settings.inputs(X, queries.group), self.model.fitted
-        correlation, moments = posterior.covariance(z, engine), posterior.moments(z, engine)
+        z = self.model.settings.inputs(X, queries.group)
+        correlation = self.model.fitted.covariance(z, engine)
         # Where the function is known to rounding, so is its covariance with everything.
-        deviation = np.sqrt(np.maximum(moments.variance, 1e-300))
+        deviation = np.sqrt(np.maximum(correlation.diagonal(), 1e-300))
         correlation /= deviation
         correlation /= deviation[:, None]
         np.fill_diagonal(correlation, 1)
-        return self.latent(z, moments, queries), np.clip(correlation, -1, 1, out=correlation)
+        return np.clip(correlation, -1, 1, out=correlation)

@@ -49,6 +49,10 @@ class Ranks:
         """Give the map with other shares."""
         return replace(self, mix=mix)
 
+    def of_columns(self, which: np.ndarray) -> "Ranks":
+        """Give the map of the columns in another order."""
+        return Ranks(*(each[which] for each in vars(self).values()))
+
     def apart(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the shortened values, and what the ranks differ from them by."""
         inside = np.clip(u, self.low, self.high) / _SQUASH

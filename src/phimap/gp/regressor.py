@@ -2,26 +2,21 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted
 
-from phimap.compute.arguments import check_choice, check_count, check_number, generator
+from phimap.compute.arguments import check_choice
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.rollback import all_or_nothing
 from phimap.compute.threads import blas_settings
-from phimap.data.rowwise import ScoreMixin, in_memory, rowwise
+from phimap.data.rowwise import ScoreMixin, in_memory
 from phimap.data.sources import is_dask
 from phimap.data.validation import validate
 from phimap.gp.arguments import (
     check_range,
-    read_errors,
-    read_exposure,
     read_given,
-    read_groups,
     read_likelihood,
     read_rows,
     with_time,
@@ -30,14 +25,13 @@ from phimap.gp.calibration.correlation import target_correlation
 from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.known_groups import known_factor
 from phimap.gp.calibration.smearing import Smearing
-from phimap.gp.components import components
-from phimap.gp.decisions.functions import Functions
 from phimap.gp.decisions.methods import Decisions
 from phimap.gp.fitting import Fit
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import KEEP_ROWS
 from phimap.gp.outliers import DEVIATIONS
-from phimap.gp.predictive import MAX_JOINT_QUERIES, Predictive, Queries
+from phimap.gp.predictions import checked_targets
+from phimap.gp.predictive import Predictive, Queries
 from phimap.gp.rows import Rows
 from phimap.gp.series.growing import Growing
 from phimap.gp.settings import Given
@@ -125,15 +119,17 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
     Attributes
     ----------
+    encoder_ : TableEncoder or None
+        If X was more than finite numbers, what was made of it. Its ``summary_`` says so in words.
     features_ : transformer
-        φ, on rows in the data's own units.
+        φ, on rows in the data's own units, or on the output of `encoder_`.
     coef_ : ndarray of shape (n_features,) or (n_features, n_targets)
         θ. Without "full", the latent mean is ``prior_mean_ + features_.transform(X) @ coef_``.
     kernel_ : str or scikit-learn kernel
         The kernel's name, or the tuned object. For "auto", the name nearest to its largest term.
     length_scale_ : ndarray of shape (n_columns,)
         In the data's units. Beyond a plain named kernel, it is the distance along each column
-        over which the covariance falls as a plain kernel's would.
+        over which the covariance falls as a plain kernel's would. A category has its first label's.
     signal_variance_, noise_variance_, prior_mean_ : float or ndarray of shape (n_targets,)
         In the latent function's units. For counts the noise is the dispersion: a count of mean m
         has the variance ``m + noise_variance_ * m**2``.
@@ -153,6 +149,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     """
 
     _growing: Growing | None
+
+    # Groups that a splitter asks for do not reach `score` unless the user routes them there.
+    __metadata_request__score: ClassVar = {"groups": False, "exposure": False}
 
     def __init__(
         self,
@@ -221,15 +220,17 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_columns)
-            Finite numbers, in any units.
+        X : table of shape (n_rows, n_columns)
+            An array, or a pandas, polars or Arrow frame. It may hold numbers in any units, text,
+            categories, dates and gaps.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
             Several targets share the kernel and the ratio of noise to signal.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight w has noise ``noise_variance / w``, as if it had been seen w times.
-        groups : array-like of shape (n_rows,), optional
-            Rows with one label share a level and up to two slopes, and are held out together. With
-            `time`, long groups are each a series of their own.
+        groups : array-like of shape (n_rows,) or (n_rows, n_labels), optional
+            Rows with one label share a level and up to two slopes, and are held out together. Of
+            several columns each has its effect, and so has their combination. With `time`, long
+            groups are each a series of their own.
         exposure : float or array-like of shape (n_rows,), optional
             For counts: the time or size to which each is proportional.
         censored : array-like of shape (n_rows,), optional
@@ -241,11 +242,20 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         -------
         self
         """
+        others = {"sample_weight": sample_weight, "groups": groups, "exposure": exposure}
+        self._fit_table(X, y, others | {"censored": censored, "y_error": y_error})
+        return self
+
+    def _fit_table(self, X: Any, y: Any, about: dict[str, Any]) -> Fit:
         check_choice("calibrate", self.calibrate, ["auto", True, False])
         check_choice("robust", self.robust, [False, True])
-        as_given = X
-        others = {"sample_weight": sample_weight, "groups": groups, "exposure": exposure}
-        others |= {"censored": censored, "y_error": y_error}
+        others = (
+            dict.fromkeys(["sample_weight", "groups", "exposure", "censored", "y_error"]) | about
+        )
+        weights, groups, exposure, _, y_error = others.values()
+        is_open = isinstance(self.kernel, str) and self.kernel == "auto"
+        table, others["groups"] = self._read_training(X, y, weights, groups, is_open)
+        as_given, X = table or X, X if table is None else table.features
         on_cluster = is_dask(X) or is_dask(y)
         # A series needs its rows together, and a model that keeps them must hold them anyway.
         is_whole = self.time is not None and self.correction in KEEP_ROWS
@@ -255,7 +265,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if source := None if is_whole else self._source(X, y, **others):
             shape = source.arrays[1].shape[1:]
         else:
-            X, y = self._validate(X, y, reset=True)
+            X, y = self._validate(X, y)
             shape = y.shape[1:]
         t, self._is_flat, self._has_exposure = math.prod(shape), not shape, exposure is not None
         given = with_time(
@@ -265,16 +275,19 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         if given.likelihood == "auto" and y_error is not None:  # those are in the target's units
             given = replace(given, likelihood="normal")
         if source:
-            return self._calibrate(self._fit_source(source, _checked_targets, t, given))
-        return self._fit_rows(read_rows(X, y, *others.values()), given, on_cluster)
+            self._calibrate(result := self._fit_source(source, checked_targets, t, given))
+        else:
+            result = self._fit_rows(read_rows(X, y, *others.values()), given, on_cluster)
+        self._finish_reading(table, result.rows)
+        return result
 
-    def _fit_rows(self, rows: Rows, given: Given, on_cluster: bool = False) -> Self:
-        self._calibrate(self._fit(rows, given, on_cluster=on_cluster))
+    def _fit_rows(self, rows: Rows, given: Given, on_cluster: bool = False) -> Fit:
+        self._calibrate(result := self._fit(rows, given, on_cluster=on_cluster))
         if self._model.settings.horizon is not None and rows.group is None:
             self._growing = Growing.of(rows[rows.weights > 0])
-        return self
+        return result
 
-    def _calibrate(self, result: Fit) -> Self:
+    def _calibrate(self, result: Fit) -> None:
         """Fit all that adjusts the posterior's error bars."""
         given, self._growing = self._given, None
         predictive = Predictive(result.model)
@@ -304,7 +317,6 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         self.likelihood_, self.outliers_ = predictive.likelihood.name, result.outliers
         if self.robust:
             Engine.of(self).log(f"outliers: {len(self.outliers_)} rows, listed in outliers_")
-        return self
 
     @all_or_nothing
     def partial_fit(
@@ -336,271 +348,35 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             return self.fit(
                 X, y, sample_weight, groups, exposure=exposure, censored=censored, y_error=y_error
             )
-        queries, rows = self._new_rows(X, y, sample_weight, groups, exposure, censored, y_error)
+        values, labels = self._parse(X, groups)
+        queries, rows = self._new_rows(
+            values, labels, y, sample_weight, exposure, censored, y_error
+        )
         if self._growing is not None and rows.weights.any():
             self._growing = grown = self._growing.plus(replace(rows, group=None)[rows.weights > 0])
             if grown.has_doubled:
                 first = len(grown.rows) - np.count_nonzero(rows.weights)
-                found = self._fit_rows(grown.rows, self._given).outliers_ - first
+                found = self._fit_rows(grown.rows, self._given).outliers - first
+                self._examples = self._examples.plus(values, rows.weights)
                 self.outliers_ = np.flatnonzero(rows.weights)[found[found >= 0]]
                 return self
         weights, outliers = rows.weights, np.zeros(len(rows), bool)
         if self.robust:
             working = self._predictive.likelihood.working(rows)
-            for which, _, _, latent in self._predictive.batches(queries):
-                mean, std = NORMAL.moments(latent, True)
+            for which, own in self._predictive.distributions(queries._replace(gaps=None)):
+                mean, std = NORMAL.moments(own.latent, True)
                 outliers[which] = (np.abs(working[which] - mean) > DEVIATIONS * std).any(axis=1)
             outliers &= (weights > 0) & (rows.sides == 0)
-        self._update(replace(rows, weights=weights * ~outliers))
+        self._update(replace(rows, weights=weights * ~outliers), values)
         if self._horizon is not None:
             inputs = self._model.settings.inputs
             self._horizon = self._horizon.after(inputs(queries.X)[weights > 0, inputs.time])
         self.outliers_ = np.flatnonzero(outliers)
         return self
 
-    @rowwise
-    def predict(
-        self,
-        X: Any,
-        return_std: bool = False,
-        return_cov: bool = False,
-        include_noise: bool = True,
-        *,
-        exposure: Any = None,
-        groups: Any = None,
-        y_error: Any = None,
-    ) -> Any:
-        """Predict the targets. A query's result does not depend on the other queries.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
-        return_std : bool, default=False
-            Also give standard deviations.
-        return_cov : bool, default=False
-            Also give the joint covariance, for up to 10,000 queries.
-        include_noise : bool, default=True
-            Describe a new measurement; False describes its expectation.
-        exposure : float or array-like of shape (n_queries,), optional
-            Required if `fit` was given one.
-        groups : array-like of shape (n_queries,), optional
-            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
-        y_error : float or array-like of shape (n_queries,), optional
-            Each row's known standard error, which adds to the noise.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_queries,) or (n_queries, n_targets)
-        std : ndarray of the same shape
-            Only with `return_std`.
-        cov : ndarray of shape (n_queries, n_queries) or (n_queries, n_queries, n_targets)
-            Only with `return_cov`.
-        """
-        if return_std and return_cov:
-            raise ValueError(
-                "Ask for return_std or return_cov, not both. The standard deviations are the "
-                "square roots of the covariance's diagonal."
-            )
-        queries = self._asked(X, exposure, groups, y_error)
-        if return_cov:
-            return tuple(map(self._per_target, self._predictive.covariance(queries, include_noise)))
-        if return_std:
-            return tuple(map(self._per_target, self._predictive.moments(queries, include_noise)))
-        return self._per_target(self._predictive.mean(queries))
-
-    @rowwise
-    def predict_interval(
-        self,
-        X: Any,
-        level: float = 0.95,
-        *,
-        exposure: Any = None,
-        groups: Any = None,
-        y_error: Any = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Give intervals that hold a new measurement with a chosen probability.
-
-        They are the target's quantiles, so they may be skewed, and for counts are whole numbers.
-        With calibration their width comes from the held-out errors, whatever their distribution.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
-        level : float, default=0.95
-            The probability, between 0 and 1.
-        exposure : float or array-like of shape (n_queries,), optional
-            Required if `fit` was given one.
-        groups : array-like of shape (n_queries,), optional
-            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
-        y_error : float or array-like of shape (n_queries,), optional
-            Each row's known standard error, which adds to the noise.
-
-        Returns
-        -------
-        low, high : ndarray of shape (n_queries,) or (n_queries, n_targets)
-        """
-        answers = self._answers(X, level, exposure=exposure, groups=groups, y_error=y_error)
-        return answers["low"], answers["high"]
-
-    def _answers(self, X: Any, level: float, **about: Any) -> dict[str, np.ndarray]:
-        check_number("level", level, 0, 1)
-        queries = self._asked(X, **about)
-        answers = self._predictive.answers(queries, level)
-        return {k: v if k == "novelty" else self._per_target(v) for k, v in answers.items()}
-
-    def log_density(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        exposure: Any = None,
-        groups: Any = None,
-        censored: Any = None,
-        y_error: Any = None,
-    ) -> np.ndarray:
-        """Give the log density of new targets; or log probability, for counts, zeros and limits.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
-        y : array-like of shape (n_queries,) or (n_queries, n_targets)
-            Their targets.
-        exposure : float or array-like of shape (n_queries,), optional
-            Required if `fit` was given one.
-        groups : array-like of shape (n_queries,), optional
-            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
-        censored : array-like of shape (n_queries,), optional
-            As for `fit`.
-        y_error : float or array-like of shape (n_queries,), optional
-            Each row's known standard error, which adds to the noise.
-
-        Returns
-        -------
-        ndarray of the shape of y
-        """
-        X, y, groups, *others = in_memory(X, y, groups, exposure, censored, y_error)
-        queries, rows = self._new_rows(X, y, None, None, *others)
-        queries = queries._replace(group=read_groups(groups, len(rows), may_lack=True))
-        return self._per_target(self._predictive.log_density(queries, rows))
-
-    def components(self, X: Any, *, groups: Any = None) -> pd.DataFrame:
-        """Take the latent mean apart. For a normal likelihood, that is the prediction.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
-        groups : array-like of shape (n_queries,), optional
-            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
-
-        Returns
-        -------
-        DataFrame of shape (n_queries, n_components)
-            Columns that add up to the latent mean: "constant", one for each part of φ, "group" if
-            there are groups, and "kernel" with its correction. An input column's line and curve
-            are under its name. With several targets, the first level is the target.
-        """
-        rows, engine = self._queries(X)
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(rows.shape[1])])
-        theta = self.coef_.reshape(len(self.coef_), -1)
-        each = components(
-            self._model, theta, rows, names, engine, read_groups(groups, len(rows), may_lack=True)
-        )
-        frame = each[0] if self._is_flat else pd.concat(dict(enumerate(each)), axis=1)
-        return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
-
-    def sample_y(
-        self,
-        X: Any,
-        n_samples: int = 1,
-        random_state: Any = None,
-        include_noise: bool = False,
-        *,
-        exposure: Any = None,
-        groups: Any = None,
-        y_error: Any = None,
-    ) -> np.ndarray:
-        """Draw whole functions from the posterior.
-
-        Past 10,000 queries they are those of `sample_functions`, which needs a named kernel.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
-        n_samples : int, default=1
-            The number of draws.
-        random_state : int, numpy generator or None, default=None
-            Seeds them.
-        include_noise : bool, default=False
-            Draw measurements instead of their expectation.
-        exposure : float or array-like of shape (n_queries,), optional
-            Required if `fit` was given one.
-        groups : array-like of shape (n_queries,), optional
-            A label that `fit` has seen gets its own effect. Another, or none, is a new group.
-        y_error : float or array-like of shape (n_queries,), optional
-            Each row's known standard error, which adds to the noise.
-
-        Returns
-        -------
-        ndarray of shape (n_queries, n_samples) or (n_queries, n_targets, n_samples)
-        """
-        check_count("n_samples", n_samples)
-        queries, rng = (
-            self._asked(*in_memory(X, exposure, groups, y_error)),
-            generator(random_state),
-        )
-        if len(queries.X) <= MAX_JOINT_QUERIES:
-            samples = self._predictive.samples(queries, n_samples, include_noise, rng)
-        else:
-            functions = Functions.draw(self._predictive, n_samples, rng, queries.engine)
-            samples = functions(queries, rng if include_noise else None)
-        return self._per_target(samples, axis=1)
-
-    @property
-    def _predictive(self) -> Predictive:
-        adjustments = self._calibration, self._added_variance, self._horizon, self._smearing
-        return Predictive(self._model, *adjustments, self._correlation, self._known_factor)
-
-    def _asked(
-        self, X: Any, exposure: Any = None, groups: Any = None, y_error: Any = None
-    ) -> Queries:
-        X, engine = self._queries(X)
-        group, error = read_groups(groups, len(X), may_lack=True), read_errors(y_error, len(X))
-        self._model.settings.likelihood.check_limits(error is None or not error.any())
-        return Queries(X, self._offset(exposure, len(X)), engine, group, error)
-
-    def _offset(self, exposure: Any, n_rows: int) -> np.ndarray:
-        if self._has_exposure == (exposure is None):
-            raise ValueError(
-                "The model was fitted with exposure, so give exposure= here too: 1 for a rate."
-                if self._has_exposure
-                else "The model was fitted without exposure. Give it to fit too, or leave it out."
-            )
-        offset = 0.0 if exposure is None else np.log(read_exposure(exposure, n_rows))[:, None]
-        return np.broadcast_to(offset, (n_rows, 1))
-
-    def _new_rows(self, X: Any, y: Any, *others: Any) -> tuple[Queries, Rows]:
-        """Check rows with targets. The others come in the order of `read_rows`."""
-        check_is_fitted(self, "_model")
-        X, y = self._validate(X, y, reset=False)
-        Y, n_targets = y.reshape(len(y), -1), len(self._model.settings.mean)
-        if Y.shape[1] != n_targets:
-            raise ValueError(
-                f"y has {Y.shape[1]} targets, but the model has {n_targets}. Pass the same "
-                "targets in every call, or start again with fit."
-            )
-        rows = read_rows(X, Y, *others)
-        self._model.settings.likelihood.check(rows)
-        offset = self._offset(rows.exposure, len(X))
-        return Queries(X, offset, Engine.of(self), rows.group, rows.error), rows
-
-    def _validate(self, X: Any, y: Any, *, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _validate(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         checks = {"dtype": np.float64}, {"dtype": np.float64, "ensure_2d": False}
-        X, y = validate(self, X, y, reset=reset, validate_separately=checks)
+        X, y = validate(self, X, y, validate_separately=checks)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target a row.")
         check_range("y", y)
@@ -616,9 +392,3 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
                 f"some out, and there are {n_rows}. Use calibrate='auto'."
             )
         return bool(self.calibrate)
-
-
-def _checked_targets(y: np.ndarray) -> np.ndarray:
-    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    check_range("y", y)
-    return y

@@ -23,6 +23,7 @@ class Rows:
     cavities: np.ndarray | None = None  # (n, t + 1)
     censored: np.ndarray | None = None  # (n,)  the true target is below Y at -1, and above at 1
     error: np.ndarray | None = None  # (n,)  the target's known standard error
+    number: np.ndarray | None = None  # (n,)  its place among the rows as they were given
 
     def __len__(self) -> int:
         return len(self.X)
@@ -38,7 +39,8 @@ class Rows:
     @property
     def measured(self) -> list[np.ndarray]:
         """The fields in which two rows must agree to be copies of each other."""
-        return [each for name, each in self.fields.items() if name not in ("weights", "cavities")]
+        apart = "weights", "cavities", "number"
+        return [each for name, each in self.fields.items() if name not in apart]
 
     @property
     def sides(self) -> np.ndarray:
@@ -51,14 +53,30 @@ class Rows:
         return not any(each is not None and each.any() for each in (self.censored, self.error))
 
 
-def merge(rows: Rows) -> tuple[Rows, np.ndarray]:
-    """Drop rows of weight zero, add up the weights of copies, and sort.
+def column_order(rows: Rows) -> np.ndarray:
+    """Order the columns by their skewness, and ties by their correlation with the target.
+
+    A fit deals out its random numbers in this order, so it does not depend on the table's own.
+    """
+    weights = rows.weights / rows.weights.sum()
+
+    def standardised(values: np.ndarray) -> np.ndarray:
+        values = (values - values[0]) / np.maximum(np.abs(values).max(axis=0), 1e-300)
+        values -= weights @ values
+        return values / np.maximum(np.sqrt(weights @ (values * values)), 1e-12)
+
+    u, y = standardised(rows.X), standardised(rows.Y[:, 0])
+    return np.lexsort(np.abs([weights * y @ u, weights @ (u * u * u)]).round(6))
+
+
+def merge(rows: Rows, columns: np.ndarray | slice = slice(None)) -> tuple[Rows, np.ndarray]:
+    """Drop rows of weight zero, add up the weights of copies, and sort by some order of columns.
 
     After this a weight equals a repeated row, and the order of the rows is forgotten. Also gives
     the place of each input row among the merged ones, or -1.
     """
     used = np.flatnonzero(rows.weights > 0)
-    table = np.column_stack([each[used] for each in rows.measured])
+    table = np.column_stack([rows.X[used][:, columns], *(own[used] for own in rows.measured[1:])])
     order = _lexical_order(table)
     table, used = table[order], used[order]
     is_first = np.concatenate([[True], (table[1:] != table[:-1]).any(axis=1)])

@@ -4,7 +4,7 @@ A row's key is a hash of its values, so its copies come together wherever they l
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -63,6 +63,7 @@ class Reader:
         """Give all rows of the chunk, even those of weight zero."""
         rows = read_rows(chunk.X, self.targets(chunk.others[0]), *chunk.others[1:])
         self.likelihood.check(rows, chunk.start)
+        rows = replace(rows, number=chunk.start + np.arange(len(rows)))
         return Keyed(rows, hash_rows(rows.measured, self.salt))
 
 

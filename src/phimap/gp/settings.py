@@ -45,6 +45,7 @@ class Given:
     factors: np.ndarray | None = None
     horizon: int | None = None  # in steps; None is the usual one
     holidays: str | None = None  # a country's code
+    crossed: tuple[int, ...] = ()  # the columns that mark a row's labels, beside its group's
 
     @property
     def is_auto(self) -> bool:

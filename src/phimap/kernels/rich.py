@@ -50,6 +50,12 @@ class Rich(TermKernel):
         """Give a multiple of this kernel."""
         return replace(self, weights=factor * self.weights)
 
+    def of_columns(self, which: np.ndarray) -> "Rich":
+        """Give the same kernel for rows whose columns are in another order."""
+        stretch = np.hstack([self.stretch[:, which], self.stretch[:, len(which) :]])
+        warp = self.knots[which], self.slopes[which]
+        return Rich(self.weights, self.directions[which], stretch, *warp)
+
     def stretched(self, by: np.ndarray) -> "Rich":
         """Give the same kernel for rows whose columns have been multiplied by some factors."""
         each, stretch = by[:, None], self.stretch / np.r_[by, np.ones(len(self.directions.T))]

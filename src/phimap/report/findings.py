@@ -7,11 +7,13 @@ from phimap.gp.reporting import likelihood_of
 from phimap.report.drawing import label
 from phimap.report.page import Section, Table
 from phimap.tables.columns import Quantity
+from phimap.tables.encoder import encoding_of
 from phimap.tables.names import number
 from phimap.workflows.supervised.inspection import Inspection
-from phimap.workflows.supervised.model import TableModel, features_of, summary_of
+from phimap.workflows.supervised.model import TableModel
+from phimap.workflows.supervised.summary import summary_of
 
-_MOST_PAIRS, _MOST_ROWS, _MOST_SCALES = 8, 10, 20
+_MOST_PAIRS, _MOST_ROWS, _MOST_SCALES, _MOST_SHARES = 8, 10, 20, 2
 _UNITS = {"number": "", "date": " days", "time of day": " hours"}
 _FLAT = 10  # ranges of a column: at a longer scale the kernel does not bend within one
 
@@ -39,12 +41,14 @@ def interactions(inspection: Inspection, main: list[int]) -> list[Section]:
 
 def worst_rows(inspection: Inspection, main: list[int]) -> Section:
     """List the held-out rows with the largest errors."""
-    held, said = inspection.held, inspection.answers
+    held, said = inspection.held, inspection.held.said
     if is_classifier(inspection.gp):
-        truth = np.searchsorted(inspection.gp.classes_, held.y)
-        p = inspection.probabilities[np.arange(len(truth)), truth]
+        classes, each = inspection.gp.classes_, said["probabilities"]
+        p = each[np.arange(len(each)), held.y]
         worst, headings = np.argsort(p, kind="stable")[:_MOST_ROWS], ["its probability"]
-        cells = [[label(held.y[i]), label(said["predicted"][i]), f"{p[i]:.1%}"] for i in worst]
+        cells = [
+            [*map(label, classes[[held.y[i], each[i].argmax()]]), f"{p[i]:.1%}"] for i in worst
+        ]
         reading = "These held-out rows had the least probability for their own class."
     else:
         errors, sides = said["predicted"] - held.y, held.about.get("censored", 0 * held.y)
@@ -57,6 +61,14 @@ def worst_rows(inspection: Inspection, main: list[int]) -> Section:
         share = np.sum(errors[worst] ** 2) / max(np.sum(errors**2), np.finfo(float).tiny)
         reading = f"These {len(worst)} held-out rows make {share:.0%} of the squared error."
     columns = [(inspection.columns[j], held.values[:, j]) for j in main]
+    for own, shares in zip(cells, inspection.shares(worst), strict=True):
+        largest = np.argsort(-np.abs(shares), kind="stable")[:_MOST_SHARES]
+        names = [label(inspection.columns[j].name, 20) for j in largest]
+        signed = [("+" if shares[j] >= 0 else "−") + number(abs(shares[j])) for j in largest]
+        own.append(", ".join(map("{} {}".format, names, signed)))
+    headings.append("moved most by")
+    unit = " in log odds" * is_classifier(inspection.gp)
+    reading += f" The last column has the largest Shapley values{unit}, by the model of all rows."
     rows = [
         [
             "" if held.rows is None else label(held.rows[i]),
@@ -74,8 +86,8 @@ def worst_rows(inspection: Inspection, main: list[int]) -> Section:
 
 def settings(model: TableModel, order: list[int] | None = None) -> Section:
     """Give the noise, and the length scales of the columns in that order."""
-    encoding, support = features_of(model).encoding, summary_of(model).support
-    scales = model.gp.length_scale_[np.searchsorted(encoding.owners, range(len(encoding.columns)))]
+    encoding, support = encoding_of(model.encoder), summary_of(model).support
+    scales = model.gp.length_scale_
     spans = np.full(len(scales), np.nan) if support is None else support.high - support.low
     rows = []
     for j in range(len(scales)) if order is None else order:

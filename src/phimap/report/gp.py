@@ -12,9 +12,9 @@ from phimap.report.page import Page, Picture, Section, Table
 from phimap.tables.columns import Category
 from phimap.tables.names import counted, number, quoted
 from phimap.workflows.supervised.inspection import Inspection
-from phimap.workflows.supervised.model import TableModel, summary_of
+from phimap.workflows.supervised.model import TableModel
 from phimap.workflows.supervised.scores import Scores
-from phimap.workflows.supervised.summary import FitSummary
+from phimap.workflows.supervised.summary import FitSummary, summary_of
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_LISTED = 20, 6, 6, 4
 
@@ -41,10 +41,10 @@ def of_table(model: TableModel) -> Page:
             [*drawn, findings.settings(model), _columns(model)],
             [warning, *summary.warnings],
         )
-    inspection = Inspection.of(model, held)
+    inspection = Inspection(model.target, model.gp, held)
     checks = held_out.of_classes if is_classes else held_out.of_numbers
     rows = f"{counted(len(held.y), 'row')} that were held out"
-    if summary.is_forecast:
+    if held.is_forecast:
         rows = f"{held.scores.on_forecast()}, which were held out"
     elif held.group is not None:
         rows += f", in whole groups of {quoted(held.group)},"
@@ -53,7 +53,7 @@ def of_table(model: TableModel) -> Page:
     )
     return Page(
         title,
-        f"{lead} Its scores are of {rows} and predicted before the model saw them.{last}",
+        f"{lead} Its scores are of {rows} and predicted without themselves.{last}",
         _headline(held.scores),
         [
             _scores(held.scores, summary),
@@ -94,7 +94,7 @@ def _scores(scores: Scores, summary: FitSummary) -> Section:
 
 def _of_columns(model: TableModel, inspection: Inspection) -> list[Section]:
     """Give the sections on the columns. A column of times has its own."""
-    timed, names = summary_of(model).series, inspection.features.encoding.names
+    timed, names = summary_of(model).series, inspection.encoding.names
     time = [] if timed is None else [names.index(timed.column)]
     if len(names) == len(time):
         return [findings.worst_rows(inspection, time), findings.settings(model, [])]
@@ -114,13 +114,14 @@ def _of_columns(model: TableModel, inspection: Inspection) -> list[Section]:
 def _reliance(
     inspection: Inspection, rises: np.ndarray, order: np.ndarray, main: list[int]
 ) -> list[Section]:
-    columns, measure = inspection.columns, inspection.held.scores.loss
+    columns = inspection.columns
     is_classes = isinstance(inspection.gp, GPClassifier)
+    measure = "probability" if is_classes else "prediction"
     ax = drawing.small(0.8 + 0.24 * len(order), 5.2)
     bars = ax.barh(range(len(order)), rises[order], color=BLUE)
     ax.bar_label(bars, [number(rise) for rise in rises[order]], padding=3, fontsize=8)
     drawing.name_ticks(ax.yaxis, [columns[j].name for j in order])
-    ax.set(xlabel=f"rise in {measure}", ylim=(len(order) - 0.4, -0.6), xticks=[])
+    ax.set(xlabel=f"change in the {measure}", ylim=(len(order) - 0.4, -0.6), xticks=[])
     ax.margins(x=0.15)
     per_unit = " at an exposure of 1" * ("exposure" in inspection.held.about)
     band = (
@@ -131,7 +132,7 @@ def _reliance(
     return [
         Section(
             "Which columns matter",
-            f"Each bar is how much the {measure} rises when that column is shuffled among rows. "
+            f"Each bar is the typical change in a {measure} when that column is shuffled. "
             "Columns that repeat each other share the credit, or one takes it all."
             + f" These are the first {len(order)} of {len(rises):,}."
             * (len(order) < len(rises)),

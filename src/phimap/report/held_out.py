@@ -11,7 +11,7 @@ from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Section
 from phimap.tables.names import number, quoted
 from phimap.workflows.supervised.inspection import Inspection
-from phimap.workflows.supervised.scores import asked, inside
+from phimap.workflows.supervised.scores import inside
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_CLASSES = 20
@@ -19,7 +19,7 @@ _MOST_CLASSES = 20
 
 def of_numbers(inspection: Inspection) -> list[Section]:
     """Give predicted against actual, the intervals' coverage, and error against novelty."""
-    name, said, cases = label(inspection.target), inspection.answers, inspection.cases
+    name, said, cases = label(inspection.target), inspection.held.said, inspection.held
     y, mean, sides = cases.y, said["predicted"], cases.about.get("censored", 0 * cases.y)
     outside = ((y < said["low"]) & (sides <= 0)) | ((y > said["high"]) & (sides >= 0))
     cloud, strip = drawing.small(3.4, 4.4), drawing.small(3.4, 4.4)
@@ -32,10 +32,7 @@ def of_numbers(inspection: Inspection) -> list[Section]:
     _dots(strip, np.arange(len(some)), y[some], outside[some], sides[some])
     strip.set(xlabel=f"{len(some)} rows, by their prediction", ylabel=name, xticks=[])
 
-    gp, X = inspection.gp, cases.X
-    density = gp.log_density(X, y, **cases.about) if sides.any() else 0 * y
-    bands = ((gp.predict_interval(X, level, **asked(cases.about)), level) for level in _LEVELS)
-    shares = [inside(density, low, high, cases, level).mean() for (low, high), level in bands]
+    shares = [inside(said, sides, level).mean() for level in _LEVELS]
     promised = _against_promise(_LEVELS, shares, len(y), "the interval's level", "rows inside it")
     errors, novelty = _by_novelty(said["novelty"], "RMSE")
     errors.plot(
@@ -74,9 +71,9 @@ def of_numbers(inspection: Inspection) -> list[Section]:
 
 def of_classes(inspection: Inspection) -> list[Section]:
     """Give predicted against actual, the probabilities' truth, and error against novelty."""
-    y, classes = inspection.held.y, inspection.gp.classes_
-    p, novelty = inspection.probabilities, inspection.answers["novelty"]
-    truth, guess, sure = np.searchsorted(classes, y), p.argmax(axis=1), p.max(axis=1)
+    truth, classes = inspection.held.y, inspection.gp.classes_
+    p, novelty = inspection.held.said["probabilities"], inspection.held.said["novelty"]
+    guess, sure = p.argmax(axis=1), p.max(axis=1)
     counts = confusion_matrix(truth, guess, labels=np.arange(len(classes)))
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     shares, table = drawing.row_shares(counts)[shown][:, shown], drawing.small(3.8, 4.6)
@@ -85,7 +82,7 @@ def of_classes(inspection: Inspection) -> list[Section]:
     table.set(xlabel="predicted", ylabel="actual")
 
     stated, right = _binned(sure, sure), _binned(sure, truth == guess)
-    promised = _against_promise(stated, right, len(y) / len(stated), "probability", "right")
+    promised = _against_promise(stated, right, len(truth) / len(stated), "probability", "right")
     errors, at = _by_novelty(novelty, "% wrong")
     errors.plot(at, 100 * _binned(novelty, truth != guess), "o-", c=BLUE, label="actual")
     errors.plot(at, 100 * _binned(novelty, 1 - sure), c=ORANGE, label="expected")

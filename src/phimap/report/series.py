@@ -7,22 +7,17 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator
 
 from phimap.data.frames import local_days, to_days
+from phimap.gp.columns import Parsed
 from phimap.gp.likelihoods.base import Latent, RegressorLikelihood
-from phimap.gp.reporting import likelihood_of
+from phimap.gp.reporting import answers, likelihood_of
 from phimap.report import drawing
 from phimap.report.drawing import BLUE, GREY, ORANGE, label, picture
 from phimap.report.page import Picture, Section
+from phimap.tables.encoder import encoding_of
 from phimap.workflows.supervised.groups import codes_of_keys
-from phimap.workflows.supervised.model import (
-    ParsedQueries,
-    TableModel,
-    features_of,
-    said_of,
-    summary_of,
-)
-from phimap.workflows.supervised.scores import LEVEL
+from phimap.workflows.supervised.model import TableModel
 from phimap.workflows.supervised.series import Series
-from phimap.workflows.supervised.summary import BySeries, Example
+from phimap.workflows.supervised.summary import BySeries, Example, summary_of
 
 _POINTS, _MOST_AHEAD = 300, 500
 _DARK = "#3e4c59"
@@ -71,7 +66,7 @@ def of_many(model: TableModel, found: BySeries) -> list[Section]:
 
 
 def _example(model: TableModel, one: Example) -> Picture:
-    summary, encoding, ax = summary_of(model), features_of(model).encoding, drawing.small(2.6, 4.4)
+    summary, encoding, ax = summary_of(model), encoding_of(model.encoder), drawing.small(2.6, 4.4)
     assert summary.series is not None and summary.calendars is not None
     column: Any = encoding.column(summary.series.column)
     keys = summary.calendars.labels[[one.group]]
@@ -82,7 +77,7 @@ def _example(model: TableModel, one: Example) -> Picture:
         cells = summary.calendars.next_times(summary.series, column, n, np.array([one.group]))
         later = to_days(pd.Series(cells)) if column.kind == "date" else cells.to_numpy()
         groups = codes_of_keys(pd.DataFrame(keys)).repeat(n)
-        said = said_of(model, ParsedQueries(later[:, None], {"groups": groups}), LEVEL)
+        said = answers(model.gp, Parsed(later[:, None]), {"groups": groups})
         _band(
             ax, column.spell(later), said["predicted"], said["low"], said["high"], BLUE, "forecast"
         )
@@ -101,7 +96,7 @@ def _in_words(period: float, column: Any) -> str:
 
 
 def _forecast(model: TableModel, series: Series) -> Section:
-    encoding, ax = features_of(model).encoding, drawing.wide(3.4).subplots()
+    encoding, ax = encoding_of(model.encoder), drawing.wide(3.4).subplots()
     column: Any = encoding.column(series.column)
     times, y = series.record.T
     ax.plot(_on_clock(model, series, times), y, c=_DARK, lw=0.8, label="actual", zorder=3)
@@ -118,7 +113,7 @@ def _forecast(model: TableModel, series: Series) -> Section:
     if len(encoding.columns) == 1 and model.exposure is None:
         n = int(np.clip(np.ptp(times) / series.spacing / 8, 2, _MOST_AHEAD))
         later = series.next_times(column, n)
-        said = said_of(model, ParsedQueries(later[:, None], {}), LEVEL)
+        said = answers(model.gp, Parsed(later[:, None]))
         ends = said["predicted"], said["low"], said["high"]
         _band(ax, _on_clock(model, series, later), *ends, BLUE, "forecast")
         reading += " The blue forecast is that of the model of all the rows."
@@ -154,7 +149,7 @@ def _tests(model: TableModel, series: Series) -> list[Section]:
 
 def _on_clock(model: TableModel, series: Series, times: np.ndarray) -> np.ndarray:
     """Give times to draw, as the clocks of their own zone show them."""
-    column = features_of(model).encoding.column(series.column)
+    column = encoding_of(model.encoder).column(series.column)
     return column.spell(local_days(times, series.zone))
 
 
@@ -175,15 +170,15 @@ def _in_units(likelihood: RegressorLikelihood, latent: Any) -> np.ndarray:
 
 
 def _parts(model: TableModel, series: Series) -> Section:
-    features = features_of(model)
-    column: Any = features.encoding.column(series.column)
+    encoding = encoding_of(model.encoder)
+    column: Any = encoding.column(series.column)
     first, last, likelihood = series.record[0, 0], series.latest[-1], likelihood_of(model.gp)
     is_log = likelihood.is_logarithmic
 
     def components(times: np.ndarray) -> Any:
-        values = np.tile(features.encoding.typical, (len(times), 1))
-        values[:, features.encoding.names.index(series.column)] = times
-        return model.gp.components(features(values))
+        values = np.tile(encoding.typical, (len(times), 1))
+        values[:, encoding.names.index(series.column)] = times
+        return model.gp.components(Parsed(values))
 
     def drawn(times: np.ndarray, values: Any, title: str, meaning: str) -> Picture:
         ax = drawing.small(2.6, 4.4)

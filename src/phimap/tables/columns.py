@@ -11,12 +11,10 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from phimap.tables.names import counted, quoted
+from phimap.tables.names import counted, listed, quoted
 from phimap.tables.options import Notation
-from phimap.tables.parsing.cells import TEXT, labels
+from phimap.tables.parsing.cells import TEXT, as_known, labels, tidy
 from phimap.tables.parsing.dates import as_dates, days, hours
 from phimap.tables.parsing.numbers import numbers
 
@@ -24,6 +22,7 @@ FOLDS = 5
 _PARSERS = {"number": numbers, "date": days, "time of day": hours}
 _PERIODS = {"day": 1.0, "week": 7.0, "year": 365.2425, "clock": 24.0}
 _ALL_INDICATED, _SOME_INDICATED = 32, 16
+_ROWS_FOR_A_CODE, _MOST_CODED, _CHECK_BITS = 5, 255, 4
 UNSEEN = -1
 
 
@@ -36,6 +35,7 @@ class Quantity:
     median: float
     n_gaps: int
     cycles: tuple[str, ...]
+    words: tuple[str, ...] = ()  # that stand among its numbers, as T for a trace. They are gaps.
 
     @classmethod
     def of(cls, name: str, kind: str, values: np.ndarray) -> "Quantity":
@@ -51,16 +51,16 @@ class Quantity:
                     cycles += [cycle] * bool(spacing < 0.9 * _PERIODS[cycle])
         return cls(name, kind, float(np.median(known)), len(values) - len(known), tuple(cycles))
 
+    @property
+    def short_cycle(self) -> float:
+        """The days of a date's week, or of its day if it has no week; otherwise 0."""
+        return max((_PERIODS[c] for c in self.cycles if c in ("day", "week")), default=0)
+
     def parse(self, cells: pd.Series, notation: Notation) -> np.ndarray:
         """Give the values of new cells."""
-        values = _PARSERS[self.kind](cells, notation)
-        if not self.n_gaps and (gaps := np.isnan(values)).any():
-            warnings.warn(
-                f"Column {quoted(self.name)} had no gaps in training, so the median stands in for "
-                f"them, as in row {cells.index[gaps.argmax()]}.",
-                stacklevel=2,
-            )
-        return values
+        if self.words and cells.dtype.kind == "O":
+            cells = cells.mask(tidy(cells, notation).isin(self.words))
+        return _PARSERS[self.kind](cells, notation)
 
     def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
         """Give the features."""
@@ -97,46 +97,71 @@ class Quantity:
         if self.cycles:
             text += f", with its {' and '.join(self.cycles)} cycle{'s' * (len(self.cycles) > 1)}"
         if self.n_gaps:
-            text += f"; {counted(self.n_gaps, 'gap')}, marked and filled with the median"
+            words = f" (with {listed(self.words)})" * bool(self.words)
+            text += f"; {counted(self.n_gaps, 'gap')}{words}, marked and filled with the median"
         return text
 
 
 @dataclass(frozen=True)
 class Category:
-    """Labels. The common ones get an indicator each, and many are also told by their targets."""
+    """Labels. The common ones get an indicator each; ordered ones are their place in the order.
+
+    Of many, the others that recur get a binary code, by which a kernel can still tell each from
+    the rest. All of those are also told by their frequencies and their targets.
+    """
 
     name: str
-    levels: list[str]  # the commonest first
+    levels: list[str]  # the commonest first, unless they are ordered
     counts: np.ndarray  # (levels,)
     n_gaps: int
     # Each level's mean target: without the rows of each fold in turn, and then with all of them.
     means: np.ndarray | None = None  # (FOLDS + 1, levels + 2, targets); gaps and unseen come last
     # The frequency of a value that training never saw: a typical one, since no row has 0.
     unseen_count: float = 0.0
+    n_coded: int = 0  # levels, after those with indicators
+    is_ordered: bool = False
 
     @classmethod
-    def of(cls, name: str, text: pd.Series) -> "Category":
-        """Learn from labels."""
+    def of(cls, name: str, text: pd.Series, order: pd.Series | None = None) -> "Category":
+        """Learn from labels, and from all possible ones in their order if they have one."""
         counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        if set(counts.index) == {"true", "false"}:  # Its feature is then that of typed booleans.
+        if order is not None:
+            counts = counts.reindex(order.dropna().unique(), fill_value=0)
+        elif set(counts.index) == {"true", "false"}:  # Its feature is then that of typed booleans.
             counts = counts[["true", "false"]]
         typical = float(np.expm1(counts @ np.log1p(counts) / max(counts.sum(), 1)))
-        return cls(
-            name, list(counts.index), counts.to_numpy(int), int(text.isna().sum()), None, typical
-        )
+        own = cls(name, list(counts.index), counts.to_numpy(int), int(text.isna().sum()))
+        own = replace(own, unseen_count=typical, is_ordered=order is not None)
+        recurring = int(np.sum(own.counts[_SOME_INDICATED:] >= _ROWS_FOR_A_CODE))
+        return replace(own, n_coded=min(recurring, _MOST_CODED) * own.is_many)
 
     @property
     def is_many(self) -> bool:
         """Whether the levels are too many for an indicator each."""
-        return len(self.levels) > _ALL_INDICATED
+        return len(self.levels) > _ALL_INDICATED and not self.is_ordered
+
+    @property
+    def n_marks(self) -> int:
+        """The number of its first features, which are 0 or 1 and say which level a row has."""
+        return 0 if self.is_ordered else self._n_indicated + self._bits.shape[1]
 
     @cached_property
-    def _levels(self) -> pa.Array:
-        return pa.array(self.levels, pa.large_string())
+    def _bits(self) -> np.ndarray:
+        """Each place's code: its number in binary, and parities that set near numbers apart."""
+        numbers, width = np.zeros(len(self.levels) + 2, np.int64), self.n_coded.bit_length()
+        numbers[_SOME_INDICATED:][: self.n_coded] = np.arange(self.n_coded) + 1
+        checks = [0b01011011, 0b01101101, 0b10001110, 0b11110111][: _CHECK_BITS * bool(width)]
+        masks = np.r_[1 << np.arange(width), checks].astype(np.int64)
+        return np.bitwise_count(numbers[:, None] & masks) % 2
+
+    @cached_property
+    def _places_by_level(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
 
     def _places_of(self, text: pd.Series) -> np.ndarray:
-        places = np.array(pc.index_in(pa.array(text.array), self._levels), float)
-        return np.where(np.isnan(places), UNSEEN, places)
+        codes, distinct = (slice(-1), text) if len(text) < 50 else pd.factorize(text)
+        places = [self._places_by_level.get(each, UNSEEN) for each in distinct.tolist()]
+        return np.array([*places, UNSEEN], float)[codes]
 
     @property
     def _is_pair(self) -> bool:
@@ -152,16 +177,12 @@ class Category:
             found = self._places_of(cells)  # most tables spell every cell as its level is spelt
             if (found != UNSEEN).all():
                 return found
-        text = labels(cells, notation)
+        text = as_known(labels(cells, notation), self.levels)
         places, gaps = self._places_of(text), text.isna().to_numpy()
-        if (places == UNSEEN).any():  # our own output has an apostrophe before a formula
-            bare = self._places_of(text.str.removeprefix("'"))
-            places = np.where(places == UNSEEN, bare, places)
         if (unseen := (places == UNSEEN) & ~(gaps & bool(self.n_gaps))).any():
             warnings.warn(
-                f"Column {quoted(self.name)} has values that training never saw. They count as "
-                f"none of the known categories, as in row {cells.index[unseen.argmax()]}: "
-                f"{quoted(text.fillna('').iloc[unseen.argmax()])}.",
+                f"Column {quoted(self.name)} has values that training never saw, as in row "
+                f"{cells.index[unseen.argmax()]}: {quoted(text.fillna('').iloc[unseen.argmax()])}.",
                 stacklevel=2,
             )
         return np.where(gaps & ~unseen, np.nan, places)
@@ -180,9 +201,13 @@ class Category:
 
     def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
         """Give the features. A training row's `folds` keep its own target out of them."""
+        if self.is_ordered:
+            middle = np.average(range(len(self.levels)), weights=self.counts)
+            return [np.where(values >= 0, values, middle), *[np.isnan(values)] * bool(self.n_gaps)]
         if self._is_pair:
             return [np.where(values == UNSEEN, 0.5, values == 0)]
         out = [values == place for place in range(self._n_indicated)]
+        out += list(self._bits[self._places(values)].T) if self.n_coded else []
         out += [np.isnan(values)] * bool(self.n_gaps)
         if self.is_many:
             out.append(
@@ -196,6 +221,8 @@ class Category:
     def features(self) -> list[str]:
         """The features' names."""
         names = [f"{self.name}={level}" for level in self.levels[: self._n_indicated]]
+        names += [f"{self.name}_code_{j + 1}" for j in range(self._bits.shape[1])]
+        names = [self.name] if self.is_ordered else names
         names += [f"{self.name}_missing"] * bool(self.n_gaps)
         names += [f"{self.name}_frequency"] * self.is_many
         n_means = 0 if self.means is None else self.means.shape[2]
@@ -217,9 +244,13 @@ class Category:
 
     def __str__(self) -> str:
         text = f"category of {counted(len(self.levels), 'value')}"
+        text = "ordered " * self.is_ordered + text
         if self.is_many:
             told = "frequency" if self.means is None else "frequency and mean target"
-            text += f": the {_SOME_INDICATED} commonest by name, and each by its {told}"
+            text += f": the {_SOME_INDICATED} commonest by name, "
+            text += (
+                f"{self.n_coded} more by a code, " * bool(self.n_coded) + f"and each by its {told}"
+            )
         return text + f"; {counted(self.n_gaps, 'gap')}, marked" * bool(self.n_gaps)
 
 

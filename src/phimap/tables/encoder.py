@@ -16,8 +16,9 @@ from phimap.compute.rollback import all_or_nothing
 from phimap.data.frames import to_pandas
 from phimap.tables.diagnostics import near_duplicates
 from phimap.tables.encoding import Encoding
-from phimap.tables.names import check_width, find_column
+from phimap.tables.names import check_width, find_column, quoted
 from phimap.tables.options import Notation, ReadOptions, as_tuple
+from phimap.tables.wording import naming_arguments
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -26,7 +27,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Numbers stay as they are, also when they are written as text. Categories become indicators,
     and dates a count of days with their cycles. Gaps are filled and marked. Identifiers, free text
     and constant columns are left out. A cell that does not fit its column is an error that names
-    it, and the error's options, such as ``--missing``, are the arguments here.
+    it. Both GPs do this by themselves, with the default arguments.
 
     Parameters
     ----------
@@ -101,6 +102,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         values = self._fit(X, y)
         return self._encoding.expand(values, np.arange(len(values)))
 
+    @naming_arguments()
     def transform(self, X: Any) -> np.ndarray:
         """Encode rows. Columns are matched by name, and others are ignored.
 
@@ -122,14 +124,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return encoding_of(self).summary
 
     @all_or_nothing
+    @naming_arguments()
     def _fit(self, X: Any, y: Any) -> np.ndarray:
         check_choice("decimal", self.decimal, [None, ".", ","])
         check_choice("day_first", self.day_first, [None, True, False])
-        frame = _as_frame(X := to_pandas(X))
+        frame = as_frame(X := to_pandas(X))
         check_width(frame.columns)
         self.n_features_in_ = frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
-        if _is_named(X):
+        if is_named(X):
             self.feature_names_in_ = frame.columns.to_numpy(object)
         notation = ReadOptions.of(missing=self.missing).notation
         notation = replace(notation, decimal=self.decimal, day_first=self.day_first)
@@ -161,24 +164,40 @@ def with_encoding(encoder: TableEncoder, encoding: Encoding) -> TableEncoder:
 
 
 def parse(encoder: TableEncoder, X: Any, given: Notation) -> np.ndarray:
-    """Give the values of new rows: by name if both tables have names, and else by position."""
-    encoding, frame = encoding_of(encoder), _as_frame(X := to_pandas(X))
-    if not (_is_named(X) and hasattr(encoder, "feature_names_in_")):
-        if frame.shape[1] != encoder.n_features_in_:
-            raise ValueError(
-                f"X has {frame.shape[1]} features, but TableEncoder is expecting "
-                f"{encoder.n_features_in_} features as input. Give the same columns as in fit."
+    """Give the values of new rows, with a warning of gaps that their features will not mark."""
+    encoding = encoding_of(encoder)
+    values = encoding.parse(frame := named_as(encoder, X, list(encoding.summary)), given)
+    for column, gaps in zip(encoding.columns, np.isnan(values).T, strict=True):
+        if not column.n_gaps and gaps.any():
+            warnings.warn(
+                f"Column {quoted(column.name)} had no gaps in training, so the median stands in "
+                f"for them, as in row {frame.index[gaps.argmax()]}.",
+                stacklevel=2,
             )
-        frame = frame.set_axis(list(encoding.summary), axis=1)
-    return encoding.parse(frame, given)
+    return values
 
 
-def _is_named(X: Any) -> bool:
+def named_as(estimator: Any, X: Any, names: list[str]) -> pd.DataFrame:
+    """Give new rows as a frame: by name if both tables have names, and else by position."""
+    frame = as_frame(X := to_pandas(X))
+    if is_named(X) and hasattr(estimator, "feature_names_in_"):
+        return frame
+    if frame.shape[1] != len(names):
+        raise ValueError(
+            f"X has {frame.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{len(names)} features as input. Give the same columns as in fit."
+        )
+    return frame.set_axis(names, axis=1)
+
+
+def is_named(X: Any) -> bool:
+    """Say whether X is a frame whose columns all have text for names."""
     return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns.tolist())
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
+def as_frame(X: Any) -> pd.DataFrame:
+    """Give any table as a frame with such names."""
     if isinstance(X, pd.DataFrame) and X.size:
-        return X if _is_named(X) else X.rename(columns=str)
+        return X if is_named(X) else X.rename(columns=str)
     cells = check_array(X, dtype=None, ensure_all_finite=False)
     return pd.DataFrame(cells).infer_objects().add_prefix("x")

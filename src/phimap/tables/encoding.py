@@ -1,7 +1,9 @@
 """How a table's columns become features, as a plain value that `TableEncoder` learns."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from sklearn.utils import check_array
 
 from phimap.tables.columns import FOLDS, Category, Column
 from phimap.tables.inference import infer_column
-from phimap.tables.names import MAX_COLUMNS, check_width, distinct, find_columns
+from phimap.tables.names import MAX_COLUMNS, check_width, distinct, find_columns, listed
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
 
@@ -52,12 +54,12 @@ class Encoding:
         """The features' names."""
         return distinct(name for column in self.columns for name in column.features)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The columns' names."""
         return tuple(column.name for column in self.columns)
 
-    @property
+    @cached_property
     def owners(self) -> np.ndarray:
         """The place of each feature's column."""
         return np.repeat(range(len(self.columns)), [len(c.features) for c in self.columns])
@@ -98,7 +100,11 @@ class Encoding:
         pairs = [(column, frame[name]) for column, name in zip(self.columns, names, strict=True)]
         written = {c.name: cells for c, cells in pairs if not isinstance(c, Category)}
         notation = settle(written, given).otherwise(self.notation)
-        return np.column_stack([column.parse(cells, notation) for column, cells in pairs])
+        values = np.column_stack([column.parse(cells, notation) for column, cells in pairs])
+        if len(values) > 2 and (is_blank := np.isnan(values).all(axis=0)).any():
+            blank = listed(np.array(self.names)[is_blank])
+            warnings.warn(f"Every row is empty in {blank}. Check that none was lost.", stacklevel=2)
+        return values
 
     def expand(self, values: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
         """Give the features of parsed rows; of training rows, given their places in the table."""
@@ -106,11 +112,15 @@ class Encoding:
         pairs = zip(self.columns, values.T, strict=True)
         return np.stack([f for c, own in pairs for f in c.expand(own, folds)], axis=1, dtype=float)
 
+    def collapse(self, features: np.ndarray) -> np.ndarray:
+        """Give the values whose features are nearest to these."""
+        each = (c.collapse(features[:, self.owners == j]) for j, c in enumerate(self.columns))
+        return np.column_stack(list(each))
+
     def decode(self, features: np.ndarray) -> pd.DataFrame:
-        """Give the table whose features are nearest to these."""
-        ends = np.cumsum([len(column.features) for column in self.columns])
-        pairs = zip(self.columns, np.split(features, ends[:-1], axis=1), strict=True)
-        return pd.DataFrame({c.name: c.spell(c.collapse(own)) for c, own in pairs})
+        """Give those values as a table."""
+        pairs = zip(self.columns, self.collapse(features).T, strict=True)
+        return pd.DataFrame({column.name: column.spell(own) for column, own in pairs})
 
 
 def _folds(numbers: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Telling what kind of column some cells are. A column of mostly numbers is one of numbers."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,9 @@ from phimap.tables.parsing.numbers import numbers, plain_numbers, readings, type
 MAX_CATEGORIES = 100_000
 _LOOKED_AT = 1000  # distinct values
 _ENOUGH_TO_TELL = 20  # rows or distinct values, below which no column passes for an identifier
+# Numbers with words among them are codes if they have few values, or many words in many rows.
+_FEW_VALUES, _FEW_WORDS, _MISTYPED = 32, 3, 0.02
+_SEASON_OR_RATIO = r"(?:19|20)([0-9]{2})[-/]([0-9]{2})|1 ?: ?[0-9]+"
 _NAMES_A_ROW = r"(?i:(.*[\W_])?(id|index|idx|key|uuid)|unnamed: 0)|.*[a-z]I[dD]"
 _COUNTS_TIME = r"(?i)[tx]|.*(time|step|epoch|frame|second|minute|hour|day|week|month|year).*"
 _WITH_UNIT = r"[-+]?[0-9][0-9.,' ]*?[^0-9.,' ][^0-9]{0,7}[23]?"
@@ -39,6 +43,8 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
     text = text.iloc[:: max(1, len(text) // _LOOKED_AT)].reset_index(drop=True)
     if not len(text):
         return "number"
+    if _are_seasons_or_ratios(text):
+        return "text"
     read = {"number": readings, "date": date_readings, "time of day": lambda t: [clock_reading(t)]}
     shares = {kind: np.isfinite(read[kind](text)).any(axis=0).mean() for kind in read}
     # A tie goes to the stricter kind, which is listed later: 18.00.00 is a time, not a number.
@@ -56,17 +62,36 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
     return "text"
 
 
+def _are_seasons_or_ratios(text: pd.Series) -> bool:
+    """Tell 2008-09 from a month, and 1:20 from a time of day, by all the values being so."""
+    if len(text) < 2 or not text.str.fullmatch(f"(?:{_SEASON_OR_RATIO})").all():
+        return False
+    first, second = text.str.extract(_SEASON_OR_RATIO).astype(float).to_numpy().T
+    return bool(np.isnan(first).all() or ((first + 1) % 100 == second).all())
+
+
 def infer_column(
     cells: pd.Series, notation: Notation, kind: str | None, is_alone: bool
 ) -> Column | str:
     """Give what to make of a column, or the reason to leave it out. A given `kind` is kept."""
-    name, found = str(cells.name), kind or kind_of(cells, notation)
+    name, found, words = str(cells.name), kind or kind_of(cells, notation), pd.Series()
+    if not kind and found == "number" and len(words := _words_among_numbers(cells, notation)):
+        n_values, is_common = tidy(cells, notation).nunique(), len(words) > _MISTYPED * len(cells)
+        if n_values <= _FEW_VALUES or (words.nunique() > _FEW_WORDS and is_common):
+            found = "text"
+        elif words.duplicated(keep=False).all():  # A word that comes once is likely a slip.
+            cells = cells.mask(tidy(cells, notation).isin(words))
     if found == "text":
-        column = Category.of(name, labels(cells, notation))
-        n_levels, n_filled = len(column.levels), column.counts.sum()
+        is_ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
+        order = labels(pd.Series(cells.cat.categories), notation) if is_ordered else None
+        column = Category.of(name, labels(cells, notation), order)
+        n_levels, n_filled = np.count_nonzero(column.counts), column.counts.sum()
         if n_levels + bool(column.n_gaps) < 2:
             return "constant" if n_levels else "empty"
-        if not kind and n_levels > n_filled / 2 and n_levels >= min(_ENOUGH_TO_TELL, n_filled):
+        is_unique = n_levels > n_filled / 2 and n_levels >= min(_ENOUGH_TO_TELL, n_filled)
+        if is_unique and len(words):  # It holds amounts after all, so this names the cell.
+            numbers(cells, notation)
+        if is_unique and not (kind or is_ordered):
             return "an identifier or free text, as most of its values differ"
         if n_levels > MAX_CATEGORIES:
             raise ValueError(
@@ -81,7 +106,15 @@ def infer_column(
         return "constant"
     if not kind and not is_alone and found == "number" and _numbers_rows(values, cells):
         return "an identifier, as it only numbers the rows"
-    return Quantity.of(name, found, values)
+    return replace(Quantity.of(name, found, values), words=tuple(words.unique()))
+
+
+def _words_among_numbers(cells: pd.Series, notation: Notation) -> pd.Series:
+    """Give the cells of a column of numbers that are none, such as 3+ or V57."""
+    if plain_numbers(cells) is not None:
+        return pd.Series()
+    text = tidy(cells, notation, dashes=True)[np.isnan(typed_cells(cells))].dropna()
+    return text[np.isnan(readings(text)).all(axis=0) & ~text.str.fullmatch("(?i)true|false")]
 
 
 def _numbers_rows(values: np.ndarray, cells: pd.Series) -> bool:

@@ -13,6 +13,8 @@ from phimap.tables.parsing.cells import labels, refuse
 from phimap.tables.parsing.dates import as_dates, days
 from phimap.tables.parsing.numbers import numbers
 
+_YES_OR_NO = {"yes": "1", "y": "1", "no": "0", "n": "0"}
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -91,15 +93,16 @@ def errors_of(cells: pd.Series, notation: Notation) -> np.ndarray:
 
 def events_of(cells: pd.Series, notation: Notation) -> np.ndarray:
     """Read a column that says whether each time has ended."""
-    events = numbers(cells, notation)
+    words = labels(cells, notation).str.lower().replace(_YES_OR_NO)
+    events = numbers(words if cells.dtype.kind == "O" else cells, notation)
     problem = "but an event is 1 where the time is exact, and 0 where it is still running."
     refuse(cells, ~np.isin(events, (0, 1)), f"{problem} Correct it.")
     return events
 
 
 def groups_of(cells: pd.Series, notation: Notation) -> np.ndarray:
-    """Read a column of groups, as text."""
-    text = labels(cells, notation)
+    """Read a column of groups, as text. NA may be a country, so only an empty cell is a gap."""
+    text = labels(cells, notation, gaps=[""])
     refuse(cells, text.isna().to_numpy(), "but every row needs a group. Fill it in.")
     return text.to_numpy(object)
 

@@ -7,48 +7,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from phimap.data.validation import time_columns
 from phimap.gp import reporting
+from phimap.gp.columns import Parsed
 from phimap.gp.estimator import GPEstimator
-from phimap.tables.encoder import TableEncoder, encoding_of, parse
+from phimap.tables.encoder import TableEncoder, encoding_of, named_as, parse
 from phimap.tables.names import counted, find_columns
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.parsing.cells import refuse
 from phimap.tables.parsing.dates import days
 from phimap.tables.parsing.notation import as_numbers, settle
-from phimap.workflows.supervised.model import TableModel, answers, explained, named
+from phimap.workflows.supervised.asking import Wanted, answers, read_and_warn
+from phimap.workflows.supervised.summary import Fitted
 
 Encode = Callable[[pd.DataFrame], Any]
 
 
-def predictor(
-    model: Any, notation: Notation, level: float, explain: bool
-) -> Callable[[pd.DataFrame], dict]:
+def predictor(model: Any, notation: Notation, wanted: Wanted) -> Callable[[pd.DataFrame], dict]:
     """Give what makes the columns of ``phimap predict``."""
-    if isinstance(model, TableModel):
-        return lambda frame: answers(model, frame, notation, level, explain)
     encode, gp = _split(model, notation)
     if not isinstance(gp, GPEstimator):
         raise ValueError(
             "This model has no target. Use phimap transform, or make one with phimap fit."
         )
-
-    def predict(frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        X = encode(frame)
-        said = reporting.answers(gp, X, level)
-        return named(said | explained(gp, X, _input_names(model)) if explain else said, "y")
-
-    return predict
-
-
-def _input_names(model: Any) -> list[str]:
-    """Give the table's column behind each input of a model's GP, as far as that is known."""
-    *steps, gp = estimators(model)
-    if len(steps) == 1 and isinstance(steps[0], TableEncoder):
-        encoding = encoding_of(steps[0])
-        return [encoding.names[j] for j in encoding.owners]
-    return list(getattr(gp, "feature_names_in_", (f"x{j}" for j in range(gp.n_features_in_))))
+    wanted.check(gp)
+    if isinstance(model, Fitted):
+        return lambda rows: answers(gp, *read_and_warn(model, rows, notation), wanted, model.target)
+    return lambda rows: answers(gp, encode(rows), {}, wanted, "y")
 
 
 def expecting(model: Any, options: ReadOptions) -> ReadOptions:
@@ -102,6 +89,9 @@ def _split(model: Any, notation: Notation) -> tuple[Encode, Any]:
     def encode(frame: pd.DataFrame) -> Any:
         if first is last and isinstance(first, TableEncoder):
             return frame
+        if isinstance(first, GPEstimator) and first.encoder_ is not None:
+            columns = reporting.examples_of(first).columns
+            return Parsed(columns.parse(named_as(first, frame, list(columns.names)), notation))
         if isinstance(first, TableEncoder):
             X, middle = encoding_of(first).expand(parse(first, frame, notation)), steps[1:-1]
             if hasattr(steps[1], "feature_names_in_"):
@@ -133,6 +123,7 @@ def _plain(frame: pd.DataFrame, estimator: Any, notation: Notation) -> Any:
         for j in dates:
             frame.isetitem(j, days(frame.iloc[:, j], notation))
     X = as_numbers(frame, notation)
-    for (_, cells), values in zip(frame.items(), X.T, strict=True):
+    takes_gaps = get_tags(estimator).input_tags.allow_nan
+    for (_, cells), values in () if takes_gaps else zip(frame.items(), X.T, strict=True):
         refuse(cells, np.isnan(values), "but this model takes no gaps. Fill it in.")
     return X if names is None else pd.DataFrame(X, columns=names)

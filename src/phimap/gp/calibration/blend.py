@@ -1,6 +1,6 @@
 """Boosted trees beside a classifier's GP. The link weighs the two by held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.constants import golden
@@ -36,7 +36,7 @@ def labels_of(rows: Rows) -> np.ndarray:
 
 
 def fit_trees(
-    rows: Rows, held: Rows, by_gp: np.ndarray, engine: Engine
+    rows: Rows, held: Rows, by_gp: np.ndarray, order: np.ndarray, engine: Engine
 ) -> tuple[Trees, np.ndarray] | None:
     """Give trees, and held-out rows' log probabilities from those that did not see their group.
 
@@ -57,6 +57,6 @@ def fit_trees(
     folds = deal_folds(both, _FOLDS)
     own = by_gp[np.arange(len(held)), labels_of(held)].clip(1e-6, 1)
     wanted = -_MOST_LOSS * np.average(np.log(own), weights=held.weights)
-    given = both.X, labels_of(both), both.weights / unit, folds, n_classes
+    given = both.X[:, order], labels_of(both), both.weights / unit, folds, n_classes
     found = boost(*given, engine, wanted)
-    return found and (found[0], found[1][: len(held)])
+    return found and (replace(found[0], columns=order[found[0].columns]), found[1][: len(held)])

@@ -5,12 +5,14 @@ query's nearest rows tell how wrong the model is there.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from phimap.compute.threads import blas_settings
+from phimap.gp.calibration.tails import slopes_of
 from phimap.gp.factor import NOISE_FLOOR
 from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.fading import N_WINDOWS
@@ -81,14 +83,14 @@ class Calibration:
         share = held_out_share(moments.variance, self.high)
         return share * full + (1 - share)
 
-    def half_width(self, moments: Moments, level: float) -> np.ndarray:
-        """Give how many standard deviations each side of the mean hold `level` of the targets."""
-        n = len(self.scores)
-        # Past the last few held-out errors, the tail goes on in proportion to the normal's.
-        seen = min(level, 1 - 2 / (n + 1))
-        normal, normal_seen = ndtri([(1 + level) / 2, (1 + seen) / 2])
-        held = np.quantile(self.scores, seen, axis=0, method="weibull") * normal / normal_seen
-        return normal + held_out_share(moments.variance, self.high) * (held - normal)
+    def slopes(self, moments: Moments, is_curved: bool) -> np.ndarray:
+        """Give the shape of each query's errors, as `tails` describes it: (q, t, pieces)."""
+        own = self._slopes[is_curved]
+        return 1 + held_out_share(moments.variance, self.high)[..., None] * (own - 1)
+
+    @cached_property
+    def _slopes(self) -> list[np.ndarray]:
+        return [slopes_of(self.scores, is_curved) for is_curved in (False, True)]
 
 
 def _log_factor(parameters: np.ndarray, local_errors: np.ndarray, level: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,29 +15,21 @@ from phimap.compute.threads import blas_settings
 from phimap.data.rowwise import in_memory, rowwise
 from phimap.gp.arguments import check_some_weight
 from phimap.gp.decisions.arguments import check_batch, read_bounds
-from phimap.gp.decisions.functions import Functions
 from phimap.gp.decisions.improvement import Acquisition, Result
 from phimap.gp.decisions.left_out import left_out
 from phimap.gp.decisions.slopes import slope_deviations, slopes
 from phimap.gp.decisions.space import Space
 from phimap.gp.decisions.stored import original_rows, query_keys, row_keys
 from phimap.gp.decisions.suggestions import N_CENTRES, Search
-from phimap.gp.estimator import GPEstimator
-from phimap.gp.predictive import Predictive, Queries
-from phimap.gp.rows import Rows, merge
+from phimap.gp.functions import Functions
+from phimap.gp.predictions import Predictions
+from phimap.gp.rows import merge
 
 _BEST_ROWS = 256  # those with the best targets, among which the best prediction is sought
 
 
-class Decisions(GPEstimator):
-    """A base of the regressor, which supplies the private members below."""
-
-    _asked: Callable[..., Queries]
-    _new_rows: Callable[..., tuple[Queries, Rows]]
-
-    @property
-    def _predictive(self) -> Predictive:
-        raise NotImplementedError
+class Decisions(Predictions):
+    """A base of the regressor."""
 
     def suggest(
         self,
@@ -82,6 +75,11 @@ class Decisions(GPEstimator):
                 f"suggest improves one target, and the model has {t}. Fit a model to the one that "
                 "matters, or to a score that combines them."
             )
+        if self._encoding is not None:
+            raise ValueError(
+                "suggest searches among finite numbers, and X had text, dates or gaps. Use "
+                "suggest_table, which takes those."
+            )
         names = list(getattr(self, "feature_names_in_", range(d)))
         if candidates is None or bounds is not None:
             bounds = read_bounds(bounds, names, model)
@@ -120,10 +118,12 @@ class Decisions(GPEstimator):
     ) -> Any:
         """Give the slope of `predict` along each column, in the data's units.
 
+        A category's is that along its first label's indicator, and a date's leaves out its cycles.
+
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_columns)
-            Finite numbers, in the columns seen by `fit`.
+        X : table of shape (n_queries, n_columns)
+            In the columns seen by `fit`. A gap counts as any of the values that it may hide.
         return_std : bool, default=False
             Also give the standard deviations of the expected target's slopes.
         exposure : float or array-like of shape (n_queries,), optional
@@ -138,10 +138,10 @@ class Decisions(GPEstimator):
             Only with `return_std`.
         """
         queries = self._asked(X, exposure, groups)
-        gradient = self._per_target(slopes(self._predictive, queries))
-        if not return_std:
-            return gradient
-        return gradient, self._per_target(slope_deviations(self._predictive, queries))
+        asked = [slopes, slope_deviations][: 1 + bool(return_std)]
+        each = (self._by_column(own(self._predictive, queries), 0, axis=1) for own in asked)
+        found = tuple(map(self._per_target, each))
+        return found if return_std else found[0]
 
     def sample_functions(
         self, n_samples: int = 1, random_state: Any = None
@@ -192,16 +192,18 @@ class Decisions(GPEstimator):
         mean, std : ndarray of the shape of y
             Of a new measurement at each row.
         """
-        given = in_memory(X, y, sample_weight, groups, exposure, censored, y_error)
-        queries, rows = self._new_rows(*given)
-        z, engine = self._model.settings.inputs(queries.X, queries.group), queries.engine
+        X, groups, *given = in_memory(X, groups, y, sample_weight, exposure, censored, y_error)
+        values, labels = self._parse(X, groups)
+        queries, rows = self._new_rows(values, labels, *given)
+        if self._encoding is not None:  # A training row's features were made without its target.
+            rows = replace(rows, X=self._examples.columns.features(values, np.arange(len(values))))
+        z, engine = self._model.settings.inputs(rows.X, queries.group), queries.engine
         check_some_weight(rows.weights)
         rows, places = merge(rows)
         moments = left_out(self._model, rows, engine).take(places)
         if (unseen := places < 0).any():
             moments.put(unseen, self._model.fitted.moments(z[unseen], engine))
-        latent = self._predictive.latent(z, moments, queries)
-        mean, std = self._predictive.summarise(latent, True)
+        mean, std = self._predictive.distribution(z, moments, queries).moments(True)
         return self._per_target(mean), self._per_target(std)
 
     def _evaluate(
@@ -210,7 +212,9 @@ class Decisions(GPEstimator):
         return self._per_target(functions(self._asked(*in_memory(X, exposure, groups))), axis=1)
 
     def _rows(self, X: Any) -> np.ndarray:
-        return self._queries(*in_memory(X))[0].astype(float)
+        if np.isnan(rows := self._parse(in_memory(X)[0], None)[0].astype(float)).any():
+            raise ValueError("A row to choose or under way has a gap (NaN). Fill it in.")
+        return rows
 
 
 def _open_candidates(

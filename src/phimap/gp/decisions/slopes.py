@@ -74,4 +74,4 @@ def _stencils(
         X[pairs, columns] -= step
         X[pairs + 1, columns] += step
         gaps = X[pairs + 1, columns] - X[pairs, columns]
-        yield queries.take(rows.repeat(2))._replace(X=X, engine=engine), gaps[:, None]
+        yield queries.take(rows.repeat(2))._replace(X=X, engine=engine, gaps=None), gaps[:, None]

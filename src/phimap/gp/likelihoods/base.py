@@ -159,24 +159,19 @@ class RegressorLikelihood(Likelihood, Protocol):
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
         """Give the target's quantile at the level where a standard normal's is `score`."""
 
+    def score(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        """Undo `quantile`: give a standard normal's value with the chance of at most y."""
+
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         """Give each target's log density, or its log probability if it has one."""
-
-    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
-        """Give the log probability of a target below y, at a side of -1, or above it, at 1."""
-        raise TypeError(f"{self.name} takes no limits")
 
     def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
         """Add known standard errors, in the target's units, to the noise."""
         raise TypeError(f"{self.name} takes no known errors")
 
-    def log_score(self, y: np.ndarray, sides: np.ndarray, latent: Latent) -> np.ndarray:
-        """Give `log_density`, or `log_beyond` for the rows that are censored."""
-        found, side = self.log_density(y, latent), sides[:, None]
-        return np.where(side, self.log_beyond(y, side, latent), found) if side.any() else found
-
     def expected(self, drawn: Latent) -> np.ndarray:
         """Give the target's mean where the latent function is ``drawn.mean``: (q, t, count)."""
 
     def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
-        """Draw targets there."""
+        """Draw whole numbers there. Other targets are drawn through their `quantile`."""
+        raise TypeError(f"{self.name} has no whole numbers")

@@ -170,6 +170,11 @@ class Counts(RegressorLikelihood):
             high[at[reaches]], low[at[~reaches]] = count[reaches], count[~reaches]
         return np.where(high < _LARGEST_COUNT / 2, high, np.inf).reshape(latent.mean.shape)
 
+    def score(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        y = np.broadcast_to(y, latent.mean.shape)
+        above = self._above(np.floor(y.clip(0, _LARGEST_COUNT)).ravel(), latent.map(np.ravel))
+        return np.where(y < 0, -np.inf, -ndtri(above.clip(0, 1)).reshape(y.shape))
+
     def _above(self, count: np.ndarray, latent: Latent) -> np.ndarray:
         """Give the chance of more than a count: of a mean above ``r · BetaPrime(count + 1, r)``."""
         a, r = count[:, None] + 1, _size(latent.noise)[:, None]

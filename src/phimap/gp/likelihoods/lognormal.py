@@ -145,8 +145,8 @@ class Lognormal(RegressorLikelihood):
         above = NORMAL.log_density(self._latents(y), latent) - np.minimum(self._logs(y), self.knee)
         return np.where(y > self.least, above, log_between(-np.inf, self.floor, latent))
 
-    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
-        return NORMAL.log_beyond(self._latents(y), side, latent)
+    def score(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        return np.where(y < 0, -np.inf, NORMAL.score(self._latents(y), latent))
 
     def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
         variance = _of_logarithm(error, latent.mean)
@@ -155,9 +155,6 @@ class Lognormal(RegressorLikelihood):
     def expected(self, drawn: Latent) -> np.ndarray:
         above = self._moment(1, drawn) - (self.shift and self.shift * self._moment(0, drawn))
         return np.maximum(above, 0)
-
-    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
-        return self._amounts(NORMAL.draw(drawn, rng))
 
 
 def _of_logarithm(error: np.ndarray, logs: np.ndarray) -> np.ndarray:

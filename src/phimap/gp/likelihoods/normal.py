@@ -61,17 +61,14 @@ class Normal(RegressorLikelihood):
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         return norm.logpdf(y, latent.mean, np.sqrt(latent.variance + latent.noise))
 
-    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
-        return log_ndtr(side * (latent.mean - y) / np.sqrt(latent.variance + latent.noise + 1e-300))
+    def score(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        return (y - latent.mean) / np.sqrt(latent.variance + latent.noise + 1e-300)
 
     def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
         return latent._replace(noise=latent.noise + error**2)
 
     def expected(self, drawn: Latent) -> np.ndarray:
         return drawn.mean
-
-    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
-        return drawn.mean + np.sqrt(drawn.noise) * rng.standard_normal(drawn.mean.shape)
 
 
 NORMAL = Normal()

@@ -7,7 +7,7 @@ cannot run away, and a later target may be any number.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import boxcox, inv_boxcox
+from scipy.special import boxcox, inv_boxcox, log_ndtr
 
 from phimap.gp.likelihoods.base import Latent, RegressorLikelihood, Sites, Units
 from phimap.gp.likelihoods.normal import NORMAL
@@ -117,10 +117,10 @@ class Power(RegressorLikelihood):
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         u = self._latents(y)
         above = NORMAL.log_density(u, latent) + self.log_slopes(y)[:, None]
-        return np.where(y == self.lowest, NORMAL.log_beyond(u, np.array(-1), latent), above)
+        return np.where(y == self.lowest, log_ndtr(NORMAL.score(u, latent)), above)
 
-    def log_beyond(self, y: np.ndarray, side: np.ndarray, latent: Latent) -> np.ndarray:
-        return NORMAL.log_beyond(self._latents(y), side, latent)
+    def score(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        return np.where(y < self.lowest, -np.inf, NORMAL.score(self._latents(y), latent))
 
     def with_error(self, latent: Latent, error: np.ndarray) -> Latent:
         slopes = np.exp(self.log_slopes(self._targets(latent.mean)))
@@ -130,6 +130,3 @@ class Power(RegressorLikelihood):
         return (
             self._targets(points(drawn._replace(variance=drawn.variance + drawn.noise))) @ WEIGHTS
         )
-
-    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
-        return self._targets(NORMAL.draw(drawn, rng))

@@ -70,6 +70,9 @@ class SquareRoot(RegressorLikelihood):
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
         return np.maximum(NORMAL.quantile(latent, score), 0) ** 2
 
+    def score(self, y: np.ndarray, latent: Latent) -> np.ndarray:
+        return np.where(y < 0, -np.inf, NORMAL.score(np.sqrt(np.abs(y)), latent))
+
     def log_density(self, y: np.ndarray, latent: Latent) -> np.ndarray:
         above = NORMAL.log_density(np.sqrt(y), latent) - np.log(4 * np.where(y > 0, y, 1)) / 2
         return np.where(
@@ -81,9 +84,6 @@ class SquareRoot(RegressorLikelihood):
         z = np.clip(mean / deviation, -38, 38)
         edge = mean * deviation * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
         return np.maximum((mean**2 + deviation**2) * ndtr(z) + edge, 0)
-
-    def draw(self, drawn: Latent, rng: np.random.Generator) -> np.ndarray:
-        return np.maximum(NORMAL.draw(drawn, rng), 0) ** 2
 
 
 def _before_the_cut(latent: Latent) -> Latent:

@@ -31,13 +31,15 @@ _ROWS_FOR_DIRECTIONS = 4096
 
 
 class RichFamily(Family):
-    """Each method is described in `Family`."""
+    """Each method is described in `Family`. The parameters have the columns in a given order."""
 
-    def __init__(self, X: np.ndarray, Y: np.ndarray, *, has_lines: bool, bends: bool) -> None:
+    def __init__(
+        self, X: np.ndarray, Y: np.ndarray, order: np.ndarray, *, has_lines: bool, bends: bool
+    ) -> None:
         """Without `bends` the columns are only standardised, so that a trend in them is a line."""
-        d, self.has_lines = X.shape[1], has_lines
+        d, self.has_lines, self.order, self.back = X.shape[1], has_lines, order, np.argsort(order)
         self.plain = InputMap(robust_scaling(X)) if bends else standardised(X)
-        u, levels = self.plain(X), np.linspace(0, 1, _N_KNOTS)
+        u, levels = self.plain(X).take(order, axis=1), np.linspace(0, 1, _N_KNOTS)
         knots = np.quantile(u, levels, axis=0, method="nearest")
         self.ranks = Ranks.of(u, knots) if bends else None
         # Each column is `values + mix · gaps`, with a mix from 0 for its values to 1 for its ranks.
@@ -133,19 +135,22 @@ class RichFamily(Family):
 
     def inputs(self, x: Values) -> InputMap:
         """The directions follow the columns, so that they count in the search for neighbours."""
-        ranks = self.ranks and self.ranks.mixed(expit(x["mix"]))
-        return replace(self.plain, ranks=ranks, directions=x["directions"], stretch=self._metric(x))
+        ranks = self.ranks and self.ranks.mixed(expit(x["mix"])).of_columns(self.back)
+        stretch, directions = self._metric(x), x["directions"][self.back]
+        stretch[: len(self.back)] = stretch[self.back]
+        return replace(self.plain, ranks=ranks, directions=directions, stretch=stretch)
 
     def kernel(self, x: Values, inputs: InputMap) -> Rich:
         """The mix is the input map's, so draws of the settings share it."""
-        mix = np.zeros(len(x["mix"])) if inputs.ranks is None else inputs.ranks.mix
-        return self._kernel(x, mix).stretched(np.asarray(inputs.stretch)[: len(mix)])
+        mix = np.zeros(len(x["mix"])) if inputs.ranks is None else inputs.ranks.mix[self.order]
+        kernel = self._kernel(x, mix).of_columns(self.back)
+        return kernel.stretched(np.asarray(inputs.stretch)[: len(mix)])
 
     def lines(self, x: Values) -> list[tuple[Part, np.ndarray]]:
         """Each column's line has its own deviation."""
-        center = self.centres[0] + expit(x["mix"]) * self.centres[1]
+        center = (self.centres[0] + expit(x["mix"]) * self.centres[1])[self.back]
         part = Lines("linear", True, np.arange(len(center)), center, np.ones(len(center)))
-        return [(part, self._deviations(x))] if self.has_lines else []
+        return [(part, self._deviations(x)[self.back])] if self.has_lines else []
 
 
 def _first_directions(u: np.ndarray, Y: np.ndarray) -> np.ndarray:

@@ -40,8 +40,10 @@ class _Term(NamedTuple):
     rates: dict[Any, float]
 
 
-def _terms(step: float, span: float, periods: tuple, given: Given, d: int) -> list[_Term]:
-    """Give the terms of a series with these seasons.
+def _terms(
+    step: float, span: float, periods: tuple, given: Given, covariates: np.ndarray
+) -> list[_Term]:
+    """Give the terms of a series with these seasons and other columns.
 
     A distance is the "lag", the "weekday", the "day off" or a column's number. A period has two,
     the chord between phases and its square, for shapes with corners and smooth ones.
@@ -54,7 +56,7 @@ def _terms(step: float, span: float, periods: tuple, given: Given, d: int) -> li
         return {("rough", period): rough, ("smooth", period): smooth}
 
     def columns(rate: float) -> dict[Any, float]:
-        return {j: rate / (d - 1) for j in range(d) if j != given.time}
+        return {j: rate / len(covariates) for j in covariates.tolist()}
 
     # Plain numbers may give the length of their day away, but not which days are off.
     each = (period / days_in(period, step) for period in periods if days_in(period, step))
@@ -88,7 +90,7 @@ def _terms(step: float, span: float, periods: tuple, given: Given, d: int) -> li
     if year and week:  # It serves feasts, which last a day or two.
         feasts = phase(_YEAR, 100, 0) | {"day off": 0.1, "lag": 2e-4}
         found.append(_Term(label(_YEAR), 0.03, feasts))
-    if d > 1:
+    if len(covariates):
         softer = {k: v / 4 for k, v in (profile | week).items() if k != "weekday"}
         found.append(_Term("kernel", 0.2, softer | year | columns(0.5) | {"lag": 5e-4 / day}))
     return found
@@ -97,12 +99,19 @@ def _terms(step: float, span: float, periods: tuple, given: Given, d: int) -> li
 class SeriesFamily(Family):
     """Each method is described in `Family`."""
 
-    def __init__(self, X: np.ndarray, given: Given, periods: tuple, holidays: np.ndarray) -> None:
+    def __init__(
+        self,
+        X: np.ndarray,
+        given: Given,
+        periods: tuple,
+        holidays: np.ndarray,
+        covariates: np.ndarray,
+    ) -> None:
         j, d = given.time or 0, X.shape[1]
         self.plain = replace(standardised(X), time=j, cycles=periods, zone=given.zone)
         center, scale = self.plain.scaling.center[j], self.plain.scaling.scale[j]
         self.step, self.rows = spacing(X[:, j]), self.plain(X)
-        terms = _terms(self.step, np.ptp(X[:, j]), periods, given, d)
+        terms = _terms(self.step, np.ptp(X[:, j]), periods, given, covariates)
         cycles = tuple({key[1]: 0 for one in terms for key in one.rates if type(key) is tuple})
         clock = Clock(j, float(center), np.where(np.arange(d) == j, scale, 1), cycles, holidays)
 
@@ -172,7 +181,9 @@ class SeriesFamily(Family):
         return replace(self._kernel(x), clock=replace(clock, scale=scale))
 
 
-def series_covariance(rows: Rows, Y: np.ndarray, given: Given, periods: tuple) -> Covariance:
+def series_covariance(
+    rows: Rows, Y: np.ndarray, given: Given, periods: tuple, covariates: np.ndarray
+) -> Covariance:
     """Give the family, with a slope, the other columns' lines and the effects of special days."""
     X, j, d = rows.X, given.time or 0, rows.X.shape[1]
     has_days, holidays, sets = (
@@ -187,7 +198,7 @@ def series_covariance(rows: Rows, Y: np.ndarray, given: Given, periods: tuple) -
         )
     if has_days:
         holidays, sets = special_days(local_days(X[:, j], given.zone), Y[:, 0], given.holidays)
-    whole = Covariance(family := SeriesFamily(X, given, periods, holidays), rows)
+    whole = Covariance(family := SeriesFamily(X, given, periods, holidays, covariates), rows)
     slope = Lines.of("slope", family.rows, np.array([j]), fades=False)
     whole = whole.with_part(slope, *_SLOPE_OF_DAYS if has_days else _SLOPE)
     place = j, float(family.plain.scaling.center[j]), float(family.plain.scaling.scale[j])
@@ -196,6 +207,5 @@ def series_covariance(rows: Rows, Y: np.ndarray, given: Given, periods: tuple) -
     if sets:
         whole = whole.with_part(as_part(sets, *place), *_DAYS)
     if d > 1 and given.has_lines(d):
-        others = np.delete(np.arange(d), j)
-        whole = whole.with_part(Lines.of("linear", family.rows, others, fades=True), *_LINES)
+        whole = whole.with_part(Lines.of("linear", family.rows, covariates, fades=True), *_LINES)
     return whole

@@ -50,6 +50,7 @@ class Task(NamedTuple):
     grouping: Grouping | None = None
     periods: tuple[float, ...] = ()  # of a series' seasons
     filters: bool = False  # whether the Kalman filter's model serves that series
+    order: np.ndarray | None = None  # of the columns among the parameters; None is their own
 
 
 class Tuned(NamedTuple):
@@ -79,6 +80,7 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Tu
     scale, least_noise, error = _sizes(objective, rows, x, given, rng)
     mean = scaling_of(rows, given, objective.targets.likelihood_at(values[0])).center
     settings = _settings(objective, values, mean, scale, least_noise)
+    settings = replace(settings, tuned=values[0] | {"order": np.asarray(task.order)})
     return Tuned(settings if given.prior_mean is not None else _recentred(settings), error)
 
 
@@ -116,11 +118,12 @@ def pose(rows: Rows, task: Task, engine: Engine) -> Objective:
 def _covariance(targets: Targets, task: Task) -> Covariance:
     given, rows, unit = task.given, targets.rows, targets.scaling.scale[0] ** 2
     Y, X, d = targets.scaling(targets.likelihood.working(rows)), rows.X, rows.X.shape[1]
+    order = np.arange(d) if task.order is None else task.order
     if given.time is not None:
-        whole = series_covariance(rows, Y, given, task.periods)
+        whole = series_covariance(rows, Y, given, task.periods, order[order != given.time])
     elif given.is_open:
         is_linear = given.has_trend and task.carried is None
-        family = RichFamily(X, Y, has_lines=given.has_lines(d), bends=not is_linear)
+        family = RichFamily(X, Y, order, has_lines=given.has_lines(d), bends=not is_linear)
         whole = Covariance(family, rows)
     elif is_object(given.kernel):
         whole = Covariance(ObjectFamily(X, given.kernel, unit), rows)
@@ -184,7 +187,7 @@ def _settings(
         draws = [one._replace(noise=float(own)) for one, own in zip(draws, shares, strict=True)]
     noise, likelihood = float(noises.mean() / unit), targets.likelihood_at(values[0])
     settings = Settings(inputs, best.kernel, noise, mean, scale * unit**0.5, parts, likelihood)
-    return replace(settings, draws=tuple(draws), effects=best.effects, tuned=values[0])
+    return replace(settings, draws=tuple(draws), effects=best.effects)
 
 
 def _recentred(settings: Settings) -> Settings:

@@ -157,10 +157,16 @@ def _settings_from_3(old: Record) -> Record:
     return Record(old.kind, parts | {"horizon": None})
 
 
+def _without_examples(old: Record) -> Record:
+    return Record("earlier_gp", {"gp": old}) if "model" in old.parts["learned"] else old
+
+
 FROM_3: dict[str, Callable[[Record], Record]] = {
     "settings": _settings_from_3,
     "input_map": partial(with_parts, ranks=None),
-    "given": partial(with_parts, horizon=None, holidays=None),
-    "GPRegressor": partial(with_learned, growing=None),
+    "given": partial(with_parts, horizon=None, holidays=None, crossed=()),
+    "grouping": partial(with_parts, crossed=()),
+    "GPRegressor": lambda old: _without_examples(with_learned(old, growing=None)),
+    "GPClassifier": _without_examples,
     "population": partial(with_parts, widens=False),
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from phimap.storage.migrations.common import estimator_from_1, with_parts
 from phimap.storage.tree import Record
@@ -55,7 +56,22 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
     "table_model": partial(with_parts, groups=(), error=None),
 }
 
+
+def _table_model_from_3(old: Record) -> Record:
+    """Version 3 stored the scored model in place of its answers, and its GP took no tables."""
+    parts: dict[str, Any] = old.parts | {"event": None, "weight": None}
+    held, support = (parts["summary"].parts[name] for name in ("held_out", "support"))
+    own = {"rbm": parts.pop("rbm"), "examples": support and support.parts.pop("examples")}
+    own["scored"] = held and held.parts.pop("snapshot").parts
+    return Record("earlier_table_model", own | {"model": Record(old.kind, parts)})
+
+
 FROM_3: dict[str, Callable[[Record], Record]] = {
+    "table_model": _table_model_from_3,
+    "held_out": partial(with_parts, said={}, is_forecast=False),
+    "fit_summary": partial(with_parts, labels=None),
+    "quantity": partial(with_parts, words=()),
+    "category": partial(with_parts, n_coded=0, is_ordered=False),
     "series": partial(with_parts, by_distance=None),
     "by_series": partial(with_parts, shared=None),
     "scores": partial(with_parts, origins=1),

@@ -7,6 +7,7 @@ a stored name or to its meaning needs a migration.
 from functools import cache
 from typing import Any
 
+from phimap.storage import earlier
 from phimap.storage.schema import Schema
 from phimap.storage.schemas import features, foreign, gp, tables
 from phimap.storage.tree import Record
@@ -25,6 +26,8 @@ def _of_mcrbms() -> dict[str, Schema]:
 
 def schema_of(kind: str) -> Schema:
     """Give the schema of a kind of record."""
+    if kind in earlier.SCHEMAS:
+        return earlier.SCHEMAS[kind]
     return _OF_GPS[kind] if kind in _OF_GPS else _of_mcrbms()[kind]
 
 

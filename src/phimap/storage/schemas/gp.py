@@ -10,6 +10,8 @@ from phimap.gp.calibration.link import Link
 from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.calibration.variances import Calibration
 from phimap.gp.classifier import GPClassifier
+from phimap.gp.columns import Columns
+from phimap.gp.examples import Examples
 from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried, InputMap, Warp
 from phimap.gp.kalman.model import Form, Population
@@ -20,7 +22,7 @@ from phimap.gp.likelihoods.normal import Normal
 from phimap.gp.likelihoods.power import Power
 from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.likelihoods.softmax import Softmax
-from phimap.gp.model import Model, Snapshot
+from phimap.gp.model import Model
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.cells import Cells
@@ -49,6 +51,7 @@ _GP = {
     "prior_mean": "prior_mean_",
     "log_marginal_likelihood_value": "log_marginal_likelihood_value_",
     "choices": "choices_",
+    "examples": "_examples",
 }
 
 
@@ -114,7 +117,7 @@ SCHEMAS = {
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
         *("white", "trend", "likelihood", "time", "periods", "is_date", "zone", "is_grouped"),
-        *("horizon", "holidays"),
+        *("horizon", "holidays", "crossed"),
     ),
     "settings": record(
         Settings,
@@ -124,7 +127,7 @@ SCHEMAS = {
         amplitude="T",
     ),
     "draw": record(Draw, "kernel", "deviations", "noise", "prior_variance", "effects"),
-    "grouping": record(Grouping, "columns", "low", "extent"),
+    "grouping": record(Grouping, "columns", "low", "extent", "crossed"),
     "group_effects": record(GroupEffects, "column", deviations="v"),
     "population": record(Population, "form", "is_relative", "widens"),
     "series_form": record(
@@ -148,7 +151,8 @@ SCHEMAS = {
     "evidence": record(Evidence, "deviance", precision="mm", shift="mT"),
     "cells": record(Cells, "members", centres="cZ", alpha="cuT", theta="cmT"),
     "model": Schema(Model, _model_parts, _model),
-    "snapshot": record(Snapshot, "n_rows", "evidence", "log_offset"),
+    "columns": record(Columns, "medians", "encoding", "rbm", "names", "crossed", "label_column"),
+    "examples": record(Examples, "columns", "size", "levels", values="nd", weights="n"),
     "calibration": record(
         Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"
     ),

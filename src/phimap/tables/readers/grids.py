@@ -11,6 +11,7 @@ import pandas as pd
 from phimap.tables.names import check_width, counted, quoted
 from phimap.tables.options import ReadOptions
 from phimap.tables.parsing.cells import GAPS
+from phimap.tables.wording import worded
 
 BLANK = r"[\s,;]*"  # a file saved twice keeps the first program's separators as cells
 FIND_HEADER = "If the column names are not on that line, give theirs with --header."
@@ -50,7 +51,7 @@ def find_header(rows: Sequence[Sequence[str]], first_line: int, has_names: bool)
         return places[n]
     warnings.warn(
         f"Took {quoted(body[0][0])} for a title, and line {first_line + places[n + k]} for the "
-        "column names. If that is wrong, give --header.",
+        "column names. " + worded("If that is wrong, give --header."),
         stacklevel=2,
     )
     return places[n + k]

@@ -16,6 +16,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from phimap.tables.names import find_column, listed, quoted
 from phimap.tables.options import ReadOptions
 from phimap.tables.readers.grids import HEAD_ROWS, find_header
+from phimap.tables.wording import worded
 
 
 def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
@@ -36,7 +37,7 @@ def read_sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
             sheets = tables
             warnings.warn(
                 f"Read the sheet {quoted(tables[0].name)}, as no other holds a table. To pick "
-                "another, give --key.",
+                + worded("another, give --key."),
                 stacklevel=2,
             )
         if len(sheets) > 1:

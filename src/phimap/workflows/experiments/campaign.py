@@ -12,15 +12,14 @@ from phimap.compute.threads import blas_settings
 from phimap.gp.decisions.improvement import Acquisition
 from phimap.gp.decisions.suggestions import N_CENTRES, Search
 from phimap.gp.regressor import GPRegressor
-from phimap.gp.reporting import answers, result_of, with_factors
+from phimap.gp.reporting import result_of, with_factors
 from phimap.tables.given import beside
 from phimap.tables.names import counted, quoted
 from phimap.workflows.experiments.factors import Factors
 from phimap.workflows.experiments.runs import Runs
-from phimap.workflows.supervised.model import named
-from phimap.workflows.supervised.scores import LEVEL
+from phimap.workflows.supervised.asking import Wanted, answers
 
-_DRAWS = 4000  # of the space for a first design, and of a result for its chance
+_DRAWS = 4000  # of the space for a first design
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ class Campaign:
     def _expected(self, X: np.ndarray) -> dict[str, np.ndarray]:
         said: dict[str, np.ndarray] = {}
         for name, gp in self.models.items():
-            said = said | named(answers(gp, X, LEVEL), name) | said
+            said = said | answers(gp, X, {}, Wanted(), name) | said
         if self.models and (limits := self.runs.asked.limits):
             each = [self._chance(self.models[name], X, *ends) for name, ends in limits.items()]
             said["chance_within_limits"] = np.prod(each, axis=0)
@@ -152,5 +151,4 @@ class Campaign:
         return said
 
     def _chance(self, gp: GPRegressor, X: np.ndarray, low: float, high: float) -> np.ndarray:
-        draws = gp.sample_y(X, _DRAWS, self.rng, include_noise=True)
-        return ((low <= draws) & (draws <= high)).mean(axis=1)
+        return gp.predict_cdf(X, high) - gp.predict_cdf(X, np.nextafter(low, -np.inf))

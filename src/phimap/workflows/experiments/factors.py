@@ -217,6 +217,8 @@ class _Reader:
                 f"{option} names {quoted(name)}, which holds categories. To choose among some of "
                 "them, give --levels."
             )
+        # Rows that were suggested come back with the apostrophe that guards a formula.
+        parts = tuple(part.replace(r"^'([-+=@])", r"\1", regex=True) for part in parts)
         words = np.concatenate([labels(part, self.notation).to_numpy(object) for part in parts])
         codes, distinct = pd.factorize(words)
         spellings = np.empty(len(distinct), object)

@@ -16,9 +16,11 @@ _N_DRAWN = 4
 _TIMES_FOR_SHARES, _MOST_SHARED = 120, 0.99
 
 
-def by_series(gp: Any, cases: Cases, forecasts: Forecasts, calendars: Calendars) -> BySeries:
+def by_series(
+    gp: Any, cases: Cases, forecasts: Forecasts, calendars: Calendars, time: int
+) -> BySeries:
     """Compare the forecasts, series by series."""
-    rows, group, times = forecasts.rows, cases.about["groups"], cases.X[:, gp.time]
+    rows, group, times = forecasts.rows, cases.about["groups"], cases.X[:, time]
     errors = rows[["predicted", "naive"]].sub(rows["actual"], axis=0).assign(size=rows["actual"])
     means = errors.abs().groupby(rows["group"]).mean()
     ratios = (means["predicted"] + 1e-300) / (means["naive"] + 1e-300)

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 
 from phimap.gp import reporting
+from phimap.gp.columns import Parsed
 from phimap.workflows.supervised.scores import (
-    LEVEL,
     Cases,
     Scores,
-    asked,
     naive_forecast,
     of_forecast,
     score,
 )
 from phimap.workflows.supervised.series import averaged
 
+_FEWEST_TIMES = 3
 _DISTANCES = 14  # The errors by distance ahead are drawn in at most so many steps.
 
 
@@ -27,7 +27,7 @@ class Forecasts(NamedTuple):
     # A row for each: its "group", "time", "ahead" in steps, "actual" target, "predicted" one with
     # its "low" and "high", and "naive" forecast.
     rows: pd.DataFrame
-    snapshot: reporting.Snapshot  # of the model at the last origin
+    last: reporting.Answers  # all that was said from the last origin
 
     def band(self, rows: Any = slice(None)) -> np.ndarray:
         """Give the time, the prediction, its interval's ends and the target, to draw."""
@@ -47,31 +47,39 @@ class Forecasts(NamedTuple):
         )
 
 
-def forecast_in_turn(gp: Any, cases: Cases, horizons: np.ndarray) -> Forecasts:
+def horizons(group: np.ndarray, times: np.ndarray, steps: int, count: int) -> np.ndarray:
+    """Number each series' latest horizons from 1, the last. The rows before them all get 0.
+
+    Half of a series' times stay before them.
+    """
+    ranks = pd.Series(times).groupby(group).rank("dense", ascending=False)
+    sizes = ranks.groupby(group).transform("max")
+    is_held = (ranks <= np.minimum(steps * count, sizes // 2)) & (sizes >= _FEWEST_TIMES)
+    return np.where(is_held, np.ceil(ranks / steps), 0).astype(int)
+
+
+def forecast_in_turn(gp: Any, cases: Cases, horizons: np.ndarray, time: int) -> Forecasts:
     """Forecast each horizon, and then add its rows to a model that has seen those numbered 0."""
     parts, each = [], []
     for k in range(horizons.max(), 0, -1):
         train, test = cases.take((horizons == 0) | (horizons > k)), cases.take(horizons == k)
-        said, snapshot = (
-            reporting.answers(gp, test.X, LEVEL, **asked(test.about)),
-            reporting.snapshot(gp),
-        )
-        name, naive = naive_forecast(train, test, gp.time, gp.periods_)
+        said = reporting.answers(gp, Parsed(test.X), test.about, y=test.y)
+        name, naive = naive_forecast(train, test, time, gp.periods_)
         each.append(of_forecast(score(gp, train, test, said), test, name, naive))
         rows = pd.DataFrame({name: said[name] for name in ("predicted", "low", "high")})
-        rows = rows.assign(group=test.about.get("groups", 0), time=test.X[:, gp.time])
+        rows = rows.assign(group=test.about.get("groups", 0), time=test.X[:, time])
         ahead = rows.groupby("group")["time"].rank("dense")
         parts.append(rows.assign(ahead=ahead, actual=test.y, naive=naive[0]))
         if k > 1:
-            gp.partial_fit(test.X, test.y, test.weights, **test.about)
+            gp.partial_fit(Parsed(test.X), test.y, test.weights, **test.about)
     weights = np.bincount(horizons, cases.weights)[:0:-1]
-    return Forecasts(_pooled(each, weights), pd.concat(parts, ignore_index=True), snapshot)
+    return Forecasts(_pooled(each, weights), pd.concat(parts, ignore_index=True), said)
 
 
 def _pooled(each: list[Scores], weights: np.ndarray) -> Scores:
     """Give the scores of all the rows together."""
     measures = {}
-    for name in each[0].measures:
+    for name in [name for name in each[0].measures if all(name in one.measures for one in each)]:
         power = 2 if name == "RMSE" else 1
         values = np.array([one.measures[name] for one in each]) ** power
         measures[name] = tuple((np.average(values, 0, weights) ** (1 / power)).tolist())

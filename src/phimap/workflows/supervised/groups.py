@@ -42,7 +42,7 @@ class Calendars:
                 own = shared if len(shared) > 1 else np.r_[2 * own - everyones[1:2], own]
             calendar.append(found.setdefault(own[-_N_LATEST:].tobytes(), len(found)))
         times, ends = np.frombuffer(b"".join(found)), np.cumsum([len(each) // 8 for each in found])
-        return cls(keys.to_numpy(str), np.array(calendar), times.copy(), ends)
+        return cls(keys.to_numpy(object), np.array(calendar), times.copy(), ends)
 
     def next_times(self, series: Series, column: Quantity, n: int, which: np.ndarray) -> pd.Index:
         """Give the next n times of each of some groups, one group after another."""

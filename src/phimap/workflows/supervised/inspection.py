@@ -1,21 +1,20 @@
-"""Asking a table's model what each column does, on rows that it has not seen."""
+"""Asking a table's model what each column does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import ndtri
 from sklearn.base import is_classifier
-from sklearn.inspection import permutation_importance
 
 from phimap.gp import reporting
+from phimap.gp.columns import Parsed
 from phimap.tables.columns import Category, Column, Quantity
-from phimap.workflows.supervised.model import Features, TableModel, features_of
-from phimap.workflows.supervised.scores import LEVEL, TAILS, Cases, asked, loss
-from phimap.workflows.supervised.summary import Earlier, HeldOut
+from phimap.tables.encoding import Encoding
+from phimap.workflows.supervised.scores import TAILS
+from phimap.workflows.supervised.summary import HeldOut
 
 _MOST_QUERIES = 20_000  # for all permutations together
 _BACKGROUND_ROWS, _GRID_POINTS, _MOST_LEVELS, _PAIRED_ROWS = 20, 15, 10, 200
@@ -32,57 +31,46 @@ class Effect(NamedTuple):
 
 @dataclass(frozen=True)
 class Inspection:
-    """A model as it stood before it saw its held-out rows, with those rows."""
+    """A model, with the rows that it held out and what it said of them."""
 
     target: str
-    features: Features
     gp: Any
     held: HeldOut
-
-    @classmethod
-    def of(cls, model: TableModel, held: HeldOut) -> "Inspection":
-        """Rewind the model."""
-        if isinstance(earlier := held.snapshot, Earlier):
-            return cls(model.target, Features(earlier.encoding, earlier.rbm), earlier.gp, held)
-        gp = reporting.restored(model.gp, earlier)
-        return cls(model.target, features_of(model), gp, held)
 
     @property
     def columns(self) -> list[Column]:
         """The table's columns that the model uses."""
-        return self.features.encoding.columns
+        return self.encoding.columns
 
-    @cached_property
-    def cases(self) -> Cases:
-        """The held-out rows, as the GP takes them."""
-        return Cases(
-            self.features(self.held.values), self.held.y, self.held.weights, self.held.about
-        )
+    @property
+    def encoding(self) -> Encoding:
+        """How it reads them."""
+        return cast(Encoding, reporting.examples_of(self.gp).columns.encoding)
 
-    @cached_property
-    def answers(self) -> dict[str, np.ndarray]:
-        """All that is said of the held-out rows."""
-        return reporting.answers(self.gp, self.cases.X, LEVEL, **asked(self.held.about))
-
-    @cached_property
-    def probabilities(self) -> np.ndarray:
-        """A classifier's, for the held-out rows."""
-        return self.gp.predict_proba(self.features(self.held.values))
+    def shares(self, rows: np.ndarray) -> np.ndarray:
+        """Give each column's Shapley value, for some of the held-out rows."""
+        about = {k: v[rows] for k, v in self.held.about.items() if k in ("groups", "exposure")}
+        found = self.gp.explain(Parsed(self.held.values[rows]), **about)
+        return found.iloc[:, 1 : 1 + len(self.columns)].to_numpy()
 
     def importances(self) -> np.ndarray:
-        """Give the rise in RMSE or log loss when each column is shuffled among the rows."""
-        held, (n, d) = self.held, self.held.values.shape
-        some = np.random.default_rng(0).permutation(n)[: max(_MOST_QUERIES // d, 50)]
+        """Give the root mean square change of the answers when each column is shuffled."""
+        (n, d), rng = self.held.values.shape, np.random.default_rng(0)
+        values = self.held.values[
+            np.resize(rng.permutation(n), np.clip(_MOST_QUERIES // d, 50, 500))
+        ]
+        own, others = self._answers(values), rng.permutation(values)
+        shuffled = (np.where(np.arange(d) == j, others, values) for j in range(d))
+        return np.array([np.sqrt(np.mean((self._answers(each) - own) ** 2)) for each in shuffled])
 
-        def gain(gp: Any, values: np.ndarray, y: np.ndarray) -> float:
-            return -loss(gp, self.cases.take(some)._replace(X=self.features(values)))
+    def _answers(self, values: np.ndarray) -> np.ndarray:
+        if is_classifier(self.gp):
+            return self.gp.predict_proba(Parsed(values))
+        return self.gp.predict(Parsed(values), **self._unit)
 
-        n_repeats = int(np.clip(_MOST_QUERIES // (d * len(some)), 1, 5))
-        rows = held.values[some], held.y[some]
-        found = permutation_importance(
-            self.gp, *rows, scoring=gain, n_repeats=n_repeats, random_state=0
-        )
-        return found.importances_mean
+    @property
+    def _unit(self) -> dict[str, float]:
+        return {"exposure": 1} if "exposure" in self.held.about else {}
 
     def effect(self, j: int) -> Effect:
         """Give a column's partial dependence, at an exposure of 1.
@@ -100,22 +88,18 @@ class Inspection:
         chosen = np.random.default_rng(0).permutation(len(own))[:_BACKGROUND_ROWS]
         values, points = self.held.values[chosen], []
         for value in grid:
-            if isinstance(column, Quantity) and column.kind == "date":
-                # Each row keeps its own season, which so coarse a grid would turn into false dips.
-                X = self.features(values)
-                X[:, self.features.encoding.first_feature(column.name)] = value
-            else:
-                values[:, j] = value
-                X = self.features(values)
-            points.append(self._mean_with_band(X))
+            # Each row keeps its weekday and hour, or so coarse a grid would show false dips.
+            cycle = column.short_cycle if isinstance(column, Quantity) else 0
+            own = self.held.values[chosen, j]
+            values[:, j] = own + cycle * np.round((value - own) / cycle) if cycle else value
+            points.append(self._mean_with_band(Parsed(values)))
         return Effect(grid, *np.swapaxes(points, 0, 1))
 
-    def _mean_with_band(self, X: np.ndarray) -> Any:
+    def _mean_with_band(self, X: Parsed) -> Any:
         if is_classifier(self.gp):
             p = self.gp.predict_proba(X)
             return [p.mean(axis=0), *np.quantile(p, [0.25, 0.75], axis=0)]
-        unit = {"exposure": 1} if "exposure" in self.held.about else {}
-        means, covariance = self.gp.predict(X, return_cov=True, include_noise=False, **unit)
+        means, covariance = self.gp.predict(X, return_cov=True, include_noise=False, **self._unit)
         mean, deviation = means.mean(), np.sqrt(max(covariance.mean(), 0))
         steps = np.array([0, *ndtri(TAILS)])[:, None]
         if not reporting.likelihood_of(self.gp).is_logarithmic or mean <= 0:
@@ -136,7 +120,7 @@ class Inspection:
             values = rows[some]
             for j in swapped:
                 values[:, j] = others[j]
-            return self._latent(self.features(values))
+            return self._latent(Parsed(values))
 
         own, single = latent(), {j: latent(j) for j in columns}
         spread = max(np.sqrt(own.var(axis=0).mean()), np.finfo(float).tiny)
@@ -144,7 +128,7 @@ class Inspection:
         joint = (latent(j, k) - single[j] - single[k] + own for j, k in pairs)
         return {p: np.sqrt(np.mean(d**2)) / 2 / spread for p, d in zip(pairs, joint, strict=True)}
 
-    def _latent(self, X: np.ndarray) -> np.ndarray:
+    def _latent(self, X: Parsed) -> np.ndarray:
         """Give the function on the scale where effects add: before the likelihood's link."""
         if not is_classifier(self.gp):
             return self.gp.components(X).to_numpy().sum(axis=1, keepdims=True)

@@ -5,25 +5,27 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from sklearn import metrics
 from sklearn.base import is_classifier
 
 from phimap.compute.threads import blas_settings
+from phimap.gp.calibration.blend import labels_of
 from phimap.gp.groups import Members
-from phimap.gp.reporting import answers, likelihood_of
+from phimap.gp.reporting import LEVEL, Answers, likelihood_of, rarer_class
+from phimap.gp.rows import Rows
 from phimap.tables.names import number
 from phimap.workflows.supervised.series import seasonal_naive
 
-LEVEL = 0.95
 TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
-_SHARES = ("95% coverage", "accuracy")
+_SHARES = ("95% coverage", "accuracy", "precision", "recall")
 _BASELINES = {
     "baseline": "The baseline ignores the columns, and knows only the training targets.",
     "seasonal naive": "The seasonal naive forecast repeats the last season.",
     "last value": "The series has no season, so the plain forecast is its last value.",
 }
-_MOST_LINEAR_VALUES = 500_000
+_MOST_LINEAR_VALUES, _FOLDS = 200_000, 4
 
 
 class Scores(NamedTuple):
@@ -70,12 +72,19 @@ class Scores(NamedTuple):
 
 
 class Cases(NamedTuple):
-    """Rows as a GP takes them."""
+    """Rows to score or to learn from."""
 
-    X: np.ndarray
-    y: np.ndarray
+    X: np.ndarray  # parsed values, or for a linear model features
+    y: np.ndarray  # for classes, their numbers
     weights: np.ndarray
     about: dict[str, np.ndarray]  # by a GP's keywords
+
+    @classmethod
+    def of(cls, rows: Rows, is_classes: bool) -> "Cases":
+        """Take the rows that a GP was fitted on."""
+        known = {"exposure": rows.exposure, "groups": rows.group, "censored": rows.censored}
+        about = {name: each for name, each in known.items() if each is not None}
+        return cls(rows.X, labels_of(rows) if is_classes else rows.Y[:, 0], rows.weights, about)
 
     def take(self, which: np.ndarray) -> "Cases":
         """Give some of the rows."""
@@ -83,65 +92,53 @@ class Cases(NamedTuple):
         return Cases(self.X[which], self.y[which], self.weights[which], about)
 
 
-def asked(about: dict[str, Any]) -> dict[str, Any]:
-    """Give the keywords that describe rows to predict. Censoring is part of the answer."""
-    return {name: each for name, each in about.items() if name != "censored"}
-
-
-def score(gp: Any, train: Cases, test: Cases, said: dict[str, np.ndarray] | None = None) -> Scores:
-    """Score the test rows, or what was said of them. The baseline knows only the targets."""
-    X, y, weights, about = test
-    linear: float | None = None
+def score(gp: Any, train: Cases, test: Cases, said: Answers) -> Scores:
+    """Score what was said of the test rows. The baseline knows only the training targets."""
+    _, y, weights, _ = test
     if is_classifier(gp):
-        classes = gp.classes_
-        counts = np.bincount(np.searchsorted(classes, train.y), minlength=len(classes)) + 0.5
-        guesses = gp.predict_proba(X, **about), np.tile(counts / counts.sum(), (len(y), 1))
-        own, plain = (_of_classes(classes, y, p, weights) for p in guesses)
-        linear = _of_classes(classes, y, _linear(train, test, classes), weights)["log loss"]
-    elif "censored" in about:
-        low, high = gp.predict_interval(X, LEVEL, **asked(about))
-        own = _of_limits(gp.log_density(X, y, **about), low, high, test)
-        plain = _of_limits(*_one_distribution(train, test, likelihood_of(gp).is_logarithmic), test)
+        counts = np.bincount(train.y, train.weights / train.weights.mean(), len(gp.classes_)) + 0.5
+        guesses = said["probabilities"], np.tile(counts / counts.sum(), (len(y), 1))
+        rarer = rarer_class(gp) if len(counts) == 2 else None
+        own, plain = (_of_classes(y, p, weights, rarer) for p in guesses)
+    elif "log density" in said:
+        own = _of_limits(said, test)
+        plain = _of_limits(_one_distribution(train, test, likelihood_of(gp).is_logarithmic), test)
     else:
-        said = said or answers(gp, X, LEVEL, **about)
         own = of_numbers(y, said["predicted"], said["low"], said["high"], weights)
         seen, size = _exposure(train), _exposure(test)
-        rates = train.y.sum() / seen.sum(), *np.quantile(train.y / seen, TAILS)
-        mean, low, high = np.outer(rates, size)
+        rate = train.weights @ train.y / (train.weights @ seen)
+        mean, low, high = np.outer([rate, *np.quantile(train.y / seen, TAILS)], size)
         plain = of_numbers(y, mean, low, high, weights)
-        linear = float(
-            metrics.root_mean_squared_error(y, _linear(train, test), sample_weight=weights)
-        )
-    return Scores(len(y), {name: (own[name], plain[name]) for name in own}, linear)
+    return Scores(len(y), {name: (own[name], plain[name]) for name in own})
 
 
-def inside(log_density: np.ndarray, low: Any, high: Any, test: Cases, level: float) -> np.ndarray:
+def inside(said: Answers, sides: np.ndarray, level: float) -> np.ndarray:
     """Mark the targets in their intervals. A censored one counts by its chance, given its limit."""
-    if "censored" not in test.about:
-        return (low <= test.y) & (test.y <= high)
-    beyond = np.exp(np.clip(log_density, -700, 0))
-    chance = np.clip(beyond - (1 - level) / 2, 0, level) / beyond
-    return np.where(test.about["censored"], chance, (low <= test.y) & (test.y <= high))
+    tail, beyond = (1 - level) / 2, np.where(sides > 0, 1 - said["below"], said["at most"])
+    chance = np.clip(beyond - tail, 0, level) / np.maximum(beyond, 1e-300)
+    return np.where(sides, chance, (said["at most"] >= tail) & (said["below"] <= 1 - tail))
 
 
-def _of_limits(log_density: np.ndarray, low: Any, high: Any, test: Cases) -> dict[str, float]:
+def _of_limits(said: Answers, test: Cases) -> dict[str, float]:
     """Give the measures that need no true value."""
-    each = -log_density, inside(log_density, low, high, test, LEVEL), high - low + 0 * test.y
+    width = said["high"] - said["low"] + 0 * test.y
+    each = -said["log density"], inside(said, test.about["censored"], LEVEL), width
     means = np.average(each, axis=1, weights=test.weights).tolist()
     return dict(zip(("log loss", "95% coverage", "interval width"), means, strict=True))
 
 
-def _one_distribution(train: Cases, test: Cases, is_logarithmic: bool) -> tuple[Any, Any, Any]:
-    """Fit a normal or a lognormal to censored targets. Give log densities, and an interval."""
+def _one_distribution(train: Cases, test: Cases, is_logarithmic: bool) -> Answers:
+    """Fit a normal or a lognormal to censored targets, and give what it says of the test rows."""
     in_logs = is_logarithmic and min(train.y.min(), test.y.min()) > 0
     seen, y = (np.log(each.y) if in_logs else each.y for each in (train, test))
-    centre, scale, sides = seen.mean(), seen.std() or 1.0, train.about["censored"]
+    centre, scale, sides = seen.mean(), seen.std() or 1.0, train.about.get("censored", 0 * seen)
     exact, left, right = ((seen[sides == side] - centre) / scale for side in (0, -1, 1))
     mean, deviation = stats.norm.fit(stats.CensoredData(exact, left=left, right=right))
     fitted, sides = stats.norm(centre + scale * mean, scale * deviation), test.about["censored"]
     each = [fitted.logcdf(y), fitted.logpdf(y) - in_logs * y, fitted.logsf(y)]
     low, high = np.exp(fitted.ppf(TAILS)) if in_logs else fitted.ppf(TAILS)
-    return np.choose(sides.astype(int) + 1, each), low, high
+    said = {"log density": np.choose(sides.astype(int) + 1, each), "low": low, "high": high}
+    return said | dict.fromkeys(("below", "at most"), fitted.cdf(y))
 
 
 def naive_forecast(
@@ -161,22 +158,12 @@ def naive_forecast(
 
 def of_forecast(scores: Scores, test: Cases, name: str, guess: np.ndarray) -> Scores:
     """Give the scores with a forecast by a rule of thumb as their baseline."""
-    if "censored" in test.about:  # such a rule has no value to repeat
+    if "RMSE" not in scores.measures:  # such a rule has no value to repeat
         return scores
     mean, low, high = guess
     plain = of_numbers(test.y, mean, low, high, test.weights)
     measures = {measure: (own, plain[measure]) for measure, (own, _) in scores.measures.items()}
     return scores._replace(measures=measures, baseline=name)
-
-
-def loss(gp: Any, test: Cases) -> float:
-    """Give a regressor's RMSE, or the log loss of classes or of censored targets."""
-    X, y, weights, about = test
-    if is_classifier(gp):
-        return _of_classes(gp.classes_, y, gp.predict_proba(X, **about), weights)["log loss"]
-    if "censored" in about:
-        return -np.average(gp.log_density(X, y, **about), weights=weights)
-    return metrics.root_mean_squared_error(y, gp.predict(X, **about), sample_weight=weights)
 
 
 def of_numbers(
@@ -192,12 +179,18 @@ def of_numbers(
 
 
 def _of_classes(
-    classes: np.ndarray, y: np.ndarray, p: np.ndarray, weights: np.ndarray
+    y: np.ndarray, p: np.ndarray, weights: np.ndarray, rarer: int | None
 ) -> dict[str, float]:
-    truth = np.searchsorted(classes, y)
-    log_loss = metrics.log_loss(truth, p, sample_weight=weights, labels=range(len(classes)))
-    accuracy = np.average(truth == p.argmax(axis=1), weights=weights)
-    return {"accuracy": float(accuracy), "log loss": float(log_loss)}
+    """Of two classes, precision and recall are those of the rarer."""
+    losses, guess = -np.log(np.maximum(p[np.arange(len(y)), y], 1e-15)), p.argmax(axis=1)
+    found = {"accuracy": guess == y, "log loss": losses}
+    found = {name: float(np.average(each, weights=weights)) for name, each in found.items()}
+    if rarer is not None and np.ptp(y):
+        hits = weights @ ((guess == rarer) & (y == rarer))
+        found["ROC AUC"] = float(metrics.roc_auc_score(y, p[:, 1], sample_weight=weights))
+        found["precision"] = float(hits / (weights @ (guess == rarer) or 1))
+        found["recall"] = float(hits / (weights @ (y == rarer)))
+    return found
 
 
 def _exposure(cases: Cases) -> np.ndarray:
@@ -205,7 +198,22 @@ def _exposure(cases: Cases) -> np.ndarray:
 
 
 @blas_settings()  # NumPy and SciPy each have BLAS threads, which would compete for the cores
-def _linear(train: Cases, test: Cases, classes: np.ndarray | None = None) -> np.ndarray:
+def linear_loss(rows: Cases, test: Cases, n_classes: int | None) -> float:
+    """Give a linear model's loss on some of the rows, each predicted without its group's fold."""
+    units = rows.about["groups"], test.about["groups"]
+    known = pd.unique(units[1])
+    n_folds = _FOLDS if np.isin(units[0], known).mean() > 0.5 else 1
+    classes, losses = np.arange(n_classes) if n_classes else None, np.empty(len(test.y))
+    for fold in range(min(n_folds, len(known))):
+        is_out, asked = (np.isin(own, known[fold::n_folds]) for own in units)
+        guess, y = _linear(rows.take(~is_out), test.take(asked), classes), test.y[asked]
+        losses[asked] = (
+            -np.log(guess[np.arange(len(y)), y] + 1e-15) if n_classes else (guess - y) ** 2
+        )
+    return float(np.average(losses, weights=test.weights) ** (1 if n_classes else 0.5))
+
+
+def _linear(train: Cases, test: Cases, classes: np.ndarray | None) -> np.ndarray:
     """Predict by ridge regression of the rate, or by logistic regression, on the same features."""
     from sklearn.linear_model import LogisticRegression, RidgeCV
     from sklearn.preprocessing import StandardScaler

@@ -4,36 +4,28 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
-from phimap.gp import reporting
-from phimap.tables.encoding import Encoding
+from phimap.tables.encoder import TableEncoder
 from phimap.workflows.supervised.groups import Calendars
 from phimap.workflows.supervised.scores import Scores
 from phimap.workflows.supervised.series import Series
 from phimap.workflows.supervised.support import Support
 
 
-class Earlier(NamedTuple):
-    """The model that was scored, where that of all the rows is tuned afresh."""
-
-    encoding: Encoding
-    rbm: Any
-    gp: Any
-    in_time: bool  # whether it was scored on the latest rows
-
-
 @dataclass(frozen=True)
 class HeldOut:
-    """Rows that the GP had not yet seen when it was scored, kept for the report."""
+    """Rows that the GP had not seen when it predicted them, kept for the report."""
 
     values: np.ndarray  # (n, columns)  as the encoder parses them
-    y: np.ndarray  # (n,)
+    y: np.ndarray  # (n,)  for classes, their numbers
     weights: np.ndarray  # (n,)
-    snapshot: reporting.Snapshot | Earlier  # the GP before it saw them
+    said: dict[str, np.ndarray]  # by the names of `reporting.answers`
     scores: Scores
     group: str | None  # the columns whose groups were held out whole
     about: dict[str, np.ndarray]  # what else is known of them, by a GP's keywords
     rows: list[str] | None  # their numbers in the table
+    is_forecast: bool = False
 
 
 class Example(NamedTuple):
@@ -72,9 +64,26 @@ class FitSummary:
     known: Scores | None = None  # of later rows of groups that the model had seen
     calendars: Calendars | None = None
     by_series: BySeries | None = None
+    labels: dict[str, list[str]] | None = None  # all those of each column that names the groups
 
-    @property
-    def is_forecast(self) -> bool:
-        """Whether the held-out rows are the latest ones."""
-        earlier = self.held_out and self.held_out.snapshot
-        return self.by_series is not None or (isinstance(earlier, Earlier) and earlier.in_time)
+
+@dataclass(eq=False, repr=False)
+class Fitted:
+    """A GP of a table, with the names of the columns that are no inputs."""
+
+    target: str
+    encoder: TableEncoder
+    gp: Any
+    _summary: FitSummary | None
+    exposure: str | None = None
+    groups: tuple[str, ...] = ()
+    error: str | None = None
+    event: str | None = None
+    weight: str | None = None
+
+
+def summary_of(model: Fitted) -> FitSummary:
+    """Give what was found while a model was fitted."""
+    if model._summary is None:
+        raise NotFittedError("This copy of a table's model is not fitted. Call its fit first.")
+    return model._summary

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from phimap.gp.columns import without_cycles
 from phimap.gp.periods import spacing
 from phimap.tables import diagnostics
 from phimap.tables.columns import Category, Quantity
@@ -20,7 +21,6 @@ from phimap.tables.parsing.notation import settle
 from phimap.tables.roles import (
     Roles,
     errors_of,
-    events_of,
     exposures_of,
     groups_of,
     times_of,
@@ -28,7 +28,7 @@ from phimap.tables.roles import (
 )
 from phimap.tables.scan import Chunks, Scan
 from phimap.workflows.supervised.groups import codes_of_keys, hidden_series
-from phimap.workflows.supervised.target import Target, without_limits
+from phimap.workflows.supervised.target import Target, sides_of
 
 _FEWEST_DATES = 8  # fewer are batches, and no series
 _PACED, _ROWS_A_TIME = 0.6, 1.2  # A series has such a share of usual steps, and few repeats.
@@ -38,10 +38,10 @@ class ParsedRows(NamedTuple):
     """Rows of the table, as numbers."""
 
     values: np.ndarray  # (n, columns)
-    y: np.ndarray
+    y: np.ndarray  # for classes, their numbers
     weights: np.ndarray
     about: np.ndarray  # (n, k)  a column for each name in the table's `about`
-    units: np.ndarray  # a hash, shared by equal rows
+    lines: np.ndarray  # the numbers by which a file's rows are known
     places: np.ndarray  # among the rows that have a target
 
     def take(self, which: np.ndarray) -> "ParsedRows":
@@ -61,6 +61,7 @@ class TrainingTable:
     classes: np.ndarray | None
     n_without_target: int
     about: tuple[str, ...]  # the keywords by which a GP takes what else is known of a row
+    crossed: tuple[str, ...]  # the columns of groups that are inputs, as `Columns` describes
     _keys: list[pd.DataFrame] = field(default_factory=list)
 
     @classmethod
@@ -71,7 +72,7 @@ class TrainingTable:
         first = iter(chunks())
         top = next(first)
         roles, unread = roles.found_in(top), [chain([top], first)]
-        target = Target(str(roles.target), given, likelihood)
+        target = Target(str(roles.target), given, likelihood, roles.event is not None)
         scan = Scan.of(lambda: target.labelled(unread.pop() if unread else chunks()))
         sample = scan.sample.drop(columns=[n for n in roles.drop if n != roles.time])
         notation = settle(sample, given)
@@ -85,9 +86,10 @@ class TrainingTable:
         known |= {"censored": has_limits, "y_error": roles.error}  # type: ignore[dict-item]
         about = tuple(name for name, given in known.items() if given)
         apart = {roles.target, roles.weight, roles.exposure, roles.error, roles.event}
-        apart |= {*roles.groups, *roles.drop}
-        inputs = [name for name in sample if name not in apart]
-        cells = sample[inputs]
+        inputs = [name for name in sample if name not in {*apart, *roles.groups, *roles.drop}]
+        crossed = _crossed(sample, inputs, roles, notation)
+        roles = replace(roles, categorical=(*roles.categorical, *crossed))
+        cells = sample[inputs := [*inputs, *crossed]]
         if roles.time is not None:
             notation = replace(notation, weeks=has_weeks(sample[roles.time], notation))
         if roles.time in inputs and is_date_code(sample[roles.time], notation):
@@ -95,21 +97,17 @@ class TrainingTable:
         elif roles.time in inputs and kind_of(sample[roles.time], notation) == "number":
             roles = replace(roles, numeric=(*roles.numeric, str(roles.time)))
         encoder = roles.encoder(inputs, notation).fit(cells)
-        # The GP's random choices follow the order of its columns, and that of a file is chance.
         encoding = encoding_of(encoder)
         by_name = sorted(encoding.columns, key=lambda column: column.name)
         encoding = replace(
             encoding, columns=by_name, notation=encoding.notation.otherwise(notation)
         )
         encoder = with_encoding(encoder, encoding)
-        table = cls(scan, roles, notation, encoder, targets, classes, target.n_without, about)
-        if (time := table.modelled_time) is not None:  # The GP finds a series' seasons itself.
-            columns = [
-                replace(c, cycles=()) if isinstance(c, Quantity) and c.name == time else c
-                for c in by_name
-            ]
-            summary = encoding.summary | {column.name: str(column) for column in columns}
-            encoder._encoding = replace(encoding, columns=columns, summary=summary)
+        table = cls(
+            scan, roles, notation, encoder, targets, classes, target.n_without, about, crossed
+        )
+        if (time := table.modelled_time) is not None:
+            encoder._encoding = without_cycles(encoding, time)
         return table
 
     @cached_property
@@ -133,9 +131,8 @@ class TrainingTable:
         about = np.empty((len(y), len(self.about)))
         for j, name in enumerate(self.about):
             about[:, j] = self._read(name, chunk)
-        frame = pd.DataFrame(np.hstack([values, about]) if self.about else values, copy=False)
-        units = pd.util.hash_pandas_object(frame.assign(y=y), index=False)
-        return ParsedRows(values, y, weights, about, np.asarray(units), places)
+        lines = chunk.index.to_numpy(np.int64) if chunk.index.dtype.kind == "i" else places
+        return ParsedRows(values, y, weights, about, lines, places)
 
     def _read(self, name: str, chunk: pd.DataFrame) -> np.ndarray:
         roles, notation = self.roles, self.notation
@@ -144,18 +141,17 @@ class TrainingTable:
         if name == "y_error":
             return errors_of(chunk[roles.error], notation)
         if name == "censored":
-            sides = without_limits(chunk[roles.target])[1]
-            running = 0 if roles.event is None else 1 - events_of(chunk[roles.event], notation)
-            return np.where(sides, sides, running)
+            return sides_of(
+                chunk[roles.target], chunk[roles.event] if roles.event else None, notation
+            )
         keys = pd.DataFrame({name: groups_of(chunk[name], notation) for name in roles.groups})
-        codes = codes_of_keys(keys)
-        if self.time is not None:
-            self._keys.append(keys.set_axis(codes)[~pd.Index(codes).duplicated()])
+        codes = codes_of_keys(keys := keys.drop(columns=list(self.crossed)))
+        self._keys.append(keys.set_axis(codes)[~pd.Index(codes).duplicated()])
         return codes
 
     @property
     def keys(self) -> pd.DataFrame:
-        """The labels of the groups that have been read, under their codes, if there is a time."""
+        """The labels of the groups that have been read, under their codes."""
         keys = pd.concat(self._keys)
         return keys[~keys.index.duplicated()]
 
@@ -164,9 +160,9 @@ class TrainingTable:
         return {name: about[:, j] for j, name in enumerate(self.about)}
 
     def row_names(self, rows: ParsedRows) -> list[str]:
-        """Give the numbers by which the user knows some rows of the sample."""
+        """Give the names by which the user knows some rows."""
         return list(
-            map(str, self.scan.sample.index[np.searchsorted(self.scan.places, rows.places)])
+            map(str, self.scan.sample.index[rows.places] if self.scan.is_whole else rows.lines)
         )
 
     def warnings(self) -> list[str]:
@@ -176,7 +172,7 @@ class TrainingTable:
         if self.classes is None:
             numeric = {str(self.roles.target): y} | numeric
         else:
-            classes = Category.of(str(self.roles.target), pd.Series(y.astype(str)))
+            classes = Category.of(str(self.roles.target), pd.Series(list(map(str, self.classes))))
             found += diagnostics.near_duplicates([classes])
         for name in self.roles.groups:
             levels = pd.unique(groups_of(self.scan.sample[name], self.notation))
@@ -229,3 +225,15 @@ class TrainingTable:
             return times_of(cells, self.notation).astype(float)
         names = encoding_of(self.encoder).names
         return None if self.time is None else self.sample.values[:, names.index(self.time)]
+
+
+def _crossed(sample: pd.DataFrame, inputs: list[str], roles: Roles, notation: Notation) -> tuple:
+    """Give all columns of groups but the one with the most labels. In time, they name a series."""
+    if (
+        len(roles.groups) < 2
+        or roles.time
+        or any(kind_of(sample[n], notation) == "date" for n in inputs)
+    ):
+        return ()
+    most = max(roles.groups, key=lambda name: len(pd.unique(groups_of(sample[name], notation))))
+    return tuple(name for name in roles.groups if name != most)

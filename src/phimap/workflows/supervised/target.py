@@ -13,8 +13,10 @@ from phimap.tables.names import counted, quoted
 from phimap.tables.options import Notation
 from phimap.tables.parsing.cells import TEXT, labels, refuse, tidy
 from phimap.tables.parsing.numbers import numbers
+from phimap.tables.roles import events_of
 
 _LIMIT = r"^ *(?:[<>]=?|[≤≥]) *([-+−$€£.,0-9])"
+_NOT_DETECTED = r"(?i)(?:n\.? ?d\.?|b[dq]l|bloq|(?:not|non)[- ]?detect.*|(?:[<>≤≥]|below) ?[a-z].*)"
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Target:
     name: str
     notation: Notation
     likelihood: str
+    is_duration: bool
     n_without: int = 0
     n_labelled: int = 0
     n_limits: int = 0  # cells such as <0.5
@@ -33,8 +36,7 @@ class Target:
         """Yield the rows that have a target, and count the others."""
         self.n_without = self.n_labelled = self.n_limits = 0
         for chunk in chunks:
-            cells, sides = without_limits(chunk[self.name])
-            gaps = self._gaps(cells, sides)
+            gaps, sides = self.gaps(chunk), without_limits(chunk[self.name])[1]
             self.n_limits += int(np.count_nonzero(sides))
             self.n_without += int(gaps.sum())
             self.n_labelled += int((~gaps).sum())
@@ -46,7 +48,9 @@ class Target:
         if not self.n_labelled:
             raise ValueError(f"Column {quoted(self.name)} has no values. Name another target.")
 
-    def _gaps(self, cells: pd.Series, sides: np.ndarray) -> np.ndarray:
+    def gaps(self, chunk: pd.DataFrame) -> np.ndarray:
+        """Mark the rows that have no target."""
+        cells, sides = without_limits(chunk[self.name])
         if kind_of(cells[sides == 0], self.notation) == "number":
             try:
                 return np.isnan(numbers(cells, self.notation))
@@ -57,7 +61,7 @@ class Target:
     def reader(
         self, sample: pd.DataFrame, notation: Notation, task: str
     ) -> tuple[Callable[[pd.DataFrame], np.ndarray], np.ndarray | None]:
-        """Settle the task. Give what reads a chunk's targets, and the classes if there are any."""
+        """Settle the task. Give what reads a chunk's targets, and any classes that those number."""
         cells, sides = without_limits(sample[self.name])
         # If every cell is a limit, on both sides, as in <=50K and >50K, they are class names.
         kind = "text" if sides.all() and np.ptp(sides) else kind_of(cells[sides == 0], notation)
@@ -65,7 +69,7 @@ class Target:
             raise ValueError("--likelihood and --exposure are not for classes. Leave them out.")
         is_number = task == "auto" and kind == "number" and (len(self.seen) > 2 or sides.all())
         if task == "regression" or is_number or self.likelihood != "auto":
-            return lambda chunk: self._numbers(chunk[self.name], notation), None
+            return lambda chunk: self.numbers(chunk[self.name], notation), None
         if not 2 <= len(self.seen) <= MAX_CLASSES or (task == "auto" and kind == "date"):
             count = counted(len(self.seen), "value") + " or more" * (len(self.seen) > MAX_CLASSES)
             raise ValueError(
@@ -73,17 +77,27 @@ class Target:
                 f"number that varies, or one of 2 to {MAX_CLASSES:,} classes. Name another."
             )
         text = pd.Index(sorted(self.seen))
-        classes = typed(text)
+        classes, places = np.unique(typed(text), return_inverse=True)
 
         def read(chunk: pd.DataFrame) -> np.ndarray:
-            return classes[text.get_indexer(labels(chunk[self.name], notation))]
+            return places[text.get_indexer(labels(chunk[self.name], notation))]
 
-        return read, np.sort(classes)
+        return read, classes
 
-    def _numbers(self, cells: pd.Series, notation: Notation) -> np.ndarray:
+    def numbers(self, cells: pd.Series, notation: Notation) -> np.ndarray:
+        """Read a regression's targets, or their limits."""
+        if cells.dtype.kind == "O":
+            refuse(
+                cells,
+                tidy(cells, notation).str.fullmatch(_NOT_DETECTED).to_numpy(bool),
+                "which marks a censored value. Write the limit in its place, as in <0.5.",
+            )
         y, domain = numbers(without_limits(cells)[0], notation), named(self.likelihood).domain
         problem = f"but {domain.rule}. Correct it, or give another --likelihood."
         refuse(cells, domain.excludes(y) & ~np.isnan(y), problem)
+        refuse(
+            cells, self.is_duration & (y < 0), "but a time to an event is from 0 up. Correct it."
+        )
         return y
 
 
@@ -99,8 +113,14 @@ def without_limits(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     return text.str.replace(_LIMIT, r"\1", regex=True), sides
 
 
+def sides_of(cells: pd.Series, events: pd.Series | None, notation: Notation) -> np.ndarray:
+    """Give the side on which each target is censored, by its sign or as still running."""
+    sides = without_limits(cells)[1]
+    return np.where(sides, sides, 0 if events is None else 1 - events_of(events, notation))
+
+
 def typed(text: pd.Index) -> np.ndarray:
     """Give labels as integers or truth values, if that is what they all are."""
     if text.str.fullmatch("0|-?[1-9][0-9]{0,14}").all():
         return text.to_numpy(np.int64)
-    return np.asarray(text == "true") if set(text) == {"true", "false"} else text.to_numpy(str)
+    return np.asarray(text == "true") if set(text) == {"true", "false"} else text.to_numpy(object)

@@ -1,13 +1,66 @@
 """Sums and means of a regression's targets, with intervals from joint draws."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from phimap.gp.columns import Parsed
 from phimap.gp.groups import Members
+from phimap.tables.given import beside
+from phimap.tables.names import find_columns
+from phimap.tables.options import Notation, as_tuple
+from phimap.workflows.supervised.asking import Wanted, present, read_and_warn
+from phimap.workflows.supervised.summary import Fitted, summary_of
 
 MAX_TOTAL, DRAWS = 5000, 4000
+
+
+def wants_totals(total: bool, mean: bool, by: Any) -> bool:
+    """Check the options that ask for sums or for means."""
+    if by is not None and not (total or mean):
+        raise ValueError("--by says which rows to add up. Give --total or --mean with it.")
+    return total or mean
+
+
+def total_of(
+    model: Any,
+    rows: pd.DataFrame,
+    given: Notation,
+    wanted: Wanted,
+    by: Any = None,
+    mean: bool = False,
+) -> pd.DataFrame:
+    """Give a row for the sum or the mean of the targets that share some columns, or a group."""
+    if not isinstance(model, Fitted) or not hasattr(model.gp, "sample_y"):
+        raise ValueError("--total and --mean are for a regression from phimap fit. Leave them out.")
+    if wanted.explain:
+        raise ValueError("--explain is for single rows, and not for their sums. Leave one out.")
+    if not len(rows):
+        raise ValueError("There are no rows to add up. Give at least one.")
+    (X, about), groups = read_and_warn(model, rows, given), present(model, model.groups, rows)
+    found = summary_of(model).by_series
+    keys = rows[groups if by is None else list(dict.fromkeys(find_columns(as_tuple(by), rows)))]
+    totals, series = numbered(keys), rows[groups] if found and groups else None
+
+    def draw(own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        theirs = {name: each[own] for name, each in about.items()}
+        return model.gp.sample_y(Parsed(X.values[own]), DRAWS, rng, True, **theirs)
+
+    sums, sizes = drawn_totals(draw, totals, series, found and found.shared), np.bincount(totals)
+    levels = {"low": (1 - wanted.level) / 2, "high": (1 + wanted.level) / 2}
+    levels |= {f"quantile_{each:.15g}": each for each in wanted.quantiles}
+    said = {"predicted": np.bincount(totals, model.gp.predict(X, **about))}
+    said["std"] = sums.std(axis=1)
+    said |= {name: np.quantile(sums, own, axis=1, method="nearest") for name, own in levels.items()}
+    columns = {f"{model.target}_{name}": own / sizes**mean for name, own in said.items()}
+    for limit in wanted.above:
+        columns[f"{model.target}_above_{limit:.15g}"] = np.mean(
+            sums.T / sizes**mean > limit, axis=0
+        )
+    firsts = keys.iloc[np.unique(totals, return_index=True)[1]].reset_index(drop=True)
+    return beside(firsts, {"rows": sizes} | columns)
 
 
 def drawn_totals(

@@ -1,5 +1,6 @@
 """Whole functions from the posterior. Each costs about a prediction, and no matrix of queries."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -45,24 +46,24 @@ class Functions:
 
     def __call__(self, queries: Queries, rng: np.random.Generator | None = None) -> np.ndarray:
         """Give the expected targets, or with `rng` noisy ones: (q, t, count)."""
-        model = self.predictive.model
+        predictive, model = self.predictive, self.predictive.model
         out = np.empty((len(queries.X), len(model.settings.mean), len(self.owners)))
         engine = replace(queries.engine, verbose=False)
         row_bytes = 128 * out[0].size + 32 * model.phi.size
         parts = replace(engine, n_threads=1).slices(len(out), row_bytes, 2**13)
         for part in queries.engine.track(parts, "Sampling", len(parts)):
-            asked, f = queries.take(part), out[part]
+            asked, f = queries.take(part)._replace(engine=engine), out[part]
             z = model.settings.inputs(asked.X, asked.group)
             own, moments, apart = self._moments(z, engine)
             for place, errors in self.errors.items():
                 drawn = errors(z, engine).reshape(*own.mean.shape, -1)
                 f[:, :, self.owners == place] = (
-                    self.predictive.correlated(drawn) + apart[place, :, :, None]
+                    predictive.correlated(drawn) + apart[place, ..., None]
                 )
-            latent = self.predictive.latent(z, moments, asked)
-            f *= np.sqrt(latent.variance / np.maximum(own.variance, 1e-300)[:, None])[..., None]
-            f += latent.mean[..., None]
-            f[:] = self.predictive.realise(latent, f, rng)
+            f /= np.sqrt(np.maximum(own.variance, 1e-300))[:, None, None]
+            each: Iterable = [(slice(None), predictive.distribution(z, moments, asked))]
+            for at, found in each if asked.gaps is None else predictive.distributions(asked):
+                f[at] = predictive.realise(found, f[at], bool(rng), rng or np.random.default_rng(0))
         return out
 
     def _moments(self, z: np.ndarray, engine: Engine) -> tuple[Moments, Moments, np.ndarray]:
