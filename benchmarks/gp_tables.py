@@ -22,7 +22,7 @@ _BLANKED, _EXPLAINED, _BACKGROUND = 0.2, 4, 250
 
 
 def gaps(folder: Path) -> None:
-    """Blank a fifth of the league's test cells. Also set the fit's own RMSE beside the test rows'."""
+    """Blank a fifth of the league's test cells. Also check the RMSE that the fit prints."""
     found = {}
     for name, table in tables(folder, "regression"):
         model = fit_table(table.X.assign(target=table.y), "target", task="regression")
@@ -32,7 +32,10 @@ def gaps(folder: Path) -> None:
         covered = table.y_test.between(said.target_low, said.target_high).mean()
         theirs = catboost("regression", table._replace(X_test=blank))
         found[name] = covered, rmse(table.y_test, said.target_predicted) / theirs, own
-        print("{}: covers {:.3f}, {:.3f} of CatBoost's; own score {:.2f}".format(name, *found[name]), flush=True)
+        print(
+            "{}: covers {:.3f}, {:.3f} of CatBoost's; own score {:.2f}".format(name, *found[name]),
+            flush=True,
+        )
     covered, ratios, own = np.transpose(list(found.values()))
     print(
         f"gaps: cover {covered.mean():.3f} ({covered.min():.3f} to {covered.max():.3f}), RMSE "
@@ -67,7 +70,7 @@ def exact_shapley(gp: GPRegressor, row: pd.DataFrame, background: pd.DataFrame) 
 
 
 def explain(folder: Path) -> None:
-    """Compare with the exact values against all of 250 training rows, and time the housing model."""
+    """Compare with the exact values against all 250 training rows, and time the housing model."""
     errors = {}
     for name, table in tables(folder, "regression"):
         if table.X.shape[1] <= 8 and not table.X.isna().any(axis=None):
@@ -75,16 +78,22 @@ def explain(folder: Path) -> None:
             X, Q = table.X.iloc[some], table.X_test[:_EXPLAINED]
             gp = GPRegressor().fit(X, table.y.iloc[some])
             exact = [exact_shapley(gp, Q[i : i + 1], X) for i in range(len(Q))]
-            errors[name] = np.linalg.norm(gp.explain(Q).iloc[:, 1:] - np.array(exact)) / np.linalg.norm(exact)
+            errors[name] = np.linalg.norm(
+                gp.explain(Q).iloc[:, 1:] - np.array(exact)
+            ) / np.linalg.norm(exact)
             print(f"{name}: {errors[name]:.1%} from the exact values", flush=True)
-    print(f"explain: median {np.median(list(errors.values())):.1%}, worst {max(errors.values()):.1%}")
+    print(
+        f"explain: median {np.median(list(errors.values())):.1%}, worst {max(errors.values()):.1%}"
+    )
     table = pd.read_csv(folder / "tables" / "housing.csv")
     model, times = fit_table(table, "median_house_value"), []
     for n in 1, 1, 100:
         start = time.perf_counter()
         model.explain(table.sample(n, random_state=len(times)))
         times.append(1e3 * (time.perf_counter() - start) / n)
-    print("housing: the first row {:.0f} ms, the next {:.1f} ms, each of 100 {:.1f} ms".format(*times))
+    print(
+        "housing: the first row {:.0f} ms, the next {:.1f} ms, each of 100 {:.1f} ms".format(*times)
+    )
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -16,15 +16,17 @@ from phimap.data.atomic import replacing
 
 def test_quantiles_chances_and_shares_are_the_models_own(run, table):
     run("fit t.csv -t price -o m")
-    said = run("predict m t.csv --quantile 0.1 --quantile .975 --above 1 --explain").table
+    said = run("predict m t.csv --quantile 0.1 --quantile .975 --above 1").table
     model = phimap.load("m")
     assert_allclose(said["price_quantile_0.1"], model.predict_quantiles(table, 0.1)[:, 0])
     assert_allclose(said["price_quantile_0.975"], said.price_high)
     assert_allclose(said.price_above_1, 1 - model.predict_cdf(table, 1), atol=1e-12)
-    shares = said[["price_from_base", "price_from_kind", "price_from_x"]]
-    assert_allclose(shares.sum(axis=1), said.price_predicted, atol=1e-9)
+    table[:6].to_csv("few.csv", index=False)
+    shares = run("predict m few.csv --explain").table.filter(like="price_from_")
+    assert list(shares) == ["price_from_base", "price_from_kind", "price_from_x"]
+    assert_allclose(shares.sum(axis=1), said.price_predicted[:6], atol=1e-9)
     assert_allclose(
-        shares.price_from_kind, (table.kind == "b") - np.mean(table.kind == "b"), atol=0.1
+        shares.price_from_kind, (table.kind[:6] == "b") - np.mean(table.kind == "b"), atol=0.1
     )
     assert "two classes" in run("predict m t.csv --threshold 0.2", 2).stderr
     assert "--quantile takes a probability" in run("predict m t.csv --quantile 90", 2).stderr

@@ -58,7 +58,7 @@ def test_the_inspection_finds_what_the_columns_truly_do(run, table, rng):
     table.assign(useless=rng.normal(size=300)).to_csv("t.csv", index=False)
     run("fit t.csv --target price -o m --seed 0")
     model = phimap.load("m")
-    inspection = Inspection.of(model, summary_of(model).held_out)
+    inspection = Inspection("price", model.gp, summary_of(model).held_out)
     kind, useless, x = inspection.importances()
     assert x > kind > 0.3 > 0.03 > useless
     effect = inspection.effect(2)
@@ -83,7 +83,9 @@ def test_a_dates_effect_shows_no_false_dips(rng):
     day = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 2000, 200), "D")
     busy = np.sin(2 * np.pi * day.day_of_year / 365) + 0.2 * rng.normal(size=200) > 0
     model = phimap.fit_table({"day": day, "busy": busy}, "busy", seed=0)
-    assert np.ptp(Inspection.of(model, summary_of(model).held_out).effect(0).mean[:, 1]) < 0.2
+    assert (
+        np.ptp(Inspection("price", model.gp, summary_of(model).held_out).effect(0).mean[:, 1]) < 0.2
+    )
 
 
 @pytest.mark.slow

@@ -117,7 +117,7 @@ class Explains(GPEstimator):
                 return link(X := examples.columns.features(rows), means(X, engine))
 
         if "paths" not in examples.known:
-            explainer = Explainer.of(examples, model(0), stand_in)
+            explainer = Explainer.of(examples, model(0), stand_in, bool(self._model.n_draws))
             examples.known["paths"] = explainer, explainer(model(0), stand_in, values[:1])[0, 0]
         explainer, base = examples.known["paths"]
         members = Members(np.zeros(len(values)) if queries.group is None else queries.group)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from pandas.util import hash_array
 
 from phimap.kernels.base import spread
 
-HELD_OUT = 2000
+HELD_OUT, _HELD_UNITS = 2000, 20
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,9 @@ def find_near_copies(rows: Rows) -> np.ndarray:
 
 
 def choose_held(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Mark about `HELD_OUT` rows, and about a fifth at most, without parting a unit."""
-    held = _shuffle_units(units, rng) < min(HELD_OUT, len(units) / 5)
+    """Mark about `HELD_OUT` rows or twenty large units, and about a fifth at most."""
+    wanted = max(HELD_OUT, _HELD_UNITS * len(units) / len(pd.unique(units)))
+    held = _shuffle_units(units, rng) < min(wanted, len(units) / 5)
     return ~held if 0.5 < held.mean() < 1 else held & ~held.all()  # a unit may be most rows
 
 

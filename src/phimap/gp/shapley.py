@@ -20,6 +20,8 @@ Function: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 # The predictions that a query may cost: of the stand-in, of the model, and of a model without one.
 _CHEAP, _DEAR, _ALONE = 1536, 32, 128
+# An average over draws of the settings has few rows and is quick, but its stand-in misses more.
+_CHEAP_IF_AVERAGED, _DEAR_IF_AVERAGED = 4096, 2048
 _VALUES_AT_ONCE = 2**20
 
 
@@ -53,21 +55,20 @@ class Paths:
     def shares(self, function: Function, values: np.ndarray) -> np.ndarray:
         """Give each query the mean start, and then each column's mean change: (q, 1 + d, k)."""
         ranks = np.random.default_rng(0).random(self.starts.shape).argsort(axis=1)
-        d, at_start = values.shape[1], function(self.starts)
+        s, d = ranks.shape
         ranks, starts = np.vstack([ranks, d - 1 - ranks]), np.tile(self.starts, (2, 1))
         is_own, weights = ranks[:, None] < np.arange(1, d)[:, None], np.tile(self.weights / 2, 2)
-        out = np.empty((len(values), 1 + d, at_start.shape[1]))
-        out[:, 0], step = self.weights @ at_start, max(_VALUES_AT_ONCE // max(is_own.size, 1), 1)
-        for first in range(0, len(values), step):
-            q = len(own := values[first : first + step])
+        step, out = max(_VALUES_AT_ONCE // max(is_own.size, 1), 1), []
+        for own in np.split(values, range(step, len(values), step)):
             inner = np.where(is_own, own[:, None, None], starts[:, None]).reshape(-1, d)
-            found = function(np.vstack([own, inner]))
-            along = np.empty((q, len(starts), 1 + d, found.shape[1]))
-            along[:, :, 0], along[:, :, -1] = np.tile(at_start, (2, 1)), found[:q, None]
-            along[:, :, 1:-1] = found[q:].reshape(along[:, :, 1:-1].shape)
-            changes = np.take_along_axis(np.diff(along, axis=2), ranks[None, :, :, None], axis=2)
-            out[first : first + q, 1:] = np.tensordot(weights, changes, (0, 1))
-        return out
+            found = function(np.vstack([self.starts, own, inner]))
+            first, last, between = np.split(found, [s, s + len(own)])
+            along = np.empty((len(own), 2 * s, 1 + d, found.shape[1]))
+            along[:, :, 0], along[:, :, -1] = np.tile(first, (2, 1)), last[:, None]
+            along[:, :, 1:-1] = between.reshape(along[:, :, 1:-1].shape)
+            along[:, :, 1:] = np.take_along_axis(np.diff(along, axis=2), ranks[None, ..., None], 2)
+            out.append(np.tensordot(weights, along, (0, 1)))
+        return np.concatenate(out)
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,16 @@ class Explainer:
     dear: Paths
 
     @classmethod
-    def of(cls, examples: Examples, model: Function, stand_in: Function | None) -> "Explainer":
+    def of(
+        cls, examples: Examples, model: Function, stand_in: Function | None, is_average: bool
+    ) -> "Explainer":
         """Start the model's few paths where the stand-in misses as much as it does on average."""
         if stand_in is None:
             return cls(None, Paths.among(examples, _ALONE))
+        if is_average:
+            return cls(
+                Paths.among(examples, _CHEAP_IF_AVERAGED), Paths.among(examples, _DEAR_IF_AVERAGED)
+            )
         cheap = Paths.among(examples, _CHEAP)
         missed = model(cheap.starts) - stand_in(cheap.starts)
         count = max(_DEAR // max(2 * (cheap.starts.shape[1] - 1), 1), 1)
