@@ -156,6 +156,25 @@ def test_tf32_is_off_during_a_call_and_back_on_after_it(device):
     assert (during, after) == (["ieee"], "tf32")
 
 
+def test_tf32_is_left_as_it_was_set_in_either_way(device):
+    engine, products = Engine(backend_for(device)), torch.backends.cuda.matmul
+    torch.backends.fp32_precision = "tf32"
+    assert list(engine.map(lambda _: products.fp32_precision, [0])) == ["ieee"]
+    torch.backends.fp32_precision = "ieee"
+    inherited, torch.backends.fp32_precision = products.fp32_precision, "none"
+    torch.set_float32_matmul_precision("high")
+    during, after = list(engine.map(lambda _: products.allow_tf32, [0])), products.allow_tf32
+    torch.set_float32_matmul_precision("highest")
+    assert (inherited, during, after) == ("ieee", [False], True)
+
+
+def test_a_small_fit_on_the_cpu_keeps_its_threads_and_the_cpus_budget(device, monkeypatch):
+    monkeypatch.setattr(backend_for(device), "fewest_rows", 1000)
+    monkeypatch.setattr(backend_for(device), "usual_memory", 10**10)
+    engine = Engine.of(phimap.GPRegressor(device=device, n_jobs=1)).for_rows(10)
+    assert (engine.backend, engine.n_threads, engine.memory) == (backend_for("cpu"), 1, 512 * 10**6)
+
+
 def test_graphs_are_dropped_all_together(device):
     from phimap.compute import graphs
 

@@ -11,6 +11,7 @@ sees every matrix transposed, so sides, triangles and operand order are mirrored
 from typing import Any
 
 import numpy as np
+import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -21,6 +22,9 @@ from phimap.compute.jit import fused
 for _name in (prefix + name for name in ("gemm", "syrk", "trmm", "trsm") for prefix in "sd"):
     _address = get_cython_function_address("scipy.linalg.cython_blas", _name)
     binding.add_symbol(f"phimap_{_name}", _address)
+
+_IS_ILP64 = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
+_INTEGER = types.int64 if _IS_ILP64 else types.int32
 
 _N, _T, _L, _R, _U = (np.uint8(ord(letter)) for letter in "NTLRU")
 
@@ -48,11 +52,11 @@ def _fortran(typing_context: Any, name: Any, arguments: Any) -> Any:
                 # A single or empty row may have any stride, but BLAS checks it all the same.
                 for least in (builder.extract_value(matrix.shape, 1), lead.type(1)):
                     lead = builder.select(builder.icmp_signed("<", lead, least), least, lead)
-                pointers += [matrix.data, reference(lead, types.intp, types.int32)]
+                pointers += [matrix.data, reference(lead, types.intp, _INTEGER)]
             elif isinstance(kind, types.Float):
                 pointers.append(reference(value, kind, real))
             else:
-                wanted = types.uint8 if kind == types.uint8 else types.int32
+                wanted = types.uint8 if kind == types.uint8 else _INTEGER
                 pointers.append(reference(value, kind, wanted))
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         routine = cgutils.get_or_insert_function(builder.module, shape, symbol)

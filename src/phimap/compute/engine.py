@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -32,25 +32,23 @@ class Engine:
     memory: int = NUMPY.usual_memory
     verbose: bool = False
     on_cluster: bool = False  # whether work that is not cut by rows may go to Dask's workers too
+    on_cpu: "Engine | None" = None  # what the same arguments give without the device
 
     @classmethod
     def of(cls, estimator: Any) -> "Engine":
         """Check and read an estimator's ``device``, ``n_jobs``, ``memory`` and ``verbose``."""
-        backend, n_threads = backend_for(estimator.device), _count_threads(estimator.n_jobs)
-        if getattr(estimator, "_needs_cpu", False):
-            backend = NUMPY
-        return cls(
-            backend,
-            n_threads if backend is NUMPY else 1,  # a device does its own sharing out
-            _count_bytes(estimator.memory, backend),
-            bool(estimator.verbose),
+        backend, verbose = backend_for(estimator.device), bool(estimator.verbose)
+        own = cls(
+            NUMPY, _count_threads(estimator.n_jobs), _count_bytes(estimator.memory, NUMPY), verbose
         )
+        if backend is NUMPY or getattr(estimator, "_needs_cpu", False):
+            return own
+        # A device does its own sharing out.
+        return cls(backend, 1, _count_bytes(estimator.memory, backend), verbose, on_cpu=own)
 
     def for_rows(self, n_rows: int) -> "Engine":
         """Give the engine for a fit, which stays on the CPU if it has few rows."""
-        if n_rows >= self.backend.fewest_rows:
-            return self
-        return replace(self, backend=NUMPY, n_threads=_CORES)
+        return (self.on_cpu or self) if n_rows < self.backend.fewest_rows else self
 
     def map(self, function: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
         """Yield ``function(item)`` in order, computed in threads; a label gets a progress bar."""

@@ -1,9 +1,12 @@
 """How fused kernels are compiled, and an exponential that their loops can vectorise."""
 
 import math
+import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
@@ -13,6 +16,7 @@ from numba.extending import intrinsic
 
 # Not the full fastmath: that would let the compiler delete the checks for NaN and infinity.
 _FASTMATH = {"contract", "reassoc", "arcp", "nsz"}
+_PACKAGE = Path(__file__).parents[1]
 
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,10 +27,26 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
     }
+    # Numba notices a change only in the function's own file. It names its cache after the function,
+    # so with this mark in the name, a change in a callee's file leads to a new compilation too.
+    function.__qualname__ += f"_{_mark_of(Path(function.__code__.co_filename)):08x}"
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         return njit(**options)(function)
+
+
+@cache
+def _mark_of(path: Path) -> int:
+    """Give a checksum of a file and, if it has compiled code, of phimap's files that it imports."""
+    source = path.read_bytes()
+    mark, imports = crc32(source), rb"^from phimap\.([\w.]+) import (.*)"
+    for module, names in re.findall(imports, source, re.M) if b"@fused" in source else ():
+        place = _PACKAGE.joinpath(*module.decode().split("."))
+        files = [place / name for name in names.decode().split(", ")] if place.is_dir() else [place]
+        for file in files:
+            mark = crc32(b"%d" % _mark_of(file.with_suffix(".py")), mark)
+    return mark
 
 
 def call_llvm(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -52,15 +52,21 @@ def blas_settings() -> Iterator[None]:
 @contextmanager
 def _without_tf32() -> Iterator[None]:
     """Turn off TF32, which programs that train networks turn on. It keeps only three digits."""
-    if "phimap.compute.tensors" not in sys.modules:
+    torch: Any = "phimap.compute.tensors" in sys.modules and sys.modules["torch"]
+    if not torch or (products := torch.backends.cuda.matmul).fp32_precision != "tf32":
         yield
         return
-    products = sys.modules["torch"].backends.cuda.matmul
-    before, products.fp32_precision = products.fp32_precision, "ieee"
+    # PyTorch has two ways to set this, and refuses to read it once they are mixed.
+    try:
+        restore = partial(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+    except RuntimeError:
+        own = "none" if torch.backends.fp32_precision == "tf32" else "tf32"  # "none" inherits it.
+        restore, products.fp32_precision = partial(setattr, products, "fp32_precision", own), "ieee"
     try:
         yield
     finally:
-        products.fp32_precision = before
+        restore()
 
 
 @contextmanager
@@ -102,5 +108,8 @@ def worker_pool(n_threads: int) -> Iterator[Map]:
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
     """Yield ``function(item)`` in the items' order, from a pool of its own."""
+    if n_threads <= 1 and _is_held.locked():  # One row's prediction passes here many times.
+        yield from map(function, items)
+        return
     with worker_pool(n_threads) as parallel_map:
         yield from parallel_map(function, items)

@@ -58,7 +58,8 @@ def boost(
     """Boost a model without each fold, for as long as the folds' log loss falls.
 
     Gives the models' average, and each row's log probabilities from the model that did not see it;
-    or None, as soon as there is no hope of reaching a mean log loss of `wanted`.
+    or None, as soon as there is no hope of reaching a mean log loss of `wanted`. All the models see
+    the rows of fold -1, which are not scored.
     """
     (n, d), n_folds = X.shape, folds.max() + 1
     edges = [_thresholds(column) for column in X.T]
@@ -66,6 +67,7 @@ def boost(
     counts, rng = np.array([len(each) for each in edges]), np.random.default_rng(0)
     start = np.log((np.bincount(labels, weights, k) + 0.5) / (weights.sum() + k / 2))
     scores = np.tile(start, (n_folds, n, 1))
+    scored = weights * (folds >= 0)
     n_tried = min(max(round(_COLUMNS_TRIED * d), 4), d)
 
     def grow(item: tuple[int, np.ndarray]) -> tuple[np.ndarray, ...]:
@@ -95,13 +97,13 @@ def boost(
         grown += engine.map(grow, list(enumerate(chances)))
         left_out = log_softmax(scores[folds, np.arange(n)], axis=1)
         # Stop once a fifth more trees have not lowered the loss by 0.2%, and keep the earlier ones.
-        if (loss := -weights @ left_out[np.arange(n), labels]) < 0.998 * least:
+        if (loss := -scored @ left_out[np.arange(n), labels]) < 0.998 * least:
             gain, least, best = least - loss, loss, (len(grown), left_out)
-            if loss - turns_left * gain > wanted * weights.sum():  # later trees gain less
+            if loss - turns_left * gain > wanted * scored.sum():  # later trees gain less
                 break
         elif len(grown) > 1.2 * best[0]:
             break
-    if least > wanted * weights.sum():
+    if least > wanted * scored.sum():
         return None
     columns, places, leaves = map(np.concatenate, zip(*grown[: best[0]], strict=True))
     leaves /= n_folds

@@ -36,8 +36,9 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
 
     Two classes have a Bernoulli likelihood, and more have a softmax with one shared factorisation.
-    Classes that hardly overlap have their indicators regressed instead. Held-out rows calibrate the
-    probabilities, and blend them with those of boosted trees, which can be sure of a sharp rule.
+    Classes that hardly overlap, or have thousands of rows each, have their indicators regressed
+    instead. Held-out rows calibrate the probabilities, and blend them with those of boosted trees,
+    which can be sure of a sharp rule.
 
     Parameters
     ----------
@@ -155,23 +156,28 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
 
     def _calibrate(self, result: Fit, given: Given, n_rows: int) -> Fit:
         """Grow the trees, and fit the link to what they and the GP say of held-out rows."""
-        settings, found = result.model.settings, None
-        if result.held_out is not None and given.has_lines(self.n_features_in_):
-            by_gp = self._uncalibrated(result.held_out[1]).means
-            order = column_order(result.rows)
-            found = fit_trees(result.rows, result.held_out[0], by_gp, order, Engine.of(self))
-        self._blend = found and Blend(found[0], float(result.rows.weights.mean() * n_rows))
-        self.choices_["trees"] = len(found[0].leaves) if found else 0
-        if settings.likelihood == NORMAL:
-            self._link = Link.untrained(settings.noise / settings.prior_variance, bool(found))
-        else:
-            self._link = Link.near_identity(bool(found))
-        if result.held_out is not None:
-            rows, moments = result.held_out
-            estimates = self._uncalibrated(moments)._replace(by_trees=found and found[1])
-            self._link = self._link.fitted(estimates, labels_of(rows), rows.weights)
-            return result._replace(probabilities=self._link(estimates))
-        return result
+        settings, self._blend, self.choices_["trees"] = result.model.settings, None, 0
+
+        def first_link(with_trees: bool) -> Link:
+            if settings.likelihood == NORMAL:
+                return Link.untrained(settings.noise / settings.prior_variance, with_trees)
+            return Link.near_identity(with_trees)
+
+        self._link = first_link(False)
+        if result.held_out is None:
+            return result
+        rows, estimates = result.held_out[0], self._uncalibrated(result.held_out[1])
+        self._link = self._link.fitted(estimates, labels_of(rows), rows.weights)
+        if given.has_lines(self.n_features_in_):
+            by_gp, order = self._link(estimates), column_order(result.rows)
+            if found := fit_trees(result.rows, rows, by_gp, order, Engine.of(self)):
+                self._blend = Blend(found[0], float(result.rows.weights.mean() * n_rows))
+                self.choices_["trees"], estimates = (
+                    len(found[0].leaves),
+                    estimates._replace(by_trees=found[1]),
+                )
+                self._link = first_link(True).fitted(estimates, labels_of(rows), rows.weights)
+        return result._replace(probabilities=self._link(estimates))
 
     def _uncalibrated(self, moments: Moments) -> Estimates:
         settings = self._model.settings

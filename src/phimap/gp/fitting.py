@@ -42,7 +42,7 @@ from phimap.kernels.objects import is_object
 
 _FOLDS = 20
 _ROWS_A_TIME = 4  # With more, a table's rows only carry a date.
-_TYPICAL_ROWS = 1000
+_TYPICAL_ROWS, _CANDIDATES_IF_EXACT = 1000, 600
 _LANDMARKS_IN_TIME = 16  # The exact path only reports them, and a series should take milliseconds.
 
 
@@ -191,7 +191,10 @@ def prepare(
             template = clone(template).set_params(n_components=MANY_LANDMARKS)
             has_neighbours = False
         stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours, n)
-    features = _build_features(rows.X, template, settings, rng, engine, **stop)
+    X = rows.X
+    if exact and plan.may_resize:  # It predicts without landmarks, so a few candidates will do.
+        X = X[np.linspace(0, len(X) - 1, min(len(X), _CANDIDATES_IF_EXACT)).astype(int)]
+    features = _build_features(X, template, settings, rng, engine, **stop)
     n_neighbors = sizes.n_neighbors
     if plan.correction == "cells":  # a cell consults several times as many rows anyway
         n_neighbors = min(n_neighbors, USUAL_NEIGHBOURS)

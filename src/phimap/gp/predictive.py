@@ -9,6 +9,7 @@ import numpy as np
 
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
+from phimap.compute.threads import blas_settings
 from phimap.gp.calibration.horizon import Horizon
 from phimap.gp.calibration.smearing import Smearing
 from phimap.gp.calibration.variances import Calibration
@@ -158,6 +159,7 @@ class Predictive:
             latent = each.latent._replace(variance=each.latent.variance + _BANDWIDTH**2 * spread)
             yield at, replace(each, latent=latent, k=k)
 
+    @blas_settings()
     def ask(self, queries: Queries, question: Callable[[Any, Distribution], Any]) -> np.ndarray:
         """Gather the answers, (..., q, t), to a question about some places and their rows."""
         out = None

@@ -62,6 +62,10 @@ class Quantity:
             cells = cells.mask(tidy(cells, notation).isin(self.words))
         return _PARSERS[self.kind](cells, notation)
 
+    def value_of(self, cell: object) -> float:
+        """Give the value of a cell that needs no parsing, and otherwise NaN."""
+        return float(cell) if self.kind == "number" and isinstance(cell, int | float) else np.nan
+
     def expand(self, values: np.ndarray, folds: np.ndarray | None) -> list[np.ndarray]:
         """Give the features."""
         gaps = np.isnan(values)
@@ -159,7 +163,7 @@ class Category:
         return {level: place for place, level in enumerate(self.levels)}
 
     def _places_of(self, text: pd.Series) -> np.ndarray:
-        codes, distinct = (slice(-1), text) if len(text) < 50 else pd.factorize(text)
+        codes, distinct = pd.factorize(text)
         places = [self._places_by_level.get(each, UNSEEN) for each in distinct.tolist()]
         return np.array([*places, UNSEEN], float)[codes]
 
@@ -186,6 +190,10 @@ class Category:
                 stacklevel=2,
             )
         return np.where(gaps & ~unseen, np.nan, places)
+
+    def value_of(self, cell: object) -> float:
+        """Give the value of a cell that needs no parsing, and otherwise NaN."""
+        return self._places_by_level.get(cell, np.nan) * 1.0 if isinstance(cell, str) else np.nan
 
     def _places(self, values: np.ndarray) -> np.ndarray:
         return np.nan_to_num(values, nan=len(self.levels)).astype(int)

@@ -15,7 +15,9 @@ from phimap.tables.inference import infer_column
 from phimap.tables.names import MAX_COLUMNS, check_width, distinct, find_columns, listed
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
+from phimap.tables.parsing.numbers import LARGEST
 
+_FEW_CELLS = 500
 _MOST_TARGETS = 4  # that describe each of many categories
 
 
@@ -94,6 +96,8 @@ class Encoding:
 
     def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
         """Parse another table. Its own notation comes before that of the training table."""
+        if frame.size < _FEW_CELLS and (plain := self._as_they_are(frame, given)) is not None:
+            return plain
         names = find_columns(self.names, frame.columns.tolist())
         if not frame.columns.is_unique:
             check_width(frame[names].columns)
@@ -106,11 +110,21 @@ class Encoding:
             warnings.warn(f"Every row is empty in {blank}. Check that none was lost.", stacklevel=2)
         return values
 
+    def _as_they_are(self, frame: pd.DataFrame, given: Notation) -> np.ndarray | None:
+        """Read cells that are all plain numbers and known labels. A Series for each costs more."""
+        places = {name: j for j, name in enumerate(frame.columns.tolist())}
+        has_codes = given.missing or self.notation.missing
+        if has_codes or len(places) < frame.shape[1] or not places.keys() >= set(self.names):
+            return None
+        pairs = [(column.value_of, places[column.name]) for column in self.columns]
+        values = np.array([[read(row[j]) for read, j in pairs] for row in frame.to_numpy(object)])
+        return values if values.size and (np.abs(values) <= LARGEST).all() else None
+
     def expand(self, values: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
         """Give the features of parsed rows; of training rows, given their places in the table."""
         folds = None if places is None else _folds(places)
         pairs = zip(self.columns, values.T, strict=True)
-        return np.stack([f for c, own in pairs for f in c.expand(own, folds)], axis=1, dtype=float)
+        return np.array([f for c, own in pairs for f in c.expand(own, folds)], float).T.copy()
 
     def collapse(self, features: np.ndarray) -> np.ndarray:
         """Give the values whose features are nearest to these."""

@@ -55,6 +55,8 @@ def fit_trees(
         **{name: np.concatenate([own, rest.fields[name]]) for name, own in held.fields.items()}
     )
     folds = deal_folds(both, _FOLDS)
+    if len(rest) > _MOST_ROWS / 2:  # Then the held-out rows suffice to judge, in two halves.
+        folds = np.r_[deal_folds(held, 2), np.full(len(rest), -1)]
     own = by_gp[np.arange(len(held)), labels_of(held)].clip(1e-6, 1)
     wanted = -_MOST_LOSS * np.average(np.log(own), weights=held.weights)
     given = both.X[:, order], labels_of(both), both.weights / unit, folds, n_classes

@@ -19,6 +19,7 @@ NODES = np.linspace(-4.95, 4.95, 46)
 WEIGHTS = np.exp(-(NODES**2) / 2) / np.exp(-(NODES**2) / 2).sum()
 NODES /= np.sqrt(NODES**2 @ WEIGHTS)
 """A rule for the normal. Its nodes are even, since Gauss's would straddle the map's corners."""
+_AT_NODES = np.sign(NODES)[:, None] * np.clip(np.abs(NODES)[:, None] - _STARTS, 0, _LENGTHS)
 
 
 def slopes_of(errors: np.ndarray, is_curved: bool) -> np.ndarray:
@@ -31,7 +32,7 @@ def slopes_of(errors: np.ndarray, is_curved: bool) -> np.ndarray:
     ends = np.quantile(errors, seen, axis=0, method="weibull").T
     ends *= _STARTS[1:] / ndtri((1 + seen) / 2)
     slopes = np.maximum(np.diff(ends, prepend=0) / _LENGTHS[:-1], _LEAST_SLOPE)
-    pieces = _pieces(np.abs(NODES), _STARTS, _LENGTHS)
+    pieces = np.abs(_AT_NODES)
     inner, last = slopes @ pieces[:, :-1].T, pieces[:, -1]
     a, b, c = last**2 @ WEIGHTS, (inner * last) @ WEIGHTS, inner**2 @ WEIGHTS - 1
     outer = (np.sqrt(np.maximum(b**2 - a * c, 0)) - b) / a
@@ -41,12 +42,13 @@ def slopes_of(errors: np.ndarray, is_curved: bool) -> np.ndarray:
 
 def at_nodes(slopes: np.ndarray) -> np.ndarray:
     """Give the map's values at all the `NODES`, along a new first axis."""
-    pieces = np.sign(NODES)[:, None] * _pieces(np.abs(NODES), _STARTS, _LENGTHS)
-    return np.tensordot(pieces, slopes, (1, -1))
+    return (_AT_NODES @ slopes.reshape(-1, len(_STARTS)).T).reshape(-1, *slopes.shape[:-1])
 
 
 def shaped(scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Give the errors that have the same ranks as some standard normal scores."""
+    if not scores.ndim:
+        return np.sign(scores) * (slopes @ _pieces(np.abs(scores), _STARTS, _LENGTHS))
     lengths = zip(np.moveaxis(slopes, -1, 0), _STARTS, _LENGTHS, strict=True)
     size = sum(slope * np.clip(np.abs(scores) - start, 0, most) for slope, start, most in lengths)
     return np.sign(scores) * size

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
-from sklearn.ensemble import ExtraTreesRegressor
 
 from phimap.data.frames import local_days
 from phimap.features.parts.base import Fade, Part, Parts
@@ -99,6 +98,8 @@ def _trees_find_more(found: Found) -> bool:
     seasons = [part.frequencies[0] for part in form.parts if isinstance(part, Season)]
     phases = rows.z[:, form.column, None] * seasons
     columns = np.c_[np.delete(rows.z, form.column, axis=1), np.cos(phases), np.sin(phases)]
+    from sklearn.ensemble import ExtraTreesRegressor
+
     trees = ExtraTreesRegressor(40, min_samples_leaf=5, bootstrap=True, oob_score=True)
     guesses = trees.set_params(random_state=0).fit(columns, errors).oob_prediction_
     agreement = (guesses - guesses.mean()) * (errors - errors.mean())

@@ -1,5 +1,7 @@
 """Which likelihood the rows are tuned under, and when they are tuned once more."""
 
+from typing import cast
+
 import numpy as np
 
 from phimap.compute.engine import Engine
@@ -22,6 +24,10 @@ _SHARE_OF_POISSON = 0.5
 # A Brier score. Below it the classes hardly overlap, so the softmax's amplitude has no optimum and
 # its sites do not settle. Regressing the indicators is then more accurate.
 _SEPARABLE = 0.15
+# With so many rows of each class, held-out rows learn the link well. Tuning would meet each row too
+# seldom for its site to settle, so regressing the indicators is more accurate, and faster too.
+_PLENTY_OF_A_CLASS = 2500
+_PROBE = 0.25  # This share of the steps tells whether small whole numbers scatter as counts do.
 
 
 def choose_settings(
@@ -50,19 +56,28 @@ def choose_settings(
         bent = likelihood.bent(rows) if given.stays_in_range else likelihood
         return tune(rows[which], task._replace(likelihood=bent), rng, engine)
 
+    if likelihood.name in ("bernoulli", "softmax") and given.is_open:
+        rarest = min(rows.Y.sum(axis=0).min(), len(rows) - rows.Y.sum(axis=0).max())
+        likelihood = NORMAL if rarest >= _PLENTY_OF_A_CLASS else likelihood
     if likelihood.joins_targets and given.is_open:
         settings, error = tuned(usable, NORMAL)
         if error > _SEPARABLE:
             settings, _ = tuned(usable, likelihood, task._replace(start=settings.tuned))
         return settings, outliers
-    settings, error = tuned(usable, likelihood)
     if (
         given.likelihood == "auto"
         and given.time is None
         and not robust
-        and _are_counts(rows, settings, error)
+        and _may_be_counts(rows, likelihood)
     ):
-        settings, _ = tuned(usable, Counts())
+        power, error = (
+            cast(Power, likelihood),
+            tuned(usable, likelihood, task._replace(effort=_PROBE)).error,
+        )
+        likelihood = (
+            Counts() if error > _SHARE_OF_POISSON * (power.typical - power.shift) else power
+        )
+    settings, _ = tuned(usable, likelihood)
     for _ in range(_ROBUST_ROUNDS if robust else 0):
         found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)
         if not (usable & ~found).any():
@@ -83,10 +98,6 @@ def _likelihood(rows: Rows, given: Given, filters: bool) -> Likelihood:
     return Power().suited(rows) if rows.Y.min() >= 0 < np.ptp(rows.Y) else NORMAL
 
 
-def _are_counts(rows: Rows, settings: Settings, error: float) -> bool:
-    """Say whether targets with this left-out error under a power are small counts of events."""
-    power = settings.likelihood
-    if not isinstance(power, Power) or Counts.domain.excludes(rows.Y).any():
-        return False
-    is_small = np.median(rows.Y) <= _SMALL_COUNT
-    return bool(is_small and error > _SHARE_OF_POISSON * (power.typical - power.shift))
+def _may_be_counts(rows: Rows, likelihood: Likelihood) -> bool:
+    is_small = isinstance(likelihood, Power) and np.median(rows.Y) <= _SMALL_COUNT
+    return bool(is_small and rows.is_plain and not Counts.domain.excludes(rows.Y).any())

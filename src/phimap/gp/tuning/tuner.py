@@ -1,7 +1,6 @@
 """From rows and what the user gave to settings."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +19,13 @@ from phimap.gp.rows import Rows
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.covariance import Covariance
 from phimap.gp.tuning.maximum import maximise
-from phimap.gp.tuning.objective import Objective
+from phimap.gp.tuning.objective import Objective, Score
 from phimap.gp.tuning.parameters import Values
 from phimap.gp.tuning.rich import RichFamily
 from phimap.gp.tuning.series import series_covariance
 from phimap.gp.tuning.targets import Targets, scaling_of, targets_of
 from phimap.gp.tuning.textbook import NamedFamily, ObjectFamily
-from phimap.gp.tuning.variational import approximate
+from phimap.gp.tuning.variational import ROWS_FOR_FLOAT32, approximate
 from phimap.kernels.objects import is_object
 
 _MOST_TARGETS = 12  # More would steady the settings little, and each adds to a step's time.
@@ -51,6 +50,7 @@ class Task(NamedTuple):
     periods: tuple[float, ...] = ()  # of a series' seasons
     filters: bool = False  # whether the Kalman filter's model serves that series
     order: np.ndarray | None = None  # of the columns among the parameters; None is their own
+    effort: float = 1.0  # the share of the usual steps to take
 
 
 class Tuned(NamedTuple):
@@ -73,7 +73,7 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Tu
         n_draws = count_draws(len(rows)) * (
             task.averages and given.has_priors and given.time is None
         )
-        x, *each = approximate(objective, x, n_draws, rng, bool(known))
+        x, *each = approximate(objective, x, n_draws, rng, task.effort / (1 + bool(known)))
     elif len(x):
         x = maximise(objective, x, rng)
     values = list(map(layout.split, [x, *each]))
@@ -157,7 +157,13 @@ def _sizes(
     objective = replace(objective, targets=replace(targets, rows=rows, scaling=scaling))
     size = objective.question.block
     blocks = objective.blocks(x, min(_BLOCKS_FOR_SIZES, -(-len(rows) // size)), size, rng)
-    scores = [one for one in objective.engine.map(partial(objective, x), blocks) if one]
+
+    def scored(which: np.ndarray) -> Score | None:
+        # A fit that float32 serves then never has to compile the gradient for float64.
+        is_enough = given.has_priors and len(rows) > ROWS_FOR_FLOAT32
+        return (is_enough and objective(x, which, np.float32)) or objective(x, which)
+
+    scores = list(filter(None, objective.engine.map(scored, blocks)))
     if not scores:
         raise not_positive_definite()
     multiples, least_noise = np.ones(t), 0.0

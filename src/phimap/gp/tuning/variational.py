@@ -12,11 +12,12 @@ from phimap.gp.tuning.parameters import Parameter
 
 _USUAL_STEPS = 60  # If there are more, each is shorter.
 _RATE, _RATE_OF_DEVIATIONS, _MOMENTA = 0.2, 0.1, (0.8, 0.95)
-_STEPS_A_SPLIT = 10  # After so many, the rows are cut into blocks anew, under the scales so far.
+# The rows are cut into blocks anew under the scales so far: after so many steps, then less often.
+_STEPS_A_SPLIT = 10
 _AVERAGED = 0.4  # The result is the mean of this last share of the steps.
 # Intervals take the mixture of the draws for one normal, which makes them too wide on a dozen rows.
 _NARROWER = 0.85
-_ROWS_FOR_FLOAT32 = 128  # Fewer rows are quick enough in float64.
+ROWS_FOR_FLOAT32 = 128  # Fewer rows are quick enough in float64.
 # A smooth function without noise needs all its rough terms to vanish at once, and any one that
 # stays hides the gain from the others. So one more parameter moves them together.
 _ROUGHNESS = Parameter.of([0.0], 1.0, (-22, 5), rate=3)
@@ -25,12 +26,12 @@ _STILL_FALLING, _MOST_ROUNDS = 1.0, 4
 
 
 def approximate(
-    objective: Objective, start: np.ndarray, n_draws: int, rng: np.random.Generator, is_warm: bool
+    objective: Objective, start: np.ndarray, n_draws: int, rng: np.random.Generator, effort: float
 ) -> np.ndarray:
-    """Give the posterior's mean, and then draws from it. A warm start needs half of the steps."""
+    """Give the posterior's mean, and then draws from it. `effort` is a share of the steps."""
     own, n = objective.layout.whole, objective.n_rows
     steps = objective.question.steps(n)
-    rate, steps = _RATE * (_USUAL_STEPS / steps) ** 0.5, steps // (1 + is_warm)
+    rate, steps = _RATE * (_USUAL_STEPS / steps) ** 0.5, int(steps * effort)
     prior = Parameter(*map(np.append, own._replace(start=start), _ROUGHNESS))
     state = np.array([prior.start, np.log(prior.width * min(1 / 3, 4 / n**0.5))])
     for _ in range(_MOST_ROUNDS):
@@ -54,8 +55,8 @@ def _descend(
     own, n, engine = objective.layout.whole, objective.n_rows, objective.engine
     rates = np.array([rate * prior.rate, np.full(len(prior.rate), _RATE_OF_DEVIATIONS)])
     first, second, total = np.zeros((3, *state.shape))
-    precisions = [np.float32, np.float64][n <= _ROWS_FOR_FLOAT32 :]
-    n_averaged = round(_AVERAGED * steps)
+    precisions = [np.float32, np.float64][n <= ROWS_FOR_FLOAT32 :]
+    n_averaged, blocks = round(_AVERAGED * steps), list[np.ndarray]()
 
     def scored(task: tuple[np.ndarray, np.ndarray]) -> tuple[Score | None, int]:
         for i, dtype in enumerate(precisions):
@@ -63,11 +64,12 @@ def _descend(
                 return score, i
         return None, 0
 
-    with worker_pool(min(engine.n_threads, 2) if n > _ROWS_FOR_FLOAT32 else 1) as parallel_map:
+    with worker_pool(min(engine.n_threads, 2) if n > ROWS_FOR_FLOAT32 else 1) as parallel_map:
         for step in engine.track(range(steps), "Tuning", steps):
-            if not step % _STEPS_A_SPLIT:
+            if not blocks:
+                count = 2 * min(max(_STEPS_A_SPLIT, step), steps - step)
                 blocks = objective.blocks(
-                    _applied(own, state[0]), 2 * _STEPS_A_SPLIT, objective.question.block, rng
+                    _applied(own, state[0]), count, objective.question.block, rng
                 )
             points = _draws(state, 2, rng)
             tasks = [(_applied(own, point), blocks.pop()) for point in points]
