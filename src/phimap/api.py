@@ -52,6 +52,7 @@ def fit_table(
     period: float | Sequence[float] | None = None,
     horizon: int | None = None,
     holidays: str | None = None,
+    coordinates: str | Sequence[str] | None = "auto",
     learn_features: bool = False,
     correction: str = "full",
     seed: int | None = None,
@@ -101,6 +102,8 @@ def fit_table(
         found.
     horizon, holidays
         As for `GPRegressor`: how many steps ahead you will ask, and a country's code.
+    coordinates : "auto", None or pair of str, default="auto"
+        As for `GPRegressor`: the columns of a place. Whole sites are then held out.
     learn_features : bool, default=False
         Give the GP an mcRBM's features too.
     correction : {"full", "cells", "variance"}, default="full"
@@ -141,6 +144,9 @@ def fit_table(
     resources = settings(device, jobs, memory, verbose) | {"random_state": seed}
     arguments = resources | {"likelihood": likelihood, "correction": correction, "horizon": horizon}
     arguments |= {"periods": "auto" if periods is None else periods, "holidays": holidays}
+    if isinstance(coordinates, str) and coordinates == "auto" and (periods or horizon or holidays):
+        coordinates = None  # Those ask for a series.
+    arguments["coordinates"] = coordinates
     options = fitting.FitOptions(arguments, learn_features, scheduler is not None)
     names = as_tuple(drop), as_tuple(categorical), as_tuple(numeric)
     roles = Roles(
@@ -158,7 +164,7 @@ def fit_table(
     how = _read_options("fit", reading)
     with nullcontext() if scheduler is None else cluster(scheduler):
         chunks = training_chunks(table, how, roles.singles)
-        training = TrainingTable.of(chunks, roles, how.notation, task, likelihood)
+        training = TrainingTable.of(chunks, roles, how.notation, task, likelihood, coordinates)
         if on_read is not None:
             on_read(training)
         source = Path(table).name if is_file(table) else "a table"

@@ -17,6 +17,7 @@ from phimap.gp.likelihoods.bernoulli import Bernoulli
 from phimap.gp.likelihoods.counts import Counts
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.power import Power
+from phimap.gp.places import Coordinates
 from phimap.gp.questions.future import Future
 from phimap.gp.questions.groups import NewGroups
 from phimap.gp.questions.rows import NewRows
@@ -26,7 +27,8 @@ from phimap.gp.tuning.tuner import Task, pose
 
 N, OPEN = 40, Given("auto", None, None, None, None)
 ALL = np.arange(N)
-KINDS = "rich", "named", "object", "trend", "groups", "power", "targets", "time", "two in time"
+KINDS = "rich", "named", "object", "trend", "groups", "plane", "globe"
+KINDS += "power", "targets", "time", "two in time"
 
 
 def posed(kind, engine=None):
@@ -39,6 +41,8 @@ def posed(kind, engine=None):
     rows = Rows(X, Y.get(kind, y), np.ones(N), group=rng.integers(6, size=N) / 7)
     given = {"named": {"kernel": "matern32"}, "trend": {"trend": "linear"}}
     given["object"] = {"kernel": 2.0 * RBF([1, 2, 3, 4]) + DotProduct()}
+    given["plane"] = {"place": Coordinates(0, 1, False)}
+    given["globe"] = {"place": Coordinates(1, 0, True, time=2)}
     likelihood = {
         "power": Power(),
         "counts": Counts(),
@@ -91,7 +95,7 @@ def test_the_gradient_of_settled_sites_is_that_of_their_evidence(kind):
     assert_allclose(directions @ objective(x, ALL).gradient, expected, rtol=0.02, atol=0.02)
 
 
-@pytest.mark.parametrize("kind", KINDS[:5])
+@pytest.mark.parametrize("kind", KINDS[:7])
 def test_the_covariance_that_is_tuned_is_the_one_that_predicts(kind):
     objective, x = posed(kind)
     values, rows = objective.layout.split(x), objective.targets.rows
@@ -106,7 +110,7 @@ def test_the_covariance_that_is_tuned_is_the_one_that_predicts(kind):
     assert objective(x, ALL).loss == pytest.approx(-density - N * np.log(2 * np.pi) / 2)
 
 
-@pytest.mark.parametrize("kind", ["rich", "named", "groups", "targets", "counts", "time"])
+@pytest.mark.parametrize("kind", ["rich", "named", "groups", "targets", "counts", "time", "globe"])
 def test_tensors_give_the_same_loss_and_gradient(kind, device):
     objective, x = posed(kind)
     holder = type(

@@ -126,6 +126,7 @@ FURTHER = {
     # From version 4 on.
     "power": _gp(X, np.exp(y)),
     "table_holidays": _table(TAKINGS, "y", holidays="DE"),
+    "table_map": _table(pd.DataFrame({"lon": 40 * X[:, 0], "lat": X[:, 1], "y": y}), "y"),
     "table_leap_years": _table(MONTHLY, "y"),
 }
 

@@ -7,7 +7,7 @@ import typer
 
 from phimap.cli import options
 from phimap.cli.messages import guarded, say, show_columns, show_table, warn
-from phimap.tables.names import counted, quoted
+from phimap.tables.names import counted, listed, quoted
 from phimap.tables.options import ReadOptions
 
 EXAMPLES = options.examples(
@@ -59,6 +59,10 @@ def fit(
     holidays: Annotated[
         str | None, typer.Option(metavar="CODE", help="A country's, such as DE or US-CA.")
     ] = None,
+    coordinates: Annotated[
+        str,
+        typer.Option(metavar="A,B", help="A place's columns, longitude or easting first; or none."),
+    ] = "auto",
     learn_features: Annotated[
         bool, typer.Option("--learn-features", help="Give the GP an mcRBM's features too.")
     ] = False,
@@ -95,6 +99,7 @@ def fit(
         period=period or None,
         horizon=horizon,
         holidays=holidays,
+        coordinates=None if coordinates == "none" else coordinates,
         learn_features=learn_features,
         correction=correction,
         seed=seed,
@@ -116,6 +121,8 @@ def fit(
         unit = " days" * (model.encoder.summary_[series.column].startswith("date"))
         seasons = f"seasons of {lengths}{unit}" if lengths else "no season"
         say(f"It follows {quoted(series.column)} with a trend and {seasons}.")
+    if model.gp.coordinates_:
+        say(f"It takes {listed(model.gp.coordinates_)} for a place, and holds out whole sites.")
     _show_scores(summary_of(model))
     say(f"Saved a model of all the rows as {output}.")
 

@@ -13,6 +13,7 @@ EXAMPLES = options.examples(
     "phimap predict housing.phimap new.csv > predictions.csv",
     "phimap predict housing.phimap new.parquet --level 0.8 -o predictions.parquet",
     "phimap predict housing.phimap new.csv --explain --quantile 0.9 --above 300000",
+    "phimap predict rain.phimap --grid 0.1 -o rain.tif",
     "phimap predict sales.phimap --ahead 24 --total",
     "phimap predict sales.phimap --ahead 12 --total --by state --by month",
 )
@@ -30,7 +31,17 @@ def predict(
         int | None,
         typer.Option(min=1, metavar="N", help="In place of a table: continue each series."),
     ] = None,
+    grid: Annotated[
+        float | None,
+        typer.Option(metavar="STEP", help="In place of a table: a grid over the training places."),
+    ] = None,
     output: options.TableOutput = None,
+    crs: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CODE", help="For -o FILE.tif: the coordinate system, such as EPSG:28992."
+        ),
+    ] = None,
     level: Annotated[
         float, typer.Option(help="The probability that a target lies between low and high.")
     ] = 0.95,
@@ -64,29 +75,22 @@ def predict(
 ) -> None:
     """Write each row with its prediction, its error bars or probabilities, and its novelty."""
     options.check_output(output, model, *filter(None, [table]))
-    if (table is None) == (ahead is None):
-        raise ValueError(
-            "Give either a table of rows to predict, or --ahead N to continue a series."
-        )
-    import pandas as pd
-
     from phimap.cli.resources import opened
     from phimap.cli.writing import write_table
-    from phimap.tables.given import beside, chunks_of
     from phimap.tables.names import counted
     from phimap.workflows.applying import expecting, predictor
-    from phimap.workflows.supervised.ahead import next_rows
     from phimap.workflows.supervised.asking import Wanted
-    from phimap.workflows.supervised.totals import total_of, wants_totals
+    from phimap.workflows.supervised.grids import is_raster
+    from phimap.workflows.supervised.predicting import Job
 
+    job = Job(table, ahead, grid, total, mean, by or None, output, crs)
     fitted = opened(model, device, jobs, memory)
     wanted = Wanted(level, explain, quantile or (), above or (), threshold)
-    answer = predictor(fitted, reading.notation, wanted)
-    chunks = chunks_of(table or next_rows(fitted, ahead or 0), expecting(fitted, reading))
-    if wants_totals(total, mean, by or None):
-        rows = pd.concat(chunks)
-        write_table([total_of(fitted, rows, reading.notation, wanted, by or None, mean)], output)
-        say(f"Added up {counted(len(rows), 'row')}.")
-        return
-    count = write_table((beside(rows, answer(rows)) for rows in chunks), output)
-    say(f"Predicted {counted(count, 'row')}.")
+    answer, reading = predictor(fitted, reading.notation, wanted), expecting(fitted, reading)
+    if is_raster(output):
+        count = job.write(
+            fitted, ((own, answer(own)) for own in job.chunks(fitted, reading)), reading
+        )
+    else:
+        count = write_table(job.tables(fitted, answer, wanted, reading), output)
+    say(f"Predicted {counted(count, 'mean' if mean else 'total' if total else 'row')}.")

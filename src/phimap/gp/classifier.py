@@ -45,7 +45,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     kernel, length_scale, signal_variance, noise_variance
         As for `GPRegressor`. By default all are learned. A variance or a kernel object is on the
         scale of targets that are 0 or 1, so with one the indicators are regressed.
-    trend, features, n_components, correction, n_neighbors, warm_start
+    trend, coordinates, features, n_components, correction, n_neighbors, warm_start
         As for `GPRegressor`. There are trees only if `kernel` and `trend` are ``"auto"``, and no
         length scale or signal variance is given.
     random_state, device, n_jobs, memory, verbose
@@ -55,7 +55,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of `predict_proba`'s columns.
-    encoder_, features_
+    encoder_, coordinates_, features_
         As for `GPRegressor`.
     coef_, kernel_, length_scale_, signal_variance_, noise_variance_, prior_mean_
         As for `GPRegressor`. With two classes they describe the second's log odds or indicator.
@@ -74,6 +74,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
         signal_variance: float | None = None,
         noise_variance: float | None = None,
         trend: Any = "auto",
+        coordinates: Any = "auto",
         features: Any = "nystroem",
         n_components: int | str = "auto",
         correction: str = "full",
@@ -90,6 +91,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
         self.signal_variance = signal_variance
         self.noise_variance = noise_variance
         self.trend = trend
+        self.coordinates = coordinates
         self.features = features
         self.n_components = n_components
         self.correction = correction
@@ -144,6 +146,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
         self.classes_, self._is_flat = classes, len(classes) == 2
         n_targets = 1 if self._is_flat else len(classes)
         given = read_given(self, self.n_features_in_, n_targets, groups is not None)
+        given = self._place(given, source.arrays[0] if source else X)
         if given.own_amplitudes:
             given = replace(given, likelihood="bernoulli" if self._is_flat else "softmax")
         if source:
@@ -151,7 +154,7 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
         else:
             result = self._fit(read_rows(X, targets(y), sample_weight, groups), given)
         result = self._calibrate(result, given, source.n_rows if source else len(result.rows))
-        self._finish_reading(table, result.rows)
+        self._finish_reading(table, result.rows, given.place)
         return result
 
     def _calibrate(self, result: Fit, given: Given, n_rows: int) -> Fit:
@@ -170,7 +173,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
         self._link = self._link.fitted(estimates, labels_of(rows), rows.weights)
         if given.has_lines(self.n_features_in_):
             by_gp, order = self._link(estimates), column_order(result.rows)
-            if found := fit_trees(result.rows, rows, by_gp, order, Engine.of(self)):
+            seen, held = (replace(r, X=settings.inputs.flattened(r.X)) for r in (result.rows, rows))
+            if found := fit_trees(seen, held, by_gp, order, Engine.of(self)):
                 self._blend = Blend(found[0], float(result.rows.weights.mean() * n_rows))
                 self.choices_["trees"], estimates = (
                     len(found[0].leaves),
@@ -258,7 +262,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     def _linked(self, X: np.ndarray, estimates: Estimates) -> np.ndarray:
         if self._blend is None:
             return self._link(estimates)
-        return self._link(estimates._replace(by_trees=self._blend.trees(X)), self._blend.trust)
+        by_trees = self._blend.trees(self._model.settings.inputs.flattened(X))
+        return self._link(estimates._replace(by_trees=by_trees), self._blend.trust)
 
     def _explained(self, queries: Queries) -> np.ndarray:
         return _log_odds(self._probabilities(queries))

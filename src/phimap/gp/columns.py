@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 
 from phimap.data.frames import time_kind, to_pandas
 from phimap.data.sources import is_dask, is_mapped
+from phimap.gp.places import Area
 from phimap.tables.columns import UNSEEN, Category, Quantity
 from phimap.tables.encoder import TableEncoder, as_frame, encoding_of, is_named
 from phimap.tables.encoding import Encoding
@@ -33,6 +34,7 @@ class Columns:
     # If several columns name the groups, one holds their labels, and the others join the table.
     crossed: tuple[str, ...] = ()
     label_column: int | None = None
+    area: Area | None = None  # if two columns are a place
 
     def parse(self, frame: pd.DataFrame, given: Notation) -> np.ndarray:
         """Give the values of new rows of a table. Labels of groups may be left out."""

@@ -32,6 +32,7 @@ from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.names import named
 from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
+from phimap.gp.places import past_the_pole
 from phimap.gp.posteriors.windows import CONTEXT
 from phimap.gp.predictive import Queries
 from phimap.gp.reading import ReadsTables
@@ -234,7 +235,9 @@ class GPEstimator(ReadsTables):
         """Give parsed rows as the model takes them, with the cells that it has to guess."""
         examples, engine, gaps = self._examples, Engine.of(self), None
         columns, given = examples.columns, self._given
-        mask = columns.unknown(values)
+        mask, area = columns.unknown(values), columns.area
+        if area is not None and area.are_degrees and (np.abs(values[:, area.up]) > 90).any():
+            raise past_the_pole(values[:, area.up], *(self.coordinates_ or ()))
         if examples.levels and given.is_open and given.time is None:
             mask |= new_units(examples, values, partial(self._latent_means, engine))
         if mask.any():

@@ -53,11 +53,15 @@ class Examples:
 
     @cached_property
     def _scaling(self) -> Scaling:
-        return robust_scaling(self.columns.plain(self.values))
+        return robust_scaling(self._plain(self.values))
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
         """Give the features of some rows, without any that was learned from the targets."""
-        return self._scaling(self.columns.plain(values))
+        return self._scaling(self._plain(values))
+
+    def _plain(self, values: np.ndarray) -> np.ndarray:
+        area = self.columns.area
+        return self.columns.plain(values if area is None else area.wrapped(values))
 
     @cached_property
     def index(self) -> Index:

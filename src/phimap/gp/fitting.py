@@ -25,8 +25,10 @@ from phimap.gp.posteriors.base import Moments
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.gp.posteriors.windows import WindowPosterior
+from phimap.gp.questions.base import Question
 from phimap.gp.questions.future import Future
 from phimap.gp.questions.groups import NewGroups
+from phimap.gp.questions.places import NewPlaces
 from phimap.gp.questions.rows import NewRows
 from phimap.gp.rows import HELD_OUT, Rows, choose_held, deal_folds, find_near_copies
 from phimap.gp.series.population import tune_population
@@ -147,7 +149,8 @@ def prepare(
 ) -> Prepared:
     """Choose the held-out rows, tune, and build φ."""
     n, firsts = len(rows), find_near_copies(rows)
-    question = NewRows(plan.has_labels) if rows.group is None else NewGroups()
+    question: Question = NewRows(plan.has_labels) if rows.group is None else NewGroups()
+    question = NewPlaces(plan.given.place) if plan.given.place else question
     originals, units = firsts == np.arange(n), question.units(rows, firsts)
     hold_out = plan.hold_out and (units != units[0]).any()
     held = choose_held(units, rng) if hold_out and not exact else np.zeros(n, bool)
@@ -196,6 +199,8 @@ def prepare(
         X = X[np.linspace(0, len(X) - 1, min(len(X), _CANDIDATES_IF_EXACT)).astype(int)]
     features = _build_features(X, template, settings, rng, engine, **stop)
     n_neighbors = sizes.n_neighbors
+    if plan.given.place is not None:  # A query in a hole needs more than the rows' own show.
+        n_neighbors = max(n_neighbors, USUAL_NEIGHBOURS)
     if plan.correction == "cells":  # a cell consults several times as many rows anyway
         n_neighbors = min(n_neighbors, USUAL_NEIGHBOURS)
     model = Model(settings, features._basis, plan.correction, plan.n_neighbors or n_neighbors)

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from phimap.data.frames import local_days
 from phimap.gp.groups import Grouping
+from phimap.gp.places import Place
 from phimap.gp.ranks import Ranks
 from phimap.kernels.base import Scaling, spread
 
@@ -81,10 +82,11 @@ class InputMap:
     zone: str | None = None  # on whose clock the time is read, so that seasons follow it
     grouping: Grouping | None = None
     ranks: Ranks | None = None
+    place: Place | None = None  # It appends its own columns.
 
     def __call__(self, X: np.ndarray, group: np.ndarray | None = None) -> np.ndarray:
         """Give the rows as the kernel sees them. Without `group`, they are one new group's."""
-        u = self.scaling(X)
+        u = self.scaling(self.flattened(X))
         if self.zone is not None and (j := self.time) is not None:
             days = X[:, j].astype(float)
             u[:, j] += (local_days(days, self.zone) - days) / self.scaling.scale[j]
@@ -97,11 +99,17 @@ class InputMap:
         if self.cycles:
             phases = u[:, self.time, None] * self.radians(np.array(self.cycles))
             u = np.hstack([u, np.cos(phases), np.sin(phases)])
+        if self.place is not None:
+            u = np.hstack([u, self.place(X)])
         u *= self.stretch
         if self.grouping is not None:
             codes = np.zeros(len(X)) if group is None else group
             u = np.hstack([u, NEGLIGIBLE * np.column_stack([codes, self.grouping(X)])])
         return u if self.carried is None else np.hstack([u, NEGLIGIBLE * self.carried(X)])
+
+    def flattened(self, X: np.ndarray) -> np.ndarray:
+        """Give rows whose columns do not depend on a convention of longitudes."""
+        return X if self.place is None else self.place.flattened(X)
 
     def radians(self, periods: np.ndarray) -> np.ndarray:
         """Give the frequencies of some periods, for a unit of standardised time."""
@@ -127,7 +135,10 @@ class InputMap:
     @property
     def width(self) -> int:
         """The number of columns that come out."""
-        return len(self.scaling.scale) + self.n_combined + 2 * len(self.cycles) + self.n_carried
+        appended = (
+            self.n_combined + 2 * len(self.cycles) + (len(self.place.axes) if self.place else 0)
+        )
+        return len(self.scaling.scale) + appended + self.n_carried
 
     def length_scales(self) -> np.ndarray:
         """Give how far each column must move, in its own units, to move z by 1.
@@ -136,8 +147,15 @@ class InputMap:
         """
         d = len(self.scaling.scale)
         stretch = np.broadcast_to(self.stretch, self.width - self.n_carried)
-        combined = np.empty((d, 0)) if self.directions is None else self.directions * stretch[d:]
-        return self.scaling.scale / np.linalg.norm(np.c_[stretch[:d], combined], axis=1)
+        of_sums = stretch[d : d + self.n_combined]
+        combined = np.empty((d, 0)) if self.directions is None else self.directions * of_sums
+        rates = np.linalg.norm(np.c_[stretch[:d], combined], axis=1) / self.scaling.scale
+        if self.place is not None:
+            across, up, _, time = self.place.columns
+            own = np.linalg.norm(self.place.axes, axis=1)
+            for j, rate in zip((across, up, time), own[[0, 1, -1]], strict=True):
+                rates[j or 0] = np.hypot(rates[j or 0], rate * (j is not None))
+        return 1 / rates
 
 
 def standardised(X: np.ndarray) -> InputMap:

@@ -1,5 +1,6 @@
 """How both GPs take X: as plain numbers where it is that, and otherwise as a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from phimap.data.frames import to_pandas
 from phimap.data.sources import is_dask
-from phimap.data.validation import is_clean, validate
+from phimap.data.validation import is_clean, time_columns, validate
 from phimap.gp.arguments import read_groups, read_weights
 from phimap.gp.columns import Columns, Encoded, Parsed, needs_encoding
 from phimap.gp.examples import Examples
 from phimap.gp.groups import as_codes
 from phimap.gp.model import KEEP_ROWS
+from phimap.gp.places import Area, Coordinates, are_degrees, find_coordinates
 from phimap.gp.rows import Rows, hash_rows
+from phimap.gp.settings import Given
 from phimap.gp.units import recurring_levels
 from phimap.tables.encoder import TableEncoder, named_as
 from phimap.tables.encoding import Encoding
 from phimap.tables.options import Notation
 from phimap.tables.wording import naming_arguments
 
+_ROWS_LOOKED_AT = 1_000_000
 _WHOSE = "Such arguments are those of fit_table and TableEncoder."
 
 
@@ -31,6 +35,8 @@ class ReadsTables(BaseEstimator):
 
     _examples: Examples
     correction: str
+    coordinates: Any
+    coordinates_: tuple[str, str] | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -53,6 +59,47 @@ class ReadsTables(BaseEstimator):
         if hasattr(self, "feature_names_in_"):
             encoder.feature_names_in_ = np.array(list(encoding.summary), object)
         return encoder
+
+    def _place(self, given: Given, X: Any) -> Given:
+        """Add the columns of a place, given the rows' features. Its time is then no series'."""
+        names, encoding = self._feature_names, self._encoding
+        names = [f"x{j}" for j in range(X.shape[1])] if names is None else list(names)
+        is_auto, wanted = (
+            isinstance(self.coordinates, str) and self.coordinates == "auto",
+            self.coordinates,
+        )
+        kinds = ["number"] * len(names)
+        for j, kind in time_columns(self).items():
+            kinds[j] = kind
+        if encoding is not None:
+            kinds = [""] * len(names)
+            for own in encoding.columns:
+                kinds[encoding.first_feature(own.name)] = getattr(own, "kind", "")
+            if not isinstance(wanted, str | None):
+                known, wanted = self._examples.columns.names, np.ravel(np.array(wanted, object))
+                wanted = [known[j] if isinstance(j, int) and j < len(known) else j for j in wanted]
+        found = find_coordinates(wanted, names, [kind == "number" for kind in kinds])
+        self.coordinates_ = None
+        if found is None or (is_auto and not (given.is_open and given.time not in found[:2])):
+            return given
+        across, up, in_degrees = found
+        X = np.asarray(X[:: len(X) // _ROWS_LOOKED_AT + 1])
+        if not given.is_open:
+            raise ValueError(
+                "A place has terms of its own in kernel='auto'. Leave out coordinates, or else the "
+                "kernel, the length scale and the signal variance."
+            )
+        of_series = given.periods or given.horizon or given.holidays
+        if not np.ptp(X[:, [across, up]], axis=0).any() or (is_auto and of_series):
+            return given
+        time = (
+            next((j for j, kind in enumerate(kinds) if kind == "date"), None)
+            if given.time is None
+            else given.time
+        )
+        self.coordinates_ = names[across], names[up]
+        place = Coordinates(across, up, in_degrees and are_degrees(X, across, up, names), time)
+        return replace(given, place=place, time=None)
 
     @naming_arguments(_WHOSE)
     def _read_training(
@@ -80,15 +127,23 @@ class ReadsTables(BaseEstimator):
         is_small = self.correction not in KEEP_ROWS
         self._examples = Examples.of(columns, values, weights, is_small, levels)
 
-    def _finish_reading(self, table: Encoded | None, rows: Rows) -> None:
-        """Sample plain rows once they are checked; or record a table's own columns."""
+    def _finish_reading(self, table: Encoded | None, rows: Rows, place: Coordinates | None) -> None:
+        """Sample plain rows, now that they are checked, or name a table's columns. Add the area."""
         if table is None:
             columns = Columns(np.median(rows.X[:: len(rows) // 1000 + 1], axis=0))
             self._keep_examples(columns, rows.X, rows.weights, recurring_levels(rows.X))
-            return
-        self.n_features_in_ = len(table.columns.names)
-        if table.is_named:
-            self.feature_names_in_ = np.array(table.columns.names, object)
+        else:
+            self.n_features_in_ = len(table.columns.names)
+            if table.is_named:
+                self.feature_names_in_ = np.array(table.columns.names, object)
+        if place is not None:
+            examples, encoding = self._examples, self._encoding
+            own = [int(j if encoding is None else encoding.owners[j]) for j in place[:2]]
+            area = Area.of(own[0], own[1], rows.X[:, place[:2]], place.are_degrees)
+            levels = {j: each for j, each in examples.levels.items() if j not in own}
+            self._examples = replace(
+                examples, columns=replace(examples.columns, area=area), levels=levels
+            )
 
     @property
     def _feature_names(self) -> Any:

@@ -84,6 +84,10 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
     holidays : str or None, default=None
         A country's code, such as "DE" or "US-CA". Its holidays and the days around them get their
         own effects. `time` must hold dates, a day apart or less.
+    coordinates : "auto", None or pair of int or str, default="auto"
+        The two columns of a place, the longitude or easting first. "auto" goes by their names, such
+        as lon and lat, easting and northing, or x and y. The kernel then has terms in the distance,
+        and whole sites are held out. Columns named as a longitude and a latitude lie on the globe.
     features : {"nystroem", "eigen", "taylor"} or feature map, default="nystroem"
         φ. An instance brings its own size, kernel and length scale, and a fitted one is used as
         it is.
@@ -135,6 +139,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         has the variance ``m + noise_variance_ * m**2``.
     likelihood_ : str
         The likelihood in use.
+    coordinates_ : pair of str, or None
+        The columns that were taken for a place.
     periods_ : ndarray of float
         The lengths of the seasons in use, the shortest first.
     log_marginal_likelihood_value_ : float
@@ -167,6 +173,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         periods: Any = "auto",
         horizon: int | None = None,
         holidays: str | None = None,
+        coordinates: Any = "auto",
         features: Any = "nystroem",
         n_components: int | str = "auto",
         correction: str = "full",
@@ -191,6 +198,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         self.periods = periods
         self.horizon = horizon
         self.holidays = holidays
+        self.coordinates = coordinates
         self.features = features
         self.n_components = n_components
         self.correction = correction
@@ -271,6 +279,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         given = with_time(
             self, read_given(self, self.n_features_in_, t, groups is not None), as_given
         )
+        given = self._place(given, source.arrays[0] if source else X)
         given = replace(given, likelihood=read_likelihood(self, given, t, self._has_exposure))
         if given.likelihood == "auto" and y_error is not None:  # those are in the target's units
             given = replace(given, likelihood="normal")
@@ -278,7 +287,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
             self._calibrate(result := self._fit_source(source, checked_targets, t, given))
         else:
             result = self._fit_rows(read_rows(X, y, *others.values()), given, on_cluster)
-        self._finish_reading(table, result.rows)
+        self._finish_reading(table, result.rows, given.place)
         return result
 
     def _fit_rows(self, rows: Rows, given: Given, on_cluster: bool = False) -> Fit:

@@ -13,6 +13,7 @@ from phimap.gp.kalman.model import Population
 from phimap.gp.likelihoods.base import Latent, Likelihood
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.propagation import beyond_sites, scaled_sites
+from phimap.gp.places import Coordinates
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Moments, Observed
 from phimap.gp.rows import Rows
@@ -46,6 +47,7 @@ class Given:
     horizon: int | None = None  # in steps; None is the usual one
     holidays: str | None = None  # a country's code
     crossed: tuple[int, ...] = ()  # the columns that mark a row's labels, beside its group's
+    place: Coordinates | None = None
 
     @property
     def is_auto(self) -> bool:

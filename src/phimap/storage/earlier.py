@@ -26,7 +26,7 @@ _MOST_ROWS = 2000
 
 def _with_examples(gp: Any) -> Any:
     """Take examples from a GP's rows, or else its landmarks, or else its columns' spreads."""
-    model = gp._model
+    model, gp.coordinates_ = gp._model, None
     scaling, X = model.settings.inputs.scaling, getattr(gp.features_, "landmarks_", None)
     if len(model.rows):
         some = np.arange(0, len(model.rows), len(model.rows) // _MOST_ROWS + 1)

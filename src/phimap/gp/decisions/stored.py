@@ -39,4 +39,7 @@ def original_rows(model: Model, z: np.ndarray) -> np.ndarray:
         u[:, warp.columns] = warp.start + along * warp.length
     if inputs.ranks is not None:
         u = inputs.ranks.undone(u)
-    return inputs.scaling.center + u * inputs.scaling.scale
+    X = inputs.scaling.center + u * inputs.scaling.scale
+    if (place := inputs.place) is not None and place.frame is not None:
+        X[:, place.columns[:2]] = place.degrees(z[:, d + inputs.n_combined :][:, : len(place.axes)])
+    return X

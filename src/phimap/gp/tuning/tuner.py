@@ -12,6 +12,7 @@ from phimap.gp.factor import NOISE_FLOOR, not_positive_definite
 from phimap.gp.groups import Grouping
 from phimap.gp.input_map import Carried
 from phimap.gp.likelihoods.base import Likelihood
+from phimap.gp.places import Place
 from phimap.gp.posteriors.average import count_draws
 from phimap.gp.questions.base import Question
 from phimap.gp.questions.future import Future
@@ -21,6 +22,7 @@ from phimap.gp.tuning.covariance import Covariance
 from phimap.gp.tuning.maximum import maximise
 from phimap.gp.tuning.objective import Objective, Score
 from phimap.gp.tuning.parameters import Values
+from phimap.gp.tuning.placed import PlacedFamily
 from phimap.gp.tuning.rich import RichFamily
 from phimap.gp.tuning.series import series_covariance
 from phimap.gp.tuning.targets import Targets, scaling_of, targets_of
@@ -123,8 +125,10 @@ def _covariance(targets: Targets, task: Task) -> Covariance:
         whole = series_covariance(rows, Y, given, task.periods, order[order != given.time])
     elif given.is_open:
         is_linear = given.has_trend and task.carried is None
-        family = RichFamily(X, Y, order, has_lines=given.has_lines(d), bends=not is_linear)
-        whole = Covariance(family, rows)
+        place = given.place and Place.of(X, given.place)
+        flat = place.flattened(X) if place else X
+        family = RichFamily(flat, Y, order, has_lines=given.has_lines(d), bends=not is_linear)
+        whole = Covariance(PlacedFamily(family, place, X) if place else family, rows)
     elif is_object(given.kernel):
         whole = Covariance(ObjectFamily(X, given.kernel, unit), rows)
     else:

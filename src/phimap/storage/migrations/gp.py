@@ -163,8 +163,8 @@ def _without_examples(old: Record) -> Record:
 
 FROM_3: dict[str, Callable[[Record], Record]] = {
     "settings": _settings_from_3,
-    "input_map": partial(with_parts, ranks=None),
-    "given": partial(with_parts, horizon=None, holidays=None, crossed=()),
+    "input_map": partial(with_parts, ranks=None, place=None),
+    "given": partial(with_parts, horizon=None, holidays=None, crossed=(), place=None),
     "grouping": partial(with_parts, crossed=()),
     "GPRegressor": lambda old: _without_examples(with_learned(old, growing=None)),
     "GPClassifier": _without_examples,

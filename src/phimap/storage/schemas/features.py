@@ -19,6 +19,7 @@ from phimap.features.trees import Trees
 from phimap.kernels.base import Scaling
 from phimap.kernels.markov import Markov
 from phimap.kernels.objects import ObjectKernel
+from phimap.kernels.placed import Placed
 from phimap.kernels.rich import Rich
 from phimap.kernels.seasonal import Clock, Seasonal
 from phimap.kernels.stationary import Stationary
@@ -48,6 +49,13 @@ def _rich(**parts: Any) -> Rich:
     return kernel
 
 
+def _placed(**parts: Any) -> Placed:
+    kernel = Placed(**parts)
+    if (len(kernel.variances), kernel.stretch.shape[1]) != (5, 5 * len(kernel.stretch)):
+        raise ValueError("the kernel's terms have the wrong shape")
+    return kernel
+
+
 def _seasonal(**parts: Any) -> Seasonal:
     kernel = Seasonal(**parts)
     ends, k = np.r_[0, kernel.spans.ravel(), len(kernel.stretch)], kernel.n_terms
@@ -66,6 +74,7 @@ def _trees(**parts: Any) -> Trees:
 
 
 SCHEMAS = {
+    "placed": record(Placed, "rich", build=_placed, own_sizes=True, variances="t", stretch="kw"),
     "EigenFeatures": estimator(EigenFeatures, **_MAP, eigenvalues="eigenvalues_"),
     "NystroemFeatures": estimator(NystroemFeatures, **_MAP, landmarks="landmarks_"),
     "TaylorFeatures": estimator(TaylorFeatures, **_MAP, powers="powers_", kernel="kernel"),

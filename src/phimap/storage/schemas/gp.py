@@ -23,6 +23,7 @@ from phimap.gp.likelihoods.power import Power
 from phimap.gp.likelihoods.root import SquareRoot
 from phimap.gp.likelihoods.softmax import Softmax
 from phimap.gp.model import Model
+from phimap.gp.places import Area, Coordinates, Place
 from phimap.gp.posteriors.average import Draw
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.cells import Cells
@@ -52,6 +53,7 @@ _GP = {
     "log_marginal_likelihood_value": "log_marginal_likelihood_value_",
     "choices": "choices_",
     "examples": "_examples",
+    "coordinates": "coordinates_",
 }
 
 
@@ -110,14 +112,18 @@ SCHEMAS = {
         "zone",
         "grouping",
         "ranks",
+        "place",
     ),
+    "coordinates": record(Coordinates, "across", "up", "are_degrees", "time"),
+    "place": record(Place, "columns", "frame", center="k", axes="kk"),
+    "area": record(Area, "across", "up", "are_degrees", low="c", high="c"),
     "ranks": record(Ranks, low="D", high="D", places="Dk", widths="Dk", heights="Dk", mix="D"),
     "carried": record(Carried, "transformer", "names", "scaling", own_sizes=True),
     "given": record(
         Given,
         *("kernel", "length_scale", "signal_variance", "noise_variance", "prior_mean"),
         *("white", "trend", "likelihood", "time", "periods", "is_date", "zone", "is_grouped"),
-        *("horizon", "holidays", "crossed"),
+        *("horizon", "holidays", "crossed", "place"),
     ),
     "settings": record(
         Settings,
@@ -151,7 +157,9 @@ SCHEMAS = {
     "evidence": record(Evidence, "deviance", precision="mm", shift="mT"),
     "cells": record(Cells, "members", centres="cZ", alpha="cuT", theta="cmT"),
     "model": Schema(Model, _model_parts, _model),
-    "columns": record(Columns, "medians", "encoding", "rbm", "names", "crossed", "label_column"),
+    "columns": record(
+        Columns, "medians", "encoding", "rbm", "names", "crossed", "label_column", "area"
+    ),
     "examples": record(Examples, "columns", "size", "levels", values="nd", weights="n"),
     "calibration": record(
         Calibration, "noise", "typical", "low", "high", parameters="Tp", scores="nT"

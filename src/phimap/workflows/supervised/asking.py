@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -112,7 +112,12 @@ def read_and_warn(model: Fitted, rows: pd.DataFrame, given: Notation) -> Asked:
     """Also warn of rows outside the training range."""
     asked, support = read(model, rows, given), summary_of(model).support
     if support is not None:
-        support.warn_if_outside(encoding_of(model.encoder), asked.X.values, rows.index)
+        values, area = asked.X.values, reporting.examples_of(model.gp).columns.area
+        if area is not None and area.are_degrees:  # Longitudes may come in another convention.
+            values, low, high = area.wrapped(values), support.low.copy(), support.high.copy()
+            low[area.across], high[area.across] = area.low[0], area.high[0]
+            support = replace(support, low=low, high=high)
+        support.warn_if_outside(encoding_of(model.encoder), values, rows.index)
     return asked
 
 

@@ -77,7 +77,7 @@ def fit(table: TrainingTable, options: FitOptions, source: str) -> Fitted:
         record = averaged(sample.values[:, extent.time], sample.y)
         series = Series(str(time), extent.latest, record, None, table.zone)
         summary = _in_time(table, options, gp, sample, replace(summary, series=series))
-    elif not roles.groups:
+    elif not (roles.groups or table.is_map):
         summary = replace(summary, latest=_of_the_latest(table, options))
     columns = reporting.examples_of(gp).columns
     for estimator in filter(None, (gp, columns.rbm)):  # This machine's resources are not kept.
@@ -167,6 +167,8 @@ def _unfitted(table: TrainingTable, options: FitOptions, rows: ParsedRows) -> An
         own = GPClassifier().get_params()
         return GPClassifier(**{k: v for k, v in options.arguments.items() if k in own})
     gp = GPRegressor(**options.arguments).set_params(time=table.modelled_time)
+    if table.is_map and table.roles.time in encoding_of(table.encoder).names:
+        gp.set_params(time=table.roles.time)
     if gp.correction == "variance":  # Only rows that it holds out can score it.
         gp.calibrate = (
             len(np.unique(table.sample.values[:HELD_OUT], axis=0)) >= 2 * _ENOUGH_TO_SCORE

@@ -11,17 +11,18 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 
+from phimap.data.atomic import File
 from phimap.gp.reporting import examples_of
 from phimap.tables.encoder import encoding_of, named_as
-from phimap.tables.given import beside, chunks_of, is_file
+from phimap.tables.given import beside, is_file
 from phimap.tables.names import distinct
 from phimap.tables.options import Notation, ReadOptions
 from phimap.tables.roles import Roles
 from phimap.tables.wording import naming_arguments
-from phimap.workflows.supervised.ahead import next_rows
 from phimap.workflows.supervised.asking import Wanted, answers, read, read_and_warn
+from phimap.workflows.supervised.grids import is_raster
+from phimap.workflows.supervised.predicting import Job
 from phimap.workflows.supervised.summary import Fitted, summary_of
-from phimap.workflows.supervised.totals import total_of, wants_totals
 
 
 def _of_the_gp(*takes: str) -> Callable[[Callable[..., Any]], Any]:
@@ -136,7 +137,9 @@ class TableModel(Fitted, BaseEstimator):
         roles = Roles(self.target, weight, None, time, None, (), *kinds, groups=self.groups, **own)
         task = "classification" if is_classifier(self) else "regression"
         notation, likelihood = encoding_of(encoder).notation, getattr(self.gp, "likelihood", "auto")
-        table = TrainingTable.of(lambda: [frame], roles, notation, task, likelihood)
+        table = TrainingTable.of(
+            lambda: [frame], roles, notation, task, likelihood, self.gp.coordinates
+        )
         learns = self._learns_features or self.rbm is not None
         options = fitting.FitOptions(self.gp.get_params(deep=False), learns)
         fitted = fitting.fit(table, options, "a table")
@@ -157,6 +160,9 @@ class TableModel(Fitted, BaseEstimator):
         above: float | Sequence[float] = (),
         threshold: float | None = None,
         ahead: int | None = None,
+        grid: float | None = None,
+        output: File | None = None,
+        crs: str | None = None,
         total: bool = False,
         mean: bool = False,
         by: str | Sequence[str] | None = None,
@@ -180,6 +186,12 @@ class TableModel(Fitted, BaseEstimator):
             Predict the rarer of two classes from this probability on.
         ahead : int, optional
             In place of `rows`: continue each series by so many steps of its own calendar.
+        grid : float, optional
+            In place of `rows`: a grid with this step, over the training places.
+        output : path, optional
+            Also write rows that lie on a grid as a GeoTIFF, with a band for each result.
+        crs : str, optional
+            Its coordinate system, such as "EPSG:28992". Degrees are EPSG:4326.
         total : bool, default=False
             Give one row a series, for the sum of its targets: ``rows``, and the four columns below.
         mean : bool, default=False
@@ -196,26 +208,25 @@ class TableModel(Fitted, BaseEstimator):
             The rows' own columns, ``TARGET_predicted``, then ``TARGET_std``, ``TARGET_low`` and
             ``TARGET_high``, or ``TARGET_probability_CLASS`` for each class, and ``novelty``.
         """
-        if (rows is None) == (ahead is None):
-            raise ValueError("Give either the rows to predict, or the number of steps ahead.")
+        job = Job(rows, ahead, grid, total, mean, by, output, crs)
+        if output is not None and not is_raster(output):
+            raise ValueError("output is for a GeoTIFF, such as map.tif. Save a table with pandas.")
         wanted = Wanted(
             level, explain, np.ravel(quantile).tolist(), np.ravel(above).tolist(), threshold
         )
         wanted.check(self.gp)
-        rows = rows if ahead is None else next_rows(self, ahead)
         options = replace(ReadOptions.of(**reading), expected=encoding_of(self.encoder).names)
-        if wants_totals(total, mean, by):
-            whole = pd.concat(chunks_of(rows, options))
-            return total_of(self, whole, options.notation, wanted, by, mean)
-        parts = [
-            beside(
-                chunk,
-                answers(
-                    self.gp, *read_and_warn(self, chunk, options.notation), wanted, self.target
-                ),
+
+        def answer(chunk: pd.DataFrame) -> dict[str, np.ndarray]:
+            return answers(
+                self.gp, *read_and_warn(self, chunk, options.notation), wanted, self.target
             )
-            for chunk in chunks_of(rows, options)
-        ]
+
+        if output is None:
+            parts = list(job.tables(self, answer, wanted, options))
+        else:
+            job.write(self, each := [(c, answer(c)) for c in job.chunks(self, options)], options)
+            parts = [beside(*pair) for pair in each]
         whole = pd.concat(parts) if len(parts) > 1 else parts[0]
         return whole.reset_index(drop=True) if is_file(rows) else whole
 

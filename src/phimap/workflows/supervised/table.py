@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from phimap.gp.columns import without_cycles
 from phimap.gp.periods import spacing
+from phimap.gp.places import find_coordinates
 from phimap.tables import diagnostics
 from phimap.tables.columns import Category, Quantity
 from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
@@ -62,11 +63,18 @@ class TrainingTable:
     n_without_target: int
     about: tuple[str, ...]  # the keywords by which a GP takes what else is known of a row
     crossed: tuple[str, ...]  # the columns of groups that are inputs, as `Columns` describes
+    coordinates: Any  # as a GP takes them
     _keys: list[pd.DataFrame] = field(default_factory=list)
 
     @classmethod
     def of(
-        cls, chunks: Chunks, roles: Roles, given: Notation, task: str, likelihood: str
+        cls,
+        chunks: Chunks,
+        roles: Roles,
+        given: Notation,
+        task: str,
+        likelihood: str,
+        coordinates: Any = "auto",
     ) -> "TrainingTable":
         """Pass over the table. `task` is "regression", "classification" or "auto"."""
         first = iter(chunks())
@@ -104,7 +112,16 @@ class TrainingTable:
         )
         encoder = with_encoding(encoder, encoding)
         table = cls(
-            scan, roles, notation, encoder, targets, classes, target.n_without, about, crossed
+            scan,
+            roles,
+            notation,
+            encoder,
+            targets,
+            classes,
+            target.n_without,
+            about,
+            crossed,
+            coordinates,
         )
         if (time := table.modelled_time) is not None:
             encoder._encoding = without_cycles(encoding, time)
@@ -180,7 +197,7 @@ class TrainingTable:
         others = [j for j, column in enumerate(columns) if column.name != self.time]
         leaks = diagnostics.target_leaks([columns[j] for j in others], values[:, others], y)
         names = encoding_of(self.encoder).names
-        if self.classes is None and self.time in names and not self.roles.groups:
+        if self.classes is None and self.time in names and not (self.roles.groups or self.is_map):
             found += hidden_series(columns, values, names.index(self.time))
         return found + diagnostics.missing_codes(numeric) + leaks
 
@@ -192,10 +209,22 @@ class TrainingTable:
         return self.roles.time or next((name for name in encoding.summary if name in dates), None)
 
     @cached_property
+    def is_map(self) -> bool:
+        """Whether two columns are a place. Any time is then one more of its dimensions."""
+        encoding = encoding_of(self.encoder)
+        are_numbers = [
+            getattr(c, "kind", "") == "number" and c.name != self.roles.time
+            for c in encoding.columns
+        ]
+        return find_coordinates(self.coordinates, encoding.names, are_numbers) is not None
+
+    @cached_property
     def modelled_time(self) -> str | None:
         """That column, if a regression can follow it with a trend and seasons."""
         encoding = encoding_of(self.encoder)
         if self.classes is not None or self.time is None or self.time not in encoding.names:
+            return None
+        if self.is_map:
             return None
         times = self.sample.values[:, encoding.names.index(self.time)]
         if np.isnan(times).any():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.constants import golden
 
 from phimap.gp.columns import Parsed
 from phimap.gp.groups import Members
@@ -15,13 +16,7 @@ from phimap.workflows.supervised.asking import Wanted, present, read_and_warn
 from phimap.workflows.supervised.summary import Fitted, summary_of
 
 MAX_TOTAL, DRAWS = 5000, 4000
-
-
-def wants_totals(total: bool, mean: bool, by: Any) -> bool:
-    """Check the options that ask for sums or for means."""
-    if by is not None and not (total or mean):
-        raise ValueError("--by says which rows to add up. Give --total or --mean with it.")
-    return total or mean
+_MOST_OF_A_MAP, _MOST_OF_A_LARGE_MAP = 4000, 500  # There, each row brings its neighbours.
 
 
 def total_of(
@@ -48,10 +43,24 @@ def total_of(
         theirs = {name: each[own] for name, each in about.items()}
         return model.gp.sample_y(Parsed(X.values[own]), DRAWS, rng, True, **theirs)
 
-    sums, sizes = drawn_totals(draw, totals, series, found and found.shared), np.bincount(totals)
+    means = np.bincount(totals, model.gp.predict(X, **about))
+
+    sizes = np.bincount(totals)
+    most = _MOST_OF_A_MAP if model.gp.choices_["exact"] else _MOST_OF_A_LARGE_MAP
+    if model.gp.coordinates_ and sizes.max() > most:
+        # An even sample of a region's rows gives its spread, which errs on the wide side.
+        ranks, share = pd.Series(totals).groupby(totals).cumcount().to_numpy(), most / sizes
+        some = np.flatnonzero(ranks * golden % 1 < share[totals])
+        sums = drawn_totals(lambda own, rng: draw(some[own], rng), totals[some], None, None)
+        sums = (
+            means[:, None]
+            + (sums - sums.mean(axis=1)[:, None]) * (sizes / np.bincount(totals[some]))[:, None]
+        )
+    else:
+        sums = drawn_totals(draw, totals, series, found and found.shared)
     levels = {"low": (1 - wanted.level) / 2, "high": (1 + wanted.level) / 2}
     levels |= {f"quantile_{each:.15g}": each for each in wanted.quantiles}
-    said = {"predicted": np.bincount(totals, model.gp.predict(X, **about))}
+    said = {"predicted": means}
     said["std"] = sums.std(axis=1)
     said |= {name: np.quantile(sums, own, axis=1, method="nearest") for name, own in levels.items()}
     columns = {f"{model.target}_{name}": own / sizes**mean for name, own in said.items()}
