@@ -139,3 +139,11 @@ def test_the_command_writes_a_raster_and_a_report(rain, tmp_path):
     result = CliRunner().invoke(app, ["predict", str(path), "--grid", "1", "-o", f"{path}.tif"])
     assert "Predicted 153 rows" in result.stderr and (tmp_path / "m.tif").exists()
     assert len(next(s for s in page_for(rain).sections if s.title == "Maps").pictures) == 3
+
+
+def test_groups_that_cross_the_map_keep_their_own_effects(rng):
+    X = pd.DataFrame(rng.uniform(0, 1, (300, 2)), columns=["x", "y"])
+    crew = rng.integers(10, size=300)
+    v = np.sin(4 * X.x) + 2 * rng.normal(size=10)[crew] + 0.1 * rng.normal(size=300)
+    gp = GPRegressor().fit(X[:200], v[:200], groups=crew[:200])
+    assert rmse(gp.predict(X[200:], groups=crew[200:]), v[200:]) < 0.14

@@ -17,6 +17,9 @@ from phimap.gp.tuning.parameters import Parameter, Values
 from phimap.kernels.grouped import GroupEffects
 
 _VARIANCE_OF_GROUPS, _WIDTH = 0.3, 1.5
+# A station's own level looks like the map's finest detail, which also serves the places near it.
+# So on a map the groups start with next to nothing, and get what the map cannot explain.
+_VARIANCE_OF_STATIONS = 3e-4
 _TYPICAL_ROWS = 2048
 
 
@@ -37,7 +40,8 @@ class Covariance:
         found = self.family.parameters | self.of_parts
         if self.grouping is not None:
             n = self.grouping.variances.max() + 1
-            found["effects"] = Parameter.variance(np.full(n, _VARIANCE_OF_GROUPS / n), _WIDTH)
+            typical = _VARIANCE_OF_STATIONS if self.family.plain.place else _VARIANCE_OF_GROUPS
+            found["effects"] = Parameter.variance(np.full(n, typical / n), _WIDTH)
         return found
 
     @cached_property

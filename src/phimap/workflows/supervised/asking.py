@@ -112,12 +112,11 @@ def read_and_warn(model: Fitted, rows: pd.DataFrame, given: Notation) -> Asked:
     """Also warn of rows outside the training range."""
     asked, support = read(model, rows, given), summary_of(model).support
     if support is not None:
-        values, area = asked.X.values, reporting.examples_of(model.gp).columns.area
-        if area is not None and area.are_degrees:  # Longitudes may come in another convention.
-            values, low, high = area.wrapped(values), support.low.copy(), support.high.copy()
-            low[area.across], high[area.across] = area.low[0], area.high[0]
-            support = replace(support, low=low, high=high)
-        support.warn_if_outside(encoding_of(model.encoder), values, rows.index)
+        low = support.low.copy()
+        if area := reporting.examples_of(model.gp).columns.area:  # A map's error bars hold there.
+            low[[area.across, area.up]] = np.nan
+        support = replace(support, low=low)
+        support.warn_if_outside(encoding_of(model.encoder), asked.X.values, rows.index)
     return asked
 
 
