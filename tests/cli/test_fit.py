@@ -96,17 +96,16 @@ def test_the_latest_rows_show_a_drift_that_held_out_rows_hide(run, table):
     table["day"] = pd.date_range("2024-01-01", periods=300)
     table["price"] += np.clip(np.arange(300) - 270, 0, None) / 10
     table.to_csv("t.csv", index=False)
-    for options in ("", " --time day --drop day"):
-        result = run(FIT + options)
-        assert "the latest 30 rows" in result.stderr and figures(result, "RMSE")[1] > 1.2
-    assert figures(run(FIT), "RMSE")[0] < 0.3
+    assert "a forecast of" in run(FIT).stderr
+    result = run(FIT + " --time day --drop day")
+    assert "the latest 30 rows" in result.stderr and figures(result, "RMSE")[1] > 1.2
 
 
 @pytest.mark.slow
 def test_learned_features_go_under_the_gp(run, table):
     assert figures(run(FIT + " --learn-features"), "RMSE")[0] < 0.2
     model = phimap.load("m.phimap")
-    assert model.gp.n_features_in_ == 4 + len(model.rbm.get_feature_names_out())
+    assert len(model.gp._feature_names) == 4 + len(model.rbm.get_feature_names_out())
     assert_allclose(run("predict m.phimap t.csv").table.price_predicted, model.predict(table))
 
 

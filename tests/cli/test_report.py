@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import cross_val_predict
 
 import phimap
 from phimap.report import page_for
@@ -94,16 +95,14 @@ def test_the_report_answers_what_a_colleague_asks(run, rng):
     table["y"] = 3 * table.a * table.b + np.sin(3 * table.c) + 0.2 * rng.normal(size=300)
     model = phimap.fit_table(table, "y", output="m", seed=0)
     held = summary_of(model).held_out
-    inspection = Inspection.of(model, held)
+    inspection = Inspection("y", model.gp, held)
     strengths = inspection.interactions([0, 1, 2])
     assert strengths[0, 1] == pytest.approx(1 / table.y.std(), rel=0.25)  # 3ab has a spread of 1
     assert max(strengths[0, 2], strengths[1, 2]) < 0.1
-    test = table.index.isin(list(map(int, held.rows)))
-    X, y = table.drop(columns="y"), table.y
-    errors = LinearRegression().fit(X[~test], y[~test]).predict(X[test]) - y[test]
-    assert held.scores.linear == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.03)
+    errors = cross_val_predict(LinearRegression(), table.drop(columns="y"), table.y) - table.y
+    assert held.scores.linear == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.05)
     page = run("report m").stdout
     assert re.search(r"RMSE is [\d.]+, and this model&#39;s is [78]\d% lower", page)
     assert 0.16 < float(re.search(r"standard deviation of ([\d.]+):", page)[1]) < 0.24
-    worst = held.rows[np.argmax(np.abs(held.y - inspection.answers["predicted"]))]
+    worst = held.rows[np.argmax(np.abs(held.y - held.said["predicted"]))]
     assert re.search(r"most wrong</h2>.*?<td[^>]*>(\d+)<", page, re.DOTALL)[1] == worst

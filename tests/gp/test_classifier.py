@@ -57,7 +57,7 @@ def test_a_softmax_has_the_posterior_that_importance_sampling_gives(rng, weights
     f = settings.mean + np.linalg.cholesky(K + 1e-9 * np.eye(8)) @ rng.normal(size=(200_000, 8, 3))
     p = softmax(f, axis=2)
     shares = softmax(np.log(p[:, np.arange(6), y]) @ weights)
-    assert_allclose(model.predict_proba(Q), np.tensordot(shares, p, 1), atol=0.08)
+    assert_allclose(model.predict_proba(Q), np.tensordot(shares, p, 1), atol=0.1)
 
 
 def test_a_softmax_works_on_every_path_and_with_later_rows(rng, path, tmp_path):

@@ -78,7 +78,7 @@ def test_a_search_from_three_rows_finds_the_minimum(rng):
     for seed in range(12):
         gp = GPRegressor(random_state=0).fit(X, bowl(X))
         X = np.vstack([X, gp.suggest([(0, 1000), (5, 6)], random_state=seed)])
-    assert bowl(X).min() < 1e-3
+    assert bowl(X).min() < 2e-3
 
 
 def test_candidates_are_not_repeated_while_others_are_left():

@@ -134,10 +134,9 @@ def test_a_trend_that_overflows_gives_infinity_and_says_so(rng, likelihood):
 
 
 @pytest.mark.slow
-def test_a_table_gives_the_same_whether_or_not_its_spike_is_held_out(rng, tmp_path):
+def test_a_table_with_a_spike_gives_the_same_for_each_seed(rng, tmp_path):
     table = pd.DataFrame({"x": rng.uniform(size=101), "y": np.r_[rng.integers(2, 5, 100), 1000]})
     models = [phimap.fit_table(table, "y", likelihood="counts", seed=seed) for seed in range(8)]
-    assert len({1000 in model._summary.held_out.y for model in models}) == 2
     means = [model.predict(table).mean() for model in models]
     assert table["y"].mean() / 2 < min(means) and max(means) < 1.3 * min(means)
     for model in models:

@@ -29,6 +29,7 @@ class Predictions(Explains):
     _smearing: Smearing | None
     _correlation: np.ndarray | None
     _known_factor: float
+    _gap_variances: np.ndarray | None
 
     @rowwise
     def predict(
@@ -280,7 +281,8 @@ class Predictions(Explains):
     @property
     def _predictive(self) -> Predictive:
         adjustments = self._calibration, self._added_variance, self._horizon, self._smearing
-        return Predictive(self._model, *adjustments, self._correlation, self._known_factor)
+        others = self._correlation, self._known_factor, self._gap_variances
+        return Predictive(self._model, *adjustments, *others)
 
     def _asked(
         self, X: Any, exposure: Any = None, groups: Any = None, y_error: Any = None

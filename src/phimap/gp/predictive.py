@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -52,14 +53,17 @@ class Queries(NamedTuple):
         gaps = replace(self.gaps, mask=self.gaps.mask & np.isnan(self.gaps.values))
         return gaps.examples.columns.features(gaps.filled(1)[0]).astype(float)
 
-    def filled(self) -> Iterator[tuple[np.ndarray, "Queries", int]]:
+    def filled(self) -> Iterator[tuple[Any, "Queries", int]]:
         """Yield some queries' places, their fillings one after another, and how many each has.
 
         A complete row is its own one filling.
         """
-        has_gaps = np.zeros(len(self.X), bool) if self.gaps is None else self.gaps.mask.any(axis=1)
+        if self.gaps is None:
+            yield range(len(self.X)), self, 1
+            return
+        has_gaps = self.gaps.mask.any(axis=1)
         if len(whole := np.flatnonzero(~has_gaps)):
-            yield whole, self.take(whole) if has_gaps.any() else self, 1
+            yield whole, self.take(whole), 1
         rows = np.flatnonzero(has_gaps)
         for start in range(0, len(rows), _ROWS_TO_FILL):
             some = rows[start : start + _ROWS_TO_FILL]
@@ -89,6 +93,7 @@ class Predictive:
     smearing: Smearing | None = None  # for a logarithmic link
     correlation: np.ndarray | None = None  # (t, t)  among several targets' errors
     known_factor: float = 1.0  # on the variances of groups that the model knows
+    gap_variances: np.ndarray | None = None  # (d,)  what each feature that marks a gap adds
 
     @classmethod
     def calibrated(cls, model: Model, held: Rows, moments: Moments) -> "Predictive":
@@ -106,6 +111,27 @@ class Predictive:
             return cls(model, Calibration.of_forecasts(*scaled[:3]))
         return cls(model, Calibration.fit(*scaled))
 
+    def widened_for_gaps(
+        self, held: Rows, moments: Moments, marks: list[int], engine: Engine
+    ) -> "Predictive":
+        """Learn how much more the held-out rows with each kind of gap err than was expected.
+
+        A gap that means "none" hides nothing, and one that is only unknown hides a value.
+        """
+        settings, added = self.model.settings, np.zeros(held.X.shape[1])
+        if not marks or len(settings.mean) > 1:
+            return self
+        offset = np.zeros((len(held), 1))  # The likelihood reads the exposure from the rows.
+        z, queries = settings.inputs(held.X), Queries(held.X, offset, engine)
+        latent = self.latent(z, moments, queries)
+        unit = settings.likelihood.units(settings.amplitude[0], settings.noise).step
+        for j in marks:
+            if (has := held.X[:, j] > 0).any():
+                wider = latent._replace(variance=latent.variance + held.X @ added[:, None])
+                own = wider.map(itemgetter(has))
+                added[j] = added_variance(settings.likelihood, held[has], own, unit)
+        return replace(self, gap_variances=added)
+
     @property
     def likelihood(self) -> RegressorLikelihood:
         """How the targets depend on the latent function."""
@@ -121,6 +147,8 @@ class Predictive:
             ahead = self.horizon.added(z[:, settings.inputs.time, None])
             variance = variance + ahead * settings.amplitude**2
         variance = variance + self.added_variance
+        if self.gap_variances is not None:
+            variance = variance + np.vecdot(queries.X, self.gap_variances)[:, None]
         latent = self.likelihood.placed(
             Latent(mean + queries.offset, variance, noise, queries.offset)
         )
@@ -151,7 +179,7 @@ class Predictive:
             if k == 1:
                 for part, z in self.model.batches(own.X, own.engine, own.group):
                     moments = self.model.fitted.moments(z, own.engine)
-                    yield at[part], self.distribution(z, moments, own.take(part))
+                    yield np.asarray(at[part]), self.distribution(z, moments, own.take(part))
                 continue
             z = self.model.settings.inputs(own.X, own.group)
             each = self.distribution(z, self.model.fitted.moments(z, own.engine), own)

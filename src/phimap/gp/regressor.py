@@ -302,7 +302,9 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Decisions):
         predictive = Predictive(result.model)
         if result.held_out is not None:
             predictive = Predictive.calibrated(result.model, *result.held_out)
-        self._smearing = None
+            marks = self._encoding.gap_marks if self._encoding else []
+            predictive = predictive.widened_for_gaps(*result.held_out, marks, Engine.of(self))
+        self._smearing, self._gap_variances = None, predictive.gap_variances
         has_totals = given.stays_in_range and given.time is None and not result.rows.sides.any()
         if predictive.likelihood.is_logarithmic and has_totals:
             quiet = replace(Engine.of(self), verbose=False)

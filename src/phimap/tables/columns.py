@@ -51,10 +51,13 @@ class Quantity:
                     cycles += [cycle] * bool(spacing < 0.9 * _PERIODS[cycle])
         return cls(name, kind, float(np.median(known)), len(values) - len(known), tuple(cycles))
 
-    @property
-    def short_cycle(self) -> float:
-        """The days of a date's week, or of its day if it has no week; otherwise 0."""
-        return max((_PERIODS[c] for c in self.cycles if c in ("day", "week")), default=0)
+    def cycle_below(self, days: float) -> float:
+        """Give the longest of a date's cycles that is shorter than so many days, or 0.
+
+        A year counts as 52 weeks, so that a step of one keeps the weekday and the hour too.
+        """
+        lengths = (_PERIODS[c] // 7 * 7 or 1 for c in self.cycles if c != "clock")
+        return max((length for length in lengths if length < days), default=0)
 
     def parse(self, cells: pd.Series, notation: Notation) -> np.ndarray:
         """Give the values of new cells."""

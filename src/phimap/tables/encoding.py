@@ -71,6 +71,12 @@ class Encoding:
         """The values of a row at each column's median, or its commonest category."""
         return np.array([0.0 if isinstance(c, Category) else c.median for c in self.columns])
 
+    @property
+    def gap_marks(self) -> list[int]:
+        """The places of the features that mark a number's or a date's gaps."""
+        own = [j for j, c in enumerate(self.columns) if c.n_gaps and not isinstance(c, Category)]
+        return (np.searchsorted(self.owners, own, side="right") - 1).tolist()
+
     def column(self, name: str) -> Column:
         """Give a column by its name."""
         return self.columns[self.names.index(name)]

@@ -59,15 +59,20 @@ class Result:
     ) -> "Result":
         """Take a fitted model, with limits in the target's units."""
         model = predictive.model
-        moments = Moments.empty(len(_LATENT), 1, NUMPY)._replace(mean=_LATENT[:, None])
-        with np.errstate(all="ignore"):
-            link = predictive.likelihood.quantile(model.settings.latent(moments), np.zeros(1))[:, 0]
-        # The link of counts is a staircase. Widen each limit a little, so that it includes its own
-        # step.
-        margin = 1e-9 * np.abs(np.nan_to_num(limits, posinf=0, neginf=0)) + 1e-300
-        ends = np.interp(limits + margin * [-1, 1], link, _LATENT)
+
+        def link(latent: np.ndarray) -> np.ndarray:
+            moments = Moments.empty(len(latent), 1, NUMPY)._replace(mean=latent[:, None])
+            with np.errstate(all="ignore"):
+                found = predictive.likelihood.quantile(model.settings.latent(moments), np.zeros(1))
+            return found[:, 0]
+
+        # The link may have steps and a floor, so each limit's place on it is found by bisection.
+        ends = np.zeros(2)
+        for step in _LATENT[-1] * 0.5 ** np.arange(1, 45 * np.isfinite(limits).any()):
+            low, high = link(ends)
+            ends += np.where([low < limits[0], high <= limits[1]], step, -step)
         outlook = model.fitted.outlook(replace(engine, verbose=False))
-        return cls(predictive, outlook, sign, link, np.where(np.isinf(limits), limits, ends))
+        return cls(predictive, outlook, sign, link(_LATENT), np.where(np.isinf(limits), limits, ends))
 
     @property
     def noise(self) -> float:

@@ -166,7 +166,9 @@ FROM_3: dict[str, Callable[[Record], Record]] = {
     "input_map": partial(with_parts, ranks=None, place=None),
     "given": partial(with_parts, horizon=None, holidays=None, crossed=(), place=None),
     "grouping": partial(with_parts, crossed=()),
-    "GPRegressor": lambda old: _without_examples(with_learned(old, growing=None)),
+    "GPRegressor": lambda old: _without_examples(
+        with_learned(old, growing=None, gap_variances=None)
+    ),
     "GPClassifier": _without_examples,
     "population": partial(with_parts, widens=False),
 }

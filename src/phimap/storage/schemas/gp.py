@@ -92,6 +92,7 @@ SCHEMAS = {
         smearing="_smearing",
         correlation="_correlation",
         known_factor="_known_factor",
+        gap_variances="_gap_variances",
         periods="periods_",
         outliers="outliers_",
         growing="_growing",

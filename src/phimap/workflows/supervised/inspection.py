@@ -87,9 +87,9 @@ class Inspection:
             grid = np.unique(np.quantile(known, levels, method="nearest"))
         chosen = np.random.default_rng(0).permutation(len(own))[:_BACKGROUND_ROWS]
         values, points = self.held.values[chosen], []
+        # Each row keeps its place in a cycle that so coarse a grid would show as false dips.
+        cycle = column.cycle_below(np.ptp(grid) / 3) if isinstance(column, Quantity) else 0
         for value in grid:
-            # Each row keeps its weekday and hour, or so coarse a grid would show false dips.
-            cycle = column.short_cycle if isinstance(column, Quantity) else 0
             own = self.held.values[chosen, j]
             values[:, j] = own + cycle * np.round((value - own) / cycle) if cycle else value
             points.append(self._mean_with_band(Parsed(values)))
