@@ -4,7 +4,6 @@ python -m benchmarks.mcrbm_anomalies --data DIR --sets cardio thyroid --methods 
 """
 
 import argparse
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,23 +13,19 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from phimap import McRBM
+from phimap import McRBM, Monitor
 
-METHODS = ("phimap", "mean-units", "forest", "mixture", "neighbours")
+METHODS = ("phimap", "free-energy", "forest", "mixture", "neighbours")
 
 
 def oddness(method: str, normal: np.ndarray, test: np.ndarray, seed: int) -> np.ndarray:
-    """Score the test rows, high for an anomaly. All but the first get standardised columns."""
+    """Score the test rows, high for an anomaly. The peers get standardised columns."""
     if method == "phimap":
-        rbm = McRBM(random_state=seed).fit(normal)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*leave the subspace")
-            return rbm.free_energy(test)
+        return -Monitor().fit(normal).score_samples(test)
+    if method == "free-energy":
+        return McRBM(random_state=seed).fit(normal).free_energy(test)
     scaler = StandardScaler().fit(normal)
     normal, test = scaler.transform(normal), scaler.transform(test)
-    if method == "mean-units":
-        rbm = McRBM(0, n_mean_units=64, whiten=False, random_state=seed)
-        return rbm.fit(normal).free_energy(test)
     if method == "neighbours":
         return NearestNeighbors(n_neighbors=5).fit(normal).kneighbors(test)[0][:, -1]
     model = IsolationForest() if method == "forest" else GaussianMixture(10)

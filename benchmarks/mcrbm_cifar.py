@@ -7,7 +7,6 @@ DIR holds the folders train and test, with files named like 17_cat.png.
 
 import argparse
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +95,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--patches", type=int, default=200_000, help="to train the mcRBM on")
     options = parser.parse_args(argv)
     (images, labels), (test, truth) = read(options.data / "train"), read(options.data / "test")
-    warnings.filterwarnings("ignore", ".*leave the subspace")  # n_components drops real detail
+
     for name in options.recipes:
         start = time.perf_counter()
         layer = features(RECIPES[name], options.patches).fit(images)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from phimap.gp.regressor import GPRegressor as GPRegressor
     from phimap.mcrbm.estimator import McRBM as McRBM
     from phimap.mcrbm.model.parameters import McRBMParameters as McRBMParameters
+    from phimap.mcrbm.monitoring.monitor import Monitor as Monitor
     from phimap.mcrbm.states.latent import LatentStates as LatentStates
     from phimap.mcrbm.states.markov import MarkovStates as MarkovStates
     from phimap.storage import load as load
@@ -34,6 +35,7 @@ _HOMES = {
     "MarkovStates": "mcrbm.states.markov",
     "McRBM": "mcrbm.estimator",
     "McRBMParameters": "mcrbm.model.parameters",
+    "Monitor": "mcrbm.monitoring.monitor",
     "NystroemFeatures": "features.nystroem",
     "PatchFeatures": "features.patches",
     "TableEncoder": "tables.encoder",

@@ -81,7 +81,6 @@ def test_the_patch_benchmark_scores_noise_like_a_gaussian(tmp_path, rng, capsys)
     assert (tmp_path / "f.png").exists()
 
 
-@pytest.mark.filterwarnings("ignore:.*leave the subspace")
 def test_the_cifar_benchmark_tells_two_colours(tmp_path, rng, capsys, monkeypatch):
     monkeypatch.setattr(mcrbm_cifar, "SIZE", {"n_factors": 4, "n_components": 5})
     for part in "train", "test":

@@ -142,10 +142,11 @@ def export(run, rng):
 
 def test_counters_and_clocks_are_left_out_and_a_likely_label_is_named(run, export):
     said = " ".join(run("fit-rbm e.csv --group animal --epochs 1 -o m").stderr.split())
-    assert phimap.load("m").encoder.get_feature_names_out().tolist() == ["Score #", "a", "b"]
-    assert "give --labels 'Score #'" in said and "give --time" in said
-    export.rename(columns={"Epoch #": "epoch"}).to_csv("e.csv", index=False)
-    run("fit-rbm e.csv --group animal --numeric epoch --epochs 1 -o m")
+    assert phimap.load("m").encoder.get_feature_names_out().tolist() == ["a", "b"]
+    assert "which --labels takes" in said and "give --time" in said
+    export.rename(columns={"Epoch #": "epoch", "Score #": "pump"}).to_csv("e.csv", index=False)
+    said = run("fit-rbm e.csv --group animal --numeric epoch --epochs 1 -o m").stderr
+    assert "give --labels 'pump'" in said
     assert "epoch" in phimap.load("m").encoder.get_feature_names_out()
 
 

@@ -70,7 +70,7 @@ def test_the_tensors_move_and_gradient_are_the_plain_ones(sizes, device, rng):
 
 def test_mcrbm_densities_samples_and_imputation_agree(device, rng, monkeypatch):
     monkeypatch.setattr("phimap.mcrbm.sampling.annealing._PILOT_STEPS", 30)
-    monkeypatch.setattr("phimap.mcrbm.fitted._N_STARTS", 128)
+    monkeypatch.setattr("phimap.mcrbm.fitted._N_COVERED", 128)
     X = rng.laplace(size=(200, 2))
     expected = phimap.McRBM(3, n_mean_units=2, max_iter=5, random_state=0).fit(X)
     found = pickle.loads(pickle.dumps(expected)).set_params(device=device)
@@ -122,7 +122,7 @@ def test_nothing_waits_for_the_device_within_an_epoch(arguments, rng, monkeypatc
             rbm.fit(rng.laplace(size=(8 * n_updates, 3)))
         return counts["waits"], counts["u"]
 
-    (waits, uploads), (later_waits, later_uploads) = count(50), count(100)
+    (waits, uploads), (later_waits, later_uploads) = count(80), count(130)
     assert 0 < waits == later_waits < 30
     assert 0 < later_uploads - uploads < 150  # a few for each update, and none waits
 

@@ -110,12 +110,12 @@ def test_n_components_keeps_what_there_is(rng, asked, kept):
 
 
 @pytest.mark.parametrize("column", [0, 11], ids=["dependent", "constant"])
-def test_rows_that_leave_the_subspace_get_a_warning(rng, column):
+def test_rows_that_leave_the_subspace_are_the_oddest(rng, column):
     X = np.column_stack([band_ratios(rng), np.ones(1000)])
     rbm = McRBM(max_iter=1).fit(X)
     X[:2, column] += 0.5
-    with pytest.warns(UserWarning, match="2 of 1000 rows leave the subspace"):
-        rbm.transform(X)
+    X[1, 3] = np.nan
+    assert rbm.free_energy(X[:2]).min() > rbm.free_energy(X[2:]).max()
 
 
 def test_float32_rows_get_float32_answers_close_to_the_float64_ones(rng):

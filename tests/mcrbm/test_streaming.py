@@ -30,10 +30,10 @@ def test_training_from_a_file_is_as_good_as_in_memory(rng, mapped, small_chunks)
     np.testing.assert_allclose(streamed.transform(mapped(X)), streamed.transform(X))
 
 
-def test_a_gap_anywhere_in_a_file_is_refused(rng, mapped, small_chunks):
+def test_infinity_anywhere_in_a_file_is_refused(rng, mapped, small_chunks):
     X = rng.normal(size=(9000, 2))
-    X[8999, 1] = np.nan
-    with pytest.raises(ValueError, match=r"rows 8,192 to 8,999.*NaN"):
+    X[8999, 1] = np.inf
+    with pytest.raises(ValueError, match=r"rows 8,192 to 8,999.*infinity"):
         McRBM().fit(mapped(X))
 
 

@@ -127,12 +127,15 @@ FURTHER = {
     "power": _gp(X, np.exp(y)),
     "table_holidays": _table(TAKINGS, "y", holidays="DE"),
     "table_map": _table(pd.DataFrame({"lon": 40 * X[:, 0], "lat": X[:, 1], "y": y}), "y"),
+    "monitor": (lambda: phimap.Monitor(phimap.McRBM(2, max_iter=2), 1).fit(X), X, None, None),
     "table_leap_years": _table(MONTHLY, "y"),
 }
 
 
 def all_answers(model, rows, target, exposure):
     """Ask among the rows and beyond them, and again after some more rows."""
+    if isinstance(model, phimap.Monitor):
+        return {"p-values": model.p_value(rows), "blame": model.blame(rows)}
     if target is None:
         unseen = rows.assign(town="nowhere") if "town" in rows else rows
         said = {f"{name}, unseen": each for name, each in answers(model, unseen).items()}

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phimap.tables.diagnostics import missing_codes, target_leaks
+from phimap.tables.diagnostics import codes_for_gaps, target_leaks, warnings_of_codes
 from phimap.tables.encoding import Encoding
 from phimap.tables.options import Notation
 
@@ -12,9 +12,9 @@ from phimap.tables.options import Notation
 )
 def test_only_a_round_number_that_stands_apart_is_taken_for_a_code(rng, code, is_told):
     values = np.r_[rng.uniform(20, 80, 200), [code] * 5]
-    assert [f"--missing={code}" in text for text in missing_codes({"a": values})] == [
-        True
-    ] * is_told
+    assert [
+        f"--missing={code}" in text for text in warnings_of_codes(codes_for_gaps({"a": values}))
+    ] == [True] * is_told
 
 
 def test_columns_that_fix_the_target_are_named_and_honest_ones_are_not(rng):

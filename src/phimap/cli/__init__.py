@@ -7,12 +7,25 @@ from typing import Annotated
 import typer
 
 from phimap import __version__
-from phimap.cli import demo, fit, fit_rbm, predict, report, sample, score, suggest, transform
+from phimap.cli import (
+    demo,
+    fill,
+    fit,
+    fit_rbm,
+    monitor,
+    predict,
+    report,
+    sample,
+    score,
+    suggest,
+    transform,
+)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _module in (fit, predict, score, report, suggest, fit_rbm, transform, sample, demo):
+_OF_MCRBM = fit_rbm, transform, monitor, fill, sample
+for _module in (fit, predict, score, report, suggest, *_OF_MCRBM, demo):
     app.command(epilog=_module.EXAMPLES)(getattr(_module, _module.__name__.rpartition(".")[2]))
 
 

@@ -64,7 +64,10 @@ def fit_rbm(
         int | None, typer.Option(min=1, max=4096, help="Of each kind. Fewer give fewer states.")
     ] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the rows.")] = None,
-    min_count: Annotated[int, typer.Option(min=1, help="The fewest rows of a state.")] = 1,
+    min_count: Annotated[
+        int | None,
+        typer.Option(min=1, help="The fewest rows of a state; by default there are at most 100."),
+    ] = None,
     markov: Annotated[
         int | None,
         typer.Option(min=1, max=256, metavar="N", help="Find N states that follow time instead."),
@@ -81,7 +84,7 @@ def fit_rbm(
 ) -> None:
     """Learn features and states from recordings, without labels, with an mcRBM."""
     options.check_output(output, *tables, *scores or [], *filter(None, [config, preprocessing]))
-    if markov and min_count > 1:
+    if markov and min_count:
         raise ValueError("--min-count is for states that are patterns. Leave it out with --markov.")
     from phimap.cli.resources import settings
     from phimap.compute.engine import Engine
@@ -144,10 +147,8 @@ def fit_rbm(
     }
     checkpoint = output.with_name(output.name + ".checkpoint")
     earlier = _earlier(checkpoint) if resume else None
-    # A checkpoint of the first release may have been trained on counters and clocks.
-    n_features = len(recordings.encoder.get_feature_names_out())
-    if earlier is None or earlier.rbm.n_features_in_ < n_features:
-        recordings = recordings.without_clocks()
+    if not (config or preprocessing):
+        recordings = recordings.screened(keeps_constants=not any(scaling.values()))
     say(f"{counted(recordings.scan.n_rows, 'row')} from {counted(len(tables), 'file')}.")
     if signals is None:
         show_columns(recordings.summary)
@@ -156,7 +157,7 @@ def fit_rbm(
 
     if checkpoint.exists() and not resume:
         _move_aside(checkpoint)
-    states = MarkovStates(markov, seed) if markov else LatentStates(min_count=min_count)
+    states = MarkovStates(markov, seed) if markov else LatentStates(min_count=min_count or "auto")
     try:
         model = recordings.fit(rbm, states, earlier, partial(save, path=checkpoint), **scaling)
     except KeyboardInterrupt:

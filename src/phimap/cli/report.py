@@ -1,13 +1,12 @@
 """``phimap report``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from phimap.cli import options
-from phimap.cli.messages import guarded, say
+from phimap.cli.messages import guarded
 
 EXAMPLES = options.examples("phimap report housing.phimap -o report.html")
 
@@ -22,14 +21,8 @@ def report(
 ) -> None:
     """Write one HTML page, with figures, on what a model has learned and how far to trust it."""
     options.check_output(output, model)
-    from phimap.data.atomic import replacing
+    from phimap.cli.writing import write_page
     from phimap.report import page_for
     from phimap.storage import load
 
-    page = page_for(load(model)).html().encode(errors="replace")
-    if output is None:
-        sys.stdout.buffer.write(page)
-        return
-    with replacing(output) as draft:
-        draft.write_bytes(page)
-    say(f"Wrote {output}.")
+    write_page(page_for(load(model)), output)

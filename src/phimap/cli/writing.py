@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pandas.api import types
 
-from phimap.cli.messages import printable
+from phimap.cli.messages import printable, say
 from phimap.data.atomic import replacing
 from phimap.tables.parsing.cells import TEXT
 from phimap.tables.parsing.numbers import is_typed_number
@@ -74,6 +74,17 @@ def write_table(chunks: Iterable[pd.DataFrame], output: Path | None) -> int:
             for text in _as_text(tallied(), "\t" if ".tsv" in suffixes else ","):
                 file.write(text.encode())
     return sum(sizes)
+
+
+def write_page(page: Any, output: Path | None) -> None:
+    """Write a report to a file, or to standard output."""
+    html = page.html().encode(errors="replace")
+    if output is None:
+        sys.stdout.buffer.write(html)
+        return
+    with replacing(output) as draft:
+        draft.write_bytes(html)
+    say(f"Wrote {output}.")
 
 
 def _is_another_format(output: Path) -> bool:

@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
     """Consecutive rows, in memory."""
 
     start: int
-    X: np.ndarray  # finite, float64
+    X: np.ndarray  # float64
     others: tuple[Any, ...]  # the same rows of the source's other arrays
 
 
@@ -59,7 +59,9 @@ class Source:
     So the kind of array, its own chunks, the threads and the memory change no result.
     """
 
-    def __init__(self, X: Any, **others: Any) -> None:
+    def __init__(self, X: Any, may_lack: bool = False, **others: Any) -> None:
+        """X may hold NaN only if it `may_lack` values."""
+        self.finite = "allow-nan" if may_lack else True
         arrays = [X if is_dask(X) else to_matrix(X), *map(_as_array, others.values())]
         if any(map(is_dask, arrays)):
             from phimap.data import cluster
@@ -86,7 +88,7 @@ class Source:
             from phimap.data import cluster
 
             share = engine.memory // cluster.threads_a_worker()
-            task = partial(_apply, function, Engine(engine.backend, 1, share))
+            task = partial(_apply, function, self.finite, Engine(engine.backend, 1, share))
             results = cluster.map_chunks(task, starts, self.arrays, self._part)
             return engine.track(results, label, len(starts))
 
@@ -97,7 +99,8 @@ class Source:
         )
 
         def work(start: int) -> R:
-            return _apply(function, inner, start, *(self._part(a, start) for a in self.arrays))
+            parts = (self._part(a, start) for a in self.arrays)
+            return _apply(function, self.finite, inner, start, *parts)
 
         return replace(engine, n_threads=n).map(work, starts, label)
 
@@ -110,9 +113,11 @@ def _as_array(values: Any) -> Any:
     return values if is_ready else np.asanyarray(values)
 
 
-def _apply(function: Callable[..., R], engine: Engine, start: int, X: Any, *others: Any) -> R:
+def _apply(
+    function: Callable[..., R], finite: Any, engine: Engine, start: int, X: Any, *others: Any
+) -> R:
     try:
-        rows = check_array(to_matrix(X), dtype=np.float64, input_name="X")
+        rows = check_array(to_matrix(X), dtype=np.float64, ensure_all_finite=finite, input_name="X")
         return function(Chunk(start, rows, others), engine)
     except ValueError as error:
         raise ValueError(f"Among rows {start:,} to {start + len(X) - 1:,}: {error}") from error

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,9 +16,7 @@ from phimap.compute.backend import backend_of
 from phimap.compute.engine import DEFAULT_MEMORY, Engine
 from phimap.compute.threads import Map, worker_pool
 from phimap.data.atomic import File
-from phimap.data.sources import is_dask, is_mapped
-from phimap.data.validation import check_columns, validate
-from phimap.mcrbm.fitted import FLOATS, FittedMcRBM
+from phimap.mcrbm.fitted import FittedMcRBM
 from phimap.mcrbm.legacy import files as legacy
 from phimap.mcrbm.model.parameters import (
     McRBMParameters,
@@ -27,10 +25,9 @@ from phimap.mcrbm.model.parameters import (
     weights_of,
 )
 from phimap.mcrbm.model.preprocessing import Preprocessing
-from phimap.mcrbm.training import batches, settings
-from phimap.mcrbm.training.batches import Batches
+from phimap.mcrbm.training import settings
 from phimap.mcrbm.training.epochs import EpochLog, Schedule, State, Trainer
-from phimap.mcrbm.training.smoothing import Smoothing
+from phimap.mcrbm.training.rows import TrainingRows, checked
 from phimap.mcrbm.training.update import Update
 
 
@@ -171,10 +168,13 @@ class McRBM(FittedMcRBM):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = True
         return tags
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Train for `max_iter` epochs. Ctrl-C stops early, and keeps the last whole epoch.
+
+        A NaN is a gap, and the model learns from the values that are there.
 
         Raises
         ------
@@ -205,30 +205,6 @@ class McRBM(FittedMcRBM):
                     stacklevel=3,
                 )
             return run.commit()
-
-    @contextmanager
-    def _batches(
-        self, X: Any, go_on: bool, engine: Engine
-    ) -> Iterator[tuple[Batches, Preprocessing]]:
-        """Check and preprocess the rows. Of a large file or Dask, a sample sets the whitening."""
-        with ExitStack() as stack:
-            if is_dask(X) or is_mapped(X):
-                check_columns(self, X, reset=not go_on)
-                table = stack.enter_context(batches.on_this_machine(X, engine))
-                some = batches.sample_of(table)
-            else:
-                table = some = validate(self, X, dtype=FLOATS, reset=not go_on)
-            steps = self._preprocessing if go_on else settings.preprocessing_for(self, some)
-            steps = steps.decided_by(some)
-
-            def visible(rows: np.ndarray) -> np.ndarray:
-                return self._by_blocks(rows, steps, lambda v: v, np.float32, 0)
-
-            move = engine.backend.asarray
-            if len(some) == len(table):
-                yield Batches.in_memory(visible(some), move), steps
-            else:
-                yield Batches.on_disk(table, visible(some), lambda rows: move(visible(rows))), steps
 
     def _draw_seed(self) -> int:
         return int(generator(self.random_state).integers(2**53))
@@ -400,13 +376,15 @@ def training(
     go_on = (resume or partial or rbm.warm_start) and rbm.__sklearn_is_fitted__()
     if not go_on and rbm.__sklearn_is_fitted__():
         del rbm.parameters_  # a failed fit must not leave the last one's model
-    with rbm._batches(X, go_on, engine) as (rows, steps), worker_pool(engine.n_threads) as pool:
-        seed, n_rows = rbm._seed if go_on else rbm._draw_seed(), rows.n_rows
-        if rbm.whiten and rbm.recipe != "2010" and not partial and n_rows == len(rows.sample):
-            rng = np.random.default_rng([seed, 0, 3])
-            if smoothing := Smoothing.of(rows.sample, rng):
-                move = engine.backend.asarray
-                rows = Batches.smoothed(rows.sample, smoothing, rbm.batch_size, move, rng)
+    with (
+        checked(rbm, X, not go_on, engine) as (table, sample, has_gaps),
+        worker_pool(engine.n_threads) as pool,
+    ):
+        steps = rbm._preprocessing if go_on else settings.preprocessing_for(rbm, sample)
+        steps, seed = steps.decided_by(sample), rbm._seed if go_on else rbm._draw_seed()
+        may_blur = rbm.whiten and rbm.recipe != "2010" and not partial
+        source = TrainingRows(table, sample, steps, engine, seed, rbm.batch_size, may_blur)
+        rows, n_rows = source.batches(weights_of(rbm.parameters_) if go_on else None, 0), len(table)
         if go_on:
             require_density(rbm.parameters_)
             w = weights_of(rbm.parameters_)
@@ -417,5 +395,6 @@ def training(
         first, end = rbm._schedule if go_on and resume else (state.epoch, state.epoch + length)
         engine.log(f"McRBM: {recipe.layout}, {end - first} epochs")
         update = Update(recipe, settings.sampler_for(rbm, recipe))
-        trainer = Trainer(update, rows, Schedule(first, end, anneals=not partial), seed)
+        schedule = Schedule(first, end, anneals=not partial)
+        trainer = Trainer(update, rows, schedule, seed, source.batches if has_gaps else None)
         yield Run(rbm, trainer, state, steps, pool)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,16 +26,19 @@ from phimap.mcrbm.model.parameters import (
     require_density,
     weights_of,
 )
-from phimap.mcrbm.model.preprocessing import Preprocessing, warn_of_strays
-from phimap.mcrbm.sampling import annealing, imputation
+from phimap.mcrbm.model.preprocessing import Preprocessing
+from phimap.mcrbm.sampling import annealing
 from phimap.mcrbm.sampling.annealing import LogPartition
 from phimap.mcrbm.sampling.fastest import dynamics_of
-from phimap.mcrbm.sampling.jumps import MOST_DIRECTIONS, Mixture
+from phimap.mcrbm.sampling.flats import log_volumes_lost, nearest_rows
+from phimap.mcrbm.sampling.gaps import Gaps
+from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training.epochs import State
+from phimap.mcrbm.training.rows import CHECKS, by_blocks
 
-FLOATS = [np.float64, np.float32]
 _THREADED_SIZE = 1500  # with fewer weights, sampling threads mostly wait for the GIL
-_N_STARTS = 1024  # model samples, from which each imputed row picks its start
+_N_COVERED = 1024  # samples, to which a mixture is fitted if training left none
+_MIXTURES = WeakKeyDictionary[McRBMParameters, Mixture]()
 
 
 class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -60,29 +65,38 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     @rowwise
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Give each unit's probability of being on: the covariance units, then the mean units."""
+        """Give each unit's probability of being on: the covariance units, then the mean units.
+
+        For a row with NaN, that is given the values which are there.
+        """
         return self._infer(self._checked(X), energy.probabilities)
 
     @rowwise
     def free_energy(self, X: ArrayLike) -> np.ndarray:
-        """Give the free energy of each preprocessed row. It is high for an unusual row."""
-        return self._infer(self._checked(X), energy.free_energy)
+        """Give the free energy of each preprocessed row. It is high for an unusual row.
+
+        That includes a row which breaks a constant column, or a linear relation between columns.
+        Gaps are integrated out, and a row of nothing but gaps gets NaN.
+        """
+        return self._free_energy(self._checked(X))
 
     @rowwise
     def score_samples(self, X: ArrayLike) -> np.ndarray:
-        """Give each row's log density, in the units of X.
+        """Give the log density of each row's known values, in the units of X; NaN if it has none.
 
         Where whitening dropped directions, it is a density on the kept subspace. The first call
-        runs `log_partition`; to rank rows, `free_energy` needs no such run.
+        runs `log_partition`; to rank complete rows, `free_energy` needs no such run.
         """
         table = self._checked(X)
-        constant = self._preprocessing.decided_by(table).log_jacobian(table)
-        constant -= self.log_partition().estimate
-        return (constant - self._infer(table, energy.free_energy)).astype(table.dtype)
+        steps = self._preprocessing.decided_by(table)
+        constant = steps.log_jacobian(table) - self.log_partition().estimate
+        if (gappy := np.isnan(table).any(axis=1)).any():
+            constant[gappy] += log_volumes_lost(table[gappy], steps)
+        return (constant - self._free_energy(table)).astype(table.dtype)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
-        """Give the mean log density of the rows."""
-        return float(self.score_samples(X).mean(dtype=float))
+        """Give the mean log density of the rows that have a value."""
+        return float(np.nanmean(self.score_samples(X), dtype=float))
 
     def log_partition(self, *, n_steps: int | None = None, n_chains: int = 128) -> LogPartition:
         """Estimate ``log ∫ exp(-F(v)) dv`` by annealed importance sampling, in both directions.
@@ -134,87 +148,78 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         check_count("n_samples", n_samples)
         check_count("n_moves", n_moves)
-        v, _ = self._draw(n_samples, n_moves, self._generator(random_state))
-        return self._preprocessing.invert(v)
+        v = self._draw(n_samples, n_moves, self._generator(random_state))
+        return self._preprocessing.within_bounds(self._preprocessing.invert(v))
 
-    def impute(self, X: ArrayLike, *, random_state: Any = None) -> np.ndarray:
-        """Give a copy of X with each NaN drawn from the model, given the rest of its row.
+    def impute(self, X: ArrayLike, *, random_state: Any = None, mean: bool = False) -> np.ndarray:
+        """Give a copy of X with each NaN filled from the model, given the rest of its row.
 
         Parameters
         ----------
         X : array-like of shape (rows, columns)
         random_state : int, Generator or RandomState, optional
-            By default the estimator's. Several draws show how sure the model is, and their mean
-            is its best guess.
+            By default the estimator's. Draws with several seeds show how sure the model is.
+        mean : bool, default=False
+            Give the best guess, which is the mean of all draws, in place of one draw.
         """
-        table = self._checked(X, ensure_all_finite="allow-nan", copy=True)
+        table = self._checked(X, copy=True)
         require_density(self.parameters_)
-        gappy = np.flatnonzero(np.isnan(table).any(axis=1))
-        if not len(gappy):
-            return table
-        rng, engine, w = (
-            self._generator(random_state),
-            Engine.of(self),
-            weights_of(self.parameters_),
-        )
-        samples, step = self._draw(_N_STARTS, 30, rng)
-        mixture = Mixture.covering(samples, rng) if len(w.C) <= MOST_DIRECTIONS else None
-        preprocessing = self._preprocessing.decided_by(table)
-        # The blocks fix the draws, so their size must not depend on n_jobs or memory.
-        size = int(np.clip(2**18 // preprocessing.forward.size, 1, 512))
-        blocks = [gappy[block] for block in gen_batches(len(gappy), size)]
+        if len(gappy := np.flatnonzero(np.isnan(table).any(axis=1))):
+            gaps, rows = self._gaps(table), table[gappy]
 
-        def fill(task: tuple[np.ndarray, np.random.Generator]) -> None:
-            rows, rng = task
-            table[rows] = imputation.impute(
-                table[rows], w, preprocessing, samples, mixture, step, rng, engine.backend
-            )
+            def as_rows(v: np.ndarray) -> np.ndarray:
+                return gaps.steps.within_bounds(gaps.steps.invert(v))
 
-        engine.each(fill, list(zip(blocks, rng.spawn(len(blocks)), strict=True)), "Imputing")
+            seed = int(self._generator(random_state).integers(2**53))
+            filled = gaps.mean(rows, as_rows) if mean else as_rows(gaps.draw(rows, seed))
+            table[gappy] = np.where(np.isnan(rows), filled, rows)
         return checked_result(table)
 
     def _checked(self, X: ArrayLike, **options: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate(self, X, dtype=FLOATS, reset=False, **options)
+        return validate(self, X, **CHECKS, reset=False, **options)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
         return generator(self.random_state if random_state is None else random_state)
 
-    def _infer(self, X: np.ndarray, formula: Callable[[Weights, Array], Array]) -> np.ndarray:
-        backend = Engine.of(self).backend
-        w = weights_of(self.parameters_).converted(lambda a: backend.asarray(a.astype(X.dtype)))
+    def _gaps(self, X: np.ndarray) -> Gaps:
+        require_density(self.parameters_)
+        mixture = (self._state and self._state.mixture) or _MIXTURES.get(self.parameters_)
+        if mixture is None:
+            rng = np.random.default_rng([self._seed, 0, 4])
+            mixture = Mixture.covering(self._draw(_N_COVERED, 30, rng), rng)
+            _MIXTURES[self.parameters_] = mixture
+        steps = self._preprocessing.decided_by(X)
+        return Gaps(weights_of(self.parameters_), steps, mixture, Engine.of(self))
+
+    def _free_energy(self, X: np.ndarray) -> np.ndarray:
+        out = self._infer(X, energy.free_energy, Gaps.free_energy)
+        steps, gaps = self._preprocessing.decided_by(X), np.isnan(X)
+        for block in (
+            gen_batches(len(X), 2**17 // X.shape[1] + 1) if steps.slack is not None else ()
+        ):
+            out[block] += steps.stray_energy(nearest_rows(X[block], steps))
+        out[gaps.all(axis=1)] = np.nan
+        return out
+
+    def _infer(
+        self,
+        X: np.ndarray,
+        formula: Callable[[Weights, Array], Array],
+        with_gaps: Callable[[Gaps, np.ndarray], np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Evaluate a formula in threads. By default a row with gaps gets its mean."""
+        engine, steps = Engine.of(self), self._preprocessing.decided_by(X)
+        backend, plain = engine.backend, weights_of(self.parameters_)
+        w = plain.converted(lambda a: backend.asarray(a.astype(X.dtype)))
 
         def evaluate(v: np.ndarray) -> np.ndarray:
             return backend.to_numpy(formula(w, backend.asarray(v)))
 
-        width = len(w.P) + self._n_features_out
-        return self._by_blocks(X, self._preprocessing.decided_by(X), evaluate, X.dtype, width)
-
-    def _by_blocks(
-        self,
-        X: np.ndarray,
-        preprocessing: Preprocessing,
-        evaluate: Callable[[np.ndarray], np.ndarray],
-        dtype: Any,
-        width: int,
-    ) -> np.ndarray:
-        """Preprocess and evaluate rows in threads. `width` is the size of a row's temporaries."""
-        engine = Engine.of(self)
-
-        def work(block: slice) -> tuple[np.ndarray, int]:
-            with np.errstate(over="ignore", invalid="ignore"):
-                v, n_strays = preprocessing.apply_and_watch(X[block])
-                return checked_result(evaluate(v.astype(dtype))), n_strays
-
-        width += X.shape[1]
-        blocks = engine.slices(len(X), 48 * width, most=max(256, 2**17 // width))
-        out, total = None, 0
-        for block, (values, n_strays) in zip(blocks, engine.map(work, blocks), strict=True):
-            if out is None:
-                out = np.empty((len(X), *values.shape[1:]), dtype)
-            out[block], total = values, total + n_strays
-        warn_of_strays(total, len(X))
-        assert out is not None
+        out = by_blocks(X, steps, evaluate, X.dtype, len(w.P) + self._n_features_out, engine)
+        if (gappy := np.isnan(X).any(axis=1)).any():
+            answer = with_gaps or partial(Gaps.mean, formula=partial(formula, plain))
+            out[gappy] = checked_result(answer(self._gaps(X), X[gappy]))
         return out
 
     def _annealing_path(
@@ -229,17 +234,15 @@ class FittedMcRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         path = annealing.pilot_run(dynamics_of(layout, move(layout.pack(w))), chains, rng)
         return path, chains, engine
 
-    def _draw(
-        self, n_rows: int, n_moves: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, float]:
-        """Give visible values drawn from the model, and a step size that suits them."""
+    def _draw(self, n_rows: int, n_moves: int, rng: np.random.Generator) -> np.ndarray:
+        """Give visible values drawn from the model."""
         path, chains, engine = self._annealing_path(rng)
         if chains is None:
             chains, _ = annealing.anneal(path, min(max(n_rows, 128), 4096), rng, engine)
         starts = chains[np.resize(rng.permutation(len(chains)), n_rows)]
         mixture = None if self._state is None else self._state.mixture
         v = annealing.settle(path, starts, n_moves, rng, engine, mixture)
-        return engine.backend.to_numpy(v).astype(float), float(path.step_sizes[-1])
+        return engine.backend.to_numpy(v).astype(float)
 
 
 def standardised_weights(rbm: FittedMcRBM, weights: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ class Quantity:
             text += f", with its {' and '.join(self.cycles)} cycle{'s' * (len(self.cycles) > 1)}"
         if self.n_gaps:
             words = f" (with {listed(self.words)})" * bool(self.words)
-            text += f"; {counted(self.n_gaps, 'gap')}{words}, marked and filled with the median"
+            text += f"; {counted(self.n_gaps, 'gap')}{words}"
         return text
 
 

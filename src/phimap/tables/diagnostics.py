@@ -16,8 +16,8 @@ _MOST_TERMS = 4
 _INCIDENTAL = r"[\u0300-\u036f]|[.,;]+$|(?<=[^\W\d])[-_. ']+(?=\w)"
 
 
-def missing_codes(columns: dict[str, np.ndarray]) -> list[str]:
-    """Warn of round numbers that stand apart at one end of a column, such as -200 or 9999."""
+def codes_for_gaps(columns: dict[str, np.ndarray]) -> dict[int, list[str]]:
+    """Find round numbers that stand apart at one end of some columns, such as -200 or 9999."""
     found: dict[int, list[str]] = {}
     for name, values in columns.items():
         seen, counts = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -27,6 +27,11 @@ def missing_codes(columns: dict[str, np.ndarray]) -> list[str]:
             odd = way == 1 and code < 0 and code % 1 == 0 and count > 2
             if (nines or odd) and abs(code - nearest) > 3 * abs(nearest - further):
                 found.setdefault(int(code), []).append(name)
+    return found
+
+
+def warnings_of_codes(found: dict[int, list[str]]) -> list[str]:
+    """Warn of each of those."""
     return [
         f"{code} stands far from the other values of {listed(names)}, as a code for a gap would. "
         f"If it is one, give --missing={code}."

@@ -73,9 +73,9 @@ class Encoding:
 
     @property
     def gap_marks(self) -> list[int]:
-        """The places of the features that mark a number's or a date's gaps."""
-        own = [j for j, c in enumerate(self.columns) if c.n_gaps and not isinstance(c, Category)]
-        return (np.searchsorted(self.owners, own, side="right") - 1).tolist()
+        """The places of the features that mark gaps."""
+        marks = (name == f"{c.name}_missing" for c in self.columns for name in c.features)
+        return [j for j, is_mark in enumerate(marks) if is_mark]
 
     def column(self, name: str) -> Column:
         """Give a column by its name."""

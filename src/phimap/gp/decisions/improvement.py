@@ -72,7 +72,9 @@ class Result:
             low, high = link(ends)
             ends += np.where([low < limits[0], high <= limits[1]], step, -step)
         outlook = model.fitted.outlook(replace(engine, verbose=False))
-        return cls(predictive, outlook, sign, link(_LATENT), np.where(np.isinf(limits), limits, ends))
+        return cls(
+            predictive, outlook, sign, link(_LATENT), np.where(np.isinf(limits), limits, ends)
+        )
 
     @property
     def noise(self) -> float:

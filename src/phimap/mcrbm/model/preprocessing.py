@@ -1,12 +1,14 @@
 """The fixed map from a row of X to the visible values, and back."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
+from phimap.mcrbm.model.incomplete import gaussian_of
+
 _NULL = 1e-3  # a direction with less than this share of the largest deviation is rounding noise
+_TAIL = 100  # Beyond the slack, the density falls as this power of the distance.
 _LOG_SHIFT = np.spacing(1.0)  # the older codes' guard against the logarithm of zero
 
 
@@ -20,6 +22,7 @@ class Preprocessing:
     backward: np.ndarray  # (D, columns)  x' = center + v @ backward
     slack: np.ndarray | None = None  # (columns,)  how far from that subspace a row may lie
     undecided: bool = False  # whether `logged` is yet to be read off some rows
+    bounds: np.ndarray | None = None  # (2, columns)  which no value of a column can pass
 
     @classmethod
     def by_column(cls, center: np.ndarray, scale: np.ndarray) -> "Preprocessing":
@@ -46,14 +49,20 @@ class Preprocessing:
         """Give the visible values, in float64."""
         return self.centred(X) @ self.forward
 
-    def apply_and_watch(self, X: np.ndarray) -> tuple[np.ndarray, int]:
-        """Give the visible values, and the number of rows that lie off the kept subspace."""
-        centred = self.centred(X)
-        v = centred @ self.forward
+    def stray_energy(self, X: np.ndarray) -> np.ndarray:
+        """Give the energy of the dropped directions: 0 as near to the subspace as training lay."""
         if self.slack is None:
-            return v, 0
-        centred -= v @ self.backward
-        return v, int((abs(centred) > self.slack).any(axis=1).sum())
+            return np.zeros(len(X))
+        centred = self.centred(X)
+        apart = abs(centred - centred @ self.forward @ self.backward) / self.slack
+        return _TAIL * np.log(np.maximum(apart.max(axis=1), 1))
+
+    def within_bounds(self, X: np.ndarray) -> np.ndarray:
+        """Reflect values at the bounds. Unlike clipping, that piles none up there."""
+        if self.bounds is None:
+            return X
+        low, high = self.bounds
+        return np.where(low > X, 2 * low - X, np.where(high < X, 2 * high - X, X)).clip(low, high)
 
     def invert(self, v: np.ndarray) -> np.ndarray:
         """Give the rows that have these visible values."""
@@ -65,10 +74,15 @@ class Preprocessing:
 
     def log_jacobian(self, X: np.ndarray) -> np.ndarray:
         """Give what turns a log density of v into one of x, by length, area or volume in x."""
+        logs = np.nansum(take_logarithms(X, self.logged)[:, self.logged], axis=1)
+        return -self.log_volume(np.ones(X.shape[1], bool), np.eye(len(self.backward))) - logs
+
+    def log_volume(self, known: np.ndarray, directions: np.ndarray) -> float:
+        """Give the size, among some known columns, of the unit cube along some directions of v."""
         # With sorted rows and pivoting, QR is accurate however far apart the columns' scales are.
-        edges = self.backward.T[np.argsort(-abs(self.backward).max(axis=0))]
-        volume = np.log(abs(linalg.qr(edges, mode="r", pivoting=True)[0].diagonal())).sum()
-        return -volume - take_logarithms(X, self.logged)[:, self.logged].sum(axis=1)
+        order = np.argsort(-abs(self.backward[:, known]).max(axis=0, initial=0))
+        edges = self.backward.T[known][order] @ directions
+        return float(np.log(abs(linalg.qr(edges, mode="r", pivoting=True)[0].diagonal())).sum())
 
     def decided_by(self, X: np.ndarray) -> "Preprocessing":
         """If undecided, do as the older codes do: log each column with no negative value here."""
@@ -91,27 +105,25 @@ def take_logarithms(X: np.ndarray, logged: np.ndarray) -> np.ndarray:
     return X
 
 
-def warn_of_strays(count: int, n_rows: int) -> None:
-    """Say that rows lie where the model cannot see."""
-    if count:
-        warnings.warn(
-            f"{count} of {n_rows} rows leave the subspace of the training rows: a constant column "
-            "changed, or a linear relation between columns broke. The model sees only their "
-            "projection onto it. Check these rows, or train on rows like them.",
-            stacklevel=5,
-        )
+def bounds_of(X: np.ndarray) -> np.ndarray:
+    """Give 0 below amounts, and 1 or 100 above shares and percentages that come near it."""
+    least, most = np.fmin.reduce(X), np.fmax.reduce(X)
+    high = np.select(
+        [(least >= 0) & (0.9 * top < most) & (most <= top) for top in (1, 100)], (1, 100), np.inf
+    )
+    return np.array([np.where(least >= 0, 0, -np.inf), high])
 
 
 def whitening(X: np.ndarray, n_components: int | str) -> Preprocessing:
     """Standardise the columns, and keep their main directions, each with variance 1."""
     # In units of each column's largest value, so that no square overflows or underflows.
-    size = abs(X).max(axis=0).astype(float)
+    size = np.fmax.reduce(abs(X)).astype(float)
     size[size == 0] = 1
-    Z = X / size
-    center = Z.mean(axis=0)
+    Z, has_gaps = X / size, np.isnan(X).any()
+    center = np.nanmean(Z, axis=0) if has_gaps else Z.mean(axis=0)
     Z -= center
-    scale = Z.std(axis=0)
-    varies = np.ptp(Z, axis=0) > 4 * np.finfo(float).eps
+    scale = np.nanstd(Z, axis=0) if has_gaps else Z.std(axis=0)
+    varies = np.fmax.reduce(Z) - np.fmin.reduce(Z) > 4 * np.finfo(float).eps
     if not varies.any():
         raise ValueError(
             f"X has nothing to learn from: its {len(X)} sample(s) are all the same. Give at least "
@@ -119,7 +131,12 @@ def whitening(X: np.ndarray, n_components: int | str) -> Preprocessing:
         )
     scale[~varies] = 1
     Z /= scale
-    variances, axes = linalg.eigh((Z.T @ Z)[np.ix_(varies, varies)] / len(Z))
+    if has_gaps:
+        mean, covariance, Z = gaussian_of(np.where(varies, Z, 0))
+        center, Z = center + scale * mean, Z - mean
+    else:
+        covariance = Z.T @ Z / len(Z)
+    variances, axes = linalg.eigh(covariance[np.ix_(varies, varies)])
     deviations, axes = np.sqrt(variances[::-1].clip(0)), axes[:, ::-1]
     if isinstance(n_components, str):
         rank = int((deviations > _NULL * deviations[0]).sum())

@@ -62,30 +62,25 @@ class Mixture:
         means, roots = (each.astype(np.float32).take(k, 0) for each in (self.means, self.roots))
         return means + np.einsum("nij,nj->ni", roots, normal)
 
-    def draw_within(
-        self, points: np.ndarray, free: np.ndarray, count: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Draw `count` times on each flat ``point + free @ t``, where `free` is a projection.
+    @cached_property
+    def inverses(self) -> np.ndarray:
+        """Those of the roots, which whiten each Gaussian."""
+        return np.linalg.inv(self.roots)
 
-        The draws' density there is the mixture's, to a factor. Their shape is (count, flats, D).
-        """
-        (inverses, shifts, logs), (n, D) = self.terms, points.shape
-        slopes, gaps = inverses @ free[:, None], shifts - inverses @ points[:, None, :, None]
-        lower = np.linalg.cholesky(slopes.mT @ slopes + (np.eye(D) - free[:, None]))
-        half = np.linalg.solve(lower, slopes.mT @ gaps)
-        scores = logs[:, 0] - 0.5 * (gaps**2 - half**2).sum(axis=(2, 3))
-        scores -= np.log(np.linalg.diagonal(lower)).sum(axis=2)
-        picked = np.arange(n), (scores + rng.gumbel(size=(count, *scores.shape))).argmax(axis=2)
-        t = np.linalg.solve(lower[picked].mT, half[picked] + rng.normal(size=(count, n, D, 1)))
-        return points + (free @ t)[..., 0]
+    @cached_property
+    def logs(self) -> np.ndarray:
+        """Each Gaussian's log density at its mean, with its share and without ``½ D log 2π``."""
+        return np.log(self.shares) + np.linalg.slogdet(self.inverses)[1]
+
+    @cached_property
+    def exact_terms(self) -> tuple[np.ndarray, ...]:
+        """What `log_density` takes."""
+        return self.inverses, self.inverses @ self.means[..., None], self.logs[:, None]
 
     @cached_property
     def terms(self) -> tuple[np.ndarray, ...]:
-        """What `log_density` takes."""
-        inverses = np.linalg.inv(self.roots)
-        shifts = np.einsum("kij,kj->ki", inverses, self.means)[..., None]
-        logs = np.log(self.shares) + np.linalg.slogdet(inverses)[1]
-        return tuple(part.astype(np.float32) for part in (inverses, shifts, logs[:, None]))
+        """The same in float32."""
+        return tuple(part.astype(np.float32) for part in self.exact_terms)
 
 
 def log_density(v: Array, inverses: Array, shifts: Array, logs: Array) -> Array:

@@ -1,16 +1,12 @@
 """The training rows, dealt out in shuffled batches from memory or from a file."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from tempfile import NamedTemporaryFile
-from typing import Any
 
 import numpy as np
 
 from phimap.compute.backend import Array, backend_of
-from phimap.compute.engine import Engine
-from phimap.data.sources import Chunk, Source, is_dask, read
+from phimap.data.sources import read
 from phimap.mcrbm.training.smoothing import Smoothing
 
 _VALUES_AT_ONCE = 2**20
@@ -81,26 +77,6 @@ class Batches:
 def rows_at_once(n_columns: int) -> int:
     """Give the most rows that are shuffled together; a larger file is streamed."""
     return max(_VALUES_AT_ONCE // n_columns, 16 * _RUNS_AT_ONCE)
-
-
-@contextmanager
-def on_this_machine(X: Any, engine: Engine) -> Iterator[np.ndarray]:
-    """Yield checked rows as a mapped array. Dask's are computed once, into a temporary file."""
-    source = Source(X)
-    if not is_dask(X):
-        for _ in source.map(lambda chunk, engine: None, engine, "Checking"):
-            pass
-        yield X
-        return
-    with NamedTemporaryFile() as file:
-        for rows in source.map(_rows_of, engine, "Fetching"):
-            file.write(rows.tobytes())
-        file.flush()
-        yield np.memmap(file, float, "r", shape=(source.n_rows, source.n_columns))
-
-
-def _rows_of(chunk: Chunk, engine: Engine) -> np.ndarray:
-    return chunk.X
 
 
 def sample_of(X: np.ndarray) -> np.ndarray:

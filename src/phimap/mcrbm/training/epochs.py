@@ -10,6 +10,7 @@ import numpy as np
 from phimap.compute.backend import Array, backend_of
 from phimap.compute.engine import Engine
 from phimap.compute.threads import Map
+from phimap.mcrbm.model.energy import Weights
 from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.training import health
 from phimap.mcrbm.training.batches import Batches
@@ -17,6 +18,7 @@ from phimap.mcrbm.training.interludes import Interludes
 from phimap.mcrbm.training.loops import Epoch, run_updates
 from phimap.mcrbm.training.update import Update, Variables
 
+_REDRAWS = 10  # of the gaps, in one call of training
 _DECAY_UPDATES = 200  # with no end in sight, the rate falls by √2 over the first so many
 
 
@@ -71,14 +73,24 @@ class Trainer:
     batches: Batches
     schedule: Schedule
     seed: int
+    redraw: Callable[[Weights, int], Batches] | None = None  # if the rows have gaps
 
     def epochs(
         self, state: State, engine: Engine, parallel_map: Map
     ) -> Iterator[tuple[State, EpochLog]]:
         """Train to the schedule's end. Each state stays as it was yielded, on the backend."""
         state, left = state.moved(engine.backend.asarray), self.schedule.end - state.epoch
+        trainer, (first, end, _) = self, self.schedule
         for _ in engine.track(range(left), "Training", left):
-            state, record = run_epoch(state, self, parallel_map)
+            if (
+                self.redraw
+                and (done := state.epoch - first)
+                and not done % -((first - end) // _REDRAWS)
+            ):
+                vector = engine.backend.to_numpy(state.vector).astype(float)
+                batches = self.redraw(self.update.recipe.layout.unpack(vector), state.epoch)
+                trainer = replace(self, batches=batches)
+            state, record = run_epoch(state, trainer, parallel_map)
             yield state, record
 
     def check(self, state: State) -> None:

@@ -12,7 +12,7 @@ from phimap.mcrbm.legacy import preprocessing as lab_preprocessing
 from phimap.mcrbm.model.energy import Weights
 from phimap.mcrbm.model.layout import Layout
 from phimap.mcrbm.model.pooling import pooling_of
-from phimap.mcrbm.model.preprocessing import Preprocessing, whitening
+from phimap.mcrbm.model.preprocessing import Preprocessing, bounds_of, whitening
 from phimap.mcrbm.sampling.jumps import MOST_DIRECTIONS, Mixture
 from phimap.mcrbm.sampling.sampler import Sampler
 from phimap.mcrbm.training.epochs import State
@@ -67,8 +67,15 @@ def _normalizes(rbm: Any) -> bool:
 
 def preprocessing_for(rbm: Any, X: np.ndarray) -> Preprocessing:
     """Fit the older codes' preprocessing, then the whitening, as far as they are asked for."""
+    if (is_empty := (gaps := np.isnan(X)).all(axis=0)).any():
+        raise ValueError(f"Column {is_empty.argmax()} of X has nothing but NaN. Leave it out.")
     if not rbm.preprocessing:
-        return whitening(X, rbm.n_components) if rbm.whiten else Preprocessing.identity(X.shape[1])
+        own = whitening(X, rbm.n_components) if rbm.whiten else Preprocessing.identity(X.shape[1])
+        return replace(own, bounds=bounds_of(X))
+    if gaps.any():
+        raise ValueError(
+            "The older codes' preprocessing takes no NaN. Fill the gaps, or leave it out."
+        )
     first = lab_preprocessing.fit(rbm.preprocessing, X)
     return first.then(whitening(first.apply(X), rbm.n_components)) if rbm.whiten else first
 

@@ -16,7 +16,7 @@ Step = Mapping[str, Callable[[Record], Record]]
 _STEPS: dict[int, Step] = {
     1: features.FROM_1 | gp.FROM_1 | mcrbm.FROM_1 | tables.FROM_1,
     2: gp.FROM_2 | mcrbm.FROM_2 | tables.FROM_2,
-    3: gp.FROM_3 | tables.FROM_3,
+    3: gp.FROM_3 | mcrbm.FROM_3 | tables.FROM_3,
 }
 
 

@@ -21,6 +21,7 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "McRBM": partial(estimator_from_1, attributes=_MCRBM),
     "LatentStates": partial(estimator_from_1, attributes=_STATES),
     "training_state": partial(with_parts, mixture=None),
+    "checkpoint": partial(with_parts, digest=None),  # It covered defaults that have changed since.
     "state_summary": partial(with_parts, bouts=None),
     "recording_model": lambda old: with_parts(without_underscores(old), sequence={}),
 }
@@ -28,4 +29,9 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
 FROM_2: dict[str, Callable[[Record], Record]] = {
     "MarkovStates": partial(with_learned, logits=None, of_labels=None),
     "recording_model": partial(with_parts, scaling=None, signals=None, stages=None),
+}
+
+FROM_3: dict[str, Callable[[Record], Record]] = {
+    "preprocessing": partial(with_parts, bounds=None),
+    "recording_model": partial(with_parts, runs=None),
 }

@@ -3,6 +3,8 @@
 from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.model.parameters import McRBMParameters
 from phimap.mcrbm.model.preprocessing import Preprocessing
+from phimap.mcrbm.monitoring.monitor import Monitor
+from phimap.mcrbm.monitoring.normality import Normality
 from phimap.mcrbm.sampling.annealing import LogPartition
 from phimap.mcrbm.sampling.jumps import Mixture
 from phimap.mcrbm.states.hmm import HiddenMarkov
@@ -42,6 +44,15 @@ SCHEMAS = {
         n_components="n_components_",
         n_iter="n_iter_",
     ),
+    "Monitor": estimator(
+        Monitor,
+        **{
+            name: f"_{name}"
+            for name in ("center", "scale", "densities", "middle", "energies", "held")
+        },
+        **{name: f"{name}_" for name in ("offset", "lags", "n_modes")},
+    ),
+    "normality": record(Normality, "modes", "rbm", "level", forecast="pd", errors="d"),
     "LatentStates": estimator(LatentStates, **_OF_STATES),
     "MarkovStates": estimator(
         MarkovStates,
@@ -68,7 +79,7 @@ SCHEMAS = {
         McRBMParameters, "C", "P", "W", "b_c", "b_m", "b_v", "precision", "normalize"
     ),
     "preprocessing": record(
-        Preprocessing, "logged", "center", "forward", "backward", "slack", "undecided"
+        Preprocessing, "logged", "center", "forward", "backward", "slack", "undecided", "bounds"
     ),
     "training_state": record(
         State,
@@ -96,6 +107,7 @@ SCHEMAS = {
             "scaling": "_scaling",
             "signals": "_signals",
             "stages": "_stages",
+            "runs": "_runs",
         },
     ),
     "checkpoint": record(Checkpoint, "rbm", "digest"),

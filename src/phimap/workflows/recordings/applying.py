@@ -22,12 +22,6 @@ MOST_TO_SCORE = 2000
 _ROWS_TO_CLUSTER = 30_000
 
 
-def codes_of(model: RecordingModel, rows: Encoded, sizes: Iterable[int]) -> Iterator[np.ndarray]:
-    """Yield the codes of so many rows at a time."""
-    for start, stop in pairwise(np.cumsum([0, *sizes])):
-        yield model.rbm.transform(read(rows.X, slice(start, stop)))
-
-
 def states_of(model: RecordingModel, rows: Encoded, sizes: Iterable[int]) -> Iterator[pd.DataFrame]:
     """Yield the states and any labels of so many rows at a time. They are blank for unusable ones.
 

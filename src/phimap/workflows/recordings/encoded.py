@@ -20,12 +20,13 @@ _VALUES_AT_ONCE = 2**20
 
 
 class Encoded(NamedTuple):
-    """Every row of some recordings. The features may lie in a file."""
+    """Every row of some recordings. The features may lie in a file, and a gap is NaN."""
 
     X: np.ndarray
     usable: np.ndarray  # the others are all gaps or flat, and get no state
     known: Annotations
     scaling: GroupScaling | None
+    ends: np.ndarray | None = None  # by which each group was rescaled
 
     def pieces(self) -> Iterator[np.ndarray]:
         """Yield the usable rows' features, a block at a time."""
@@ -61,15 +62,19 @@ def encoded(
         for file, chunk in chunks:
             annotator.add(file, chunk)
             values = np.full((len(chunk), len(encoding.columns)), np.nan)
-            own = chunk.filter(encoding.names)  # parsing would warn of each gap in a blank row
+            own = chunk.filter(encoding.names)  # A blank row's category would pass for a new one.
             if (
                 some := own.notna().any(axis=1).to_numpy() | (own.shape[1] < values.shape[1])
             ).any():
                 values[some] = parse(chunk[some])
             X, is_flat = encoding.expand(values), np.zeros(len(chunk), bool)
+            # A column with a feature that marks its gaps needs nothing more.
+            gaps = np.isnan(values) & [not column.n_gaps for column in encoding.columns]
+            X[gaps[:, encoding.owners]] = np.nan
             if scaling is not None:
                 X, is_flat = scaling.logged(X, names)
-            yield X, ~(np.isnan(values).all(axis=1) | is_flat)
+            X[unusable := np.isnan(values).all(axis=1) | is_flat] = np.nan
+            yield X, ~unusable
 
     with ExitStack() as stack:
         X, usable = stack.enter_context(stacked(blocks(), on_disk))
@@ -83,5 +88,6 @@ def encoded(
             own, ends = scaling.settled(scaling.ends(X, known, found.usable), known)
             parts = gen_batches(len(X), max(_VALUES_AT_ONCE // X.shape[1], 1))
             mapped = ((own.rescaled(read(X, part), ends[known.groups[part]]),) for part in parts)
-            found = found._replace(X=stack.enter_context(stacked(mapped, on_disk))[0], scaling=own)
+            (rescaled,) = stack.enter_context(stacked(mapped, on_disk))
+            found = Encoded(rescaled, found.usable, known, own, ends)
         yield found

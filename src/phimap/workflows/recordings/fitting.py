@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
@@ -14,14 +14,16 @@ import pandas as pd
 from phimap.data.sources import read
 from phimap.data.spill import stacked
 from phimap.mcrbm.estimator import McRBM, training
+from phimap.mcrbm.monitoring.monitor import MOST_ROWS
 from phimap.mcrbm.states.base import Labels
 from phimap.mcrbm.states.latent import LatentStates
 from phimap.mcrbm.states.markov import MarkovStates
 from phimap.mcrbm.states.sequences import Succession
 from phimap.mcrbm.training import batches, settings
 from phimap.tables import diagnostics
-from phimap.tables.columns import Column
-from phimap.tables.encoder import TableEncoder, encoding_of
+from phimap.tables.columns import Column, Quantity
+from phimap.tables.encoder import TableEncoder, encoding_of, with_encoding
+from phimap.tables.inference import kind_of
 from phimap.tables.names import find_column, listed, match_column, quoted
 from phimap.tables.options import Notation
 from phimap.tables.parsing.notation import settle
@@ -40,8 +42,7 @@ Files = Mapping[str, Callable[[], Iterable[pd.DataFrame]]]  # each name with its
 
 _SECONDS_TO_LOSE = 10  # between checkpoints
 _N_EXAMPLES = 2000
-_VALUES_AT_ONCE = 2**20
-_DEFAULTS = ("recipe", "n_leapfrog_steps")
+_VALUES_AT_ONCE, _VALUES_TO_MONITOR = 2**20, 2**17
 _RESOURCES = ("device", "n_jobs", "memory", "verbose")
 
 
@@ -49,7 +50,7 @@ class Checkpoint(NamedTuple):
     """A model part-way through its training, and a digest of its rows and arguments."""
 
     rbm: McRBM
-    digest: str
+    digest: str | None  # None if it cannot be checked
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,10 @@ class Recordings:
     roles: Roles
     notation: Notation
     encoder: TableEncoder
-    clocks: tuple[str, ...] = ()  # columns that are left out, as they count or time the rows
+    left_out: dict[str, str] = field(
+        default_factory=dict
+    )  # columns that are no measurements, and why
+    notes: tuple[str, ...] = ()
     signals: Signals | None = None  # if the files are tables of their epochs
 
     @classmethod
@@ -101,36 +105,65 @@ class Recordings:
         steps = screening.steps_of(values, groups)
         return list(zip(encoding.columns, values.T, steps.T, strict=True))
 
-    def without_clocks(self) -> "Recordings":
-        """Leave out counters and clocks, unless they are named as numeric or are all there is."""
-        first, named = self._first_rows(), self.roles.numeric
-        clocks = [c.name for c, _, steps in first if screening.ticks(c, steps)]
-        clocks = [name for name in clocks if name not in named]
-        if not 0 < len(clocks) < len(first):
-            return self
-        inputs = [name for name in self.encoder.summary_ if name not in clocks]
-        encoder = self.roles.encoder(inputs, self.notation).fit(
+    def _encoded_as(self, inputs: list[str], roles: Roles, notation: Notation) -> "Recordings":
+        encoder = roles.encoder(inputs, notation).fit(
             _with_values(self.scan.sample[inputs], inputs)
         )
-        return replace(self, encoder=encoder, clocks=tuple(clocks))
+        # The mcRBM takes gaps as they are, so a number needs no feature that marks them.
+        encoding = encoding_of(encoder)
+        columns = [replace(c, n_gaps=0) if isinstance(c, Quantity) else c for c in encoding.columns]
+        encoder = with_encoding(encoder, replace(encoding, columns=columns))
+        return replace(self, encoder=encoder, notation=notation)
+
+    def _codes_for_gaps(self) -> dict[int, list[str]]:
+        encoding = encoding_of(self.encoder)
+        values = encoding.values(_with_values(self.scan.sample, encoding.names), self.notation)
+        return diagnostics.codes_for_gaps(diagnostics.numbers_by_name(encoding.columns, values))
+
+    def screened(self, keeps_constants: bool) -> "Recordings":
+        """Leave out what is no measurement, and take a code that several columns share for a gap.
+
+        A column that is named as numeric or categorical stays as it is. A constant one may be kept,
+        so that a change in it shows.
+        """
+        first, named = self._first_rows(), self.roles.numeric + self.roles.categorical
+        reasons = {c.name: screening.reason_to_leave_out(c, *others) for c, *others in first}
+        left_out = {name: why for name, why in reasons.items() if why and name not in named}
+        left_out = left_out if len(left_out) < len(first) else {}
+        summary, cells = self.encoder.summary_, self.scan.sample
+        constants = [
+            n for n, how in summary.items() if how == "left out: constant" and keeps_constants
+        ]
+        numeric = [name for name in constants if kind_of(cells[name], self.notation) == "number"]
+        roles = replace(self.roles, numeric=(*self.roles.numeric, *numeric))
+        found = self._codes_for_gaps().items()
+        codes = {code: own for code, own in found if len(own) > 1 and not set(own) & set(named)}
+        notation = self.notation.otherwise(Notation(tuple(map(str, codes))))
+        notes = tuple(
+            f"{code} is taken for a gap, as it stands far from the other values of {listed(own)}. "
+            "If it is a real value, name one of them with --numeric."
+            for code, own in codes.items()
+        )
+        own = self._encoded_as([name for name in summary if name not in left_out], roles, notation)
+        return replace(own, left_out=left_out, notes=notes)
 
     @property
     def summary(self) -> dict[str, str]:
         """What is done with each column, in words."""
-        reason = "left out: a counter or a clock"
-        return dict.fromkeys(self.clocks, reason) | self.encoder.summary_
+        left_out = {name: f"left out: {why}" for name, why in self.left_out.items()}
+        return left_out | self.encoder.summary_
 
     def warnings(self) -> list[str]:
         """Give what the user should know about the columns."""
-        encoding, named = encoding_of(self.encoder), self.roles.numeric + self.roles.categorical
-        values = encoding.values(_with_values(self.scan.sample, encoding.names), self.notation)
-        found = diagnostics.missing_codes(diagnostics.numbers_by_name(encoding.columns, values))
-        if self.clocks and self.roles.time is None:
+        found = [*self.notes, *diagnostics.warnings_of_codes(self._codes_for_gaps())]
+        clocks = [name for name, why in self.left_out.items() if why == screening.CLOCK]
+        if clocks and self.roles.time is None:
             found.append(
                 f"To have breaks in the recording respected, give --time with one of "
-                f"{listed(list(self.clocks))}."
+                f"{listed(clocks)}."
             )
         if self.roles.labels is None:
+            named = self.roles.numeric + self.roles.categorical
             unnamed = (each for each in self._first_rows() if each[0].name not in named)
             found += filter(None, (screening.likely_label(*each) for each in unnamed))
         return found
@@ -148,8 +181,6 @@ class Recordings:
         """Train, or go on from a checkpoint, and find the states. `save` is given checkpoints."""
         arguments = rbm.get_params()
         resources = {name: arguments.pop(name) for name in _RESOURCES}
-        if earlier is not None:  # which may be from a release with other defaults
-            arguments |= {n: getattr(earlier.rbm, n) for n in _DEFAULTS if arguments[n] == "auto"}
         digest = hashlib.sha256(repr(arguments).encode())
         annotator = Annotator(self.roles, self.notation)
 
@@ -169,11 +200,15 @@ class Recordings:
             for piece in rows.pieces():
                 digest.update(piece.tobytes())
             # What would be refused after training is refused now.
-            Succession.of(len(X), known.groups, known.time)
+            order = Succession.of(len(X), known.groups, known.time)
+            order = order.stretches(
+                min(MOST_ROWS, _VALUES_TO_MONITOR // X.shape[1]), np.random.default_rng(0)
+            )
+            runs = read(X, order.rows), np.cumsum(~order.follows, dtype=np.int32)
             if isinstance(states, MarkovStates) and states.n_states > len(X):
                 raise ValueError(f"There are only {len(X)} rows. Ask --markov for fewer states.")
             if earlier is not None:
-                if earlier.digest != digest.hexdigest():
+                if earlier.digest not in (digest.hexdigest(), None):
                     raise ValueError(
                         "The checkpoint is of other rows or other options. Repeat the first "
                         "command with --resume, or leave --resume out to start again."
@@ -204,6 +239,7 @@ class Recordings:
             rows.scaling,
             self.signals,
             stages,
+            None if self.signals else runs,
         )
 
     def _found(

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from phimap.data.sources import read
 from phimap.mcrbm.estimator import McRBM
 from phimap.mcrbm.states.latent import LatentStates
 from phimap.mcrbm.states.markov import MarkovStates
-from phimap.tables.encoder import TableEncoder, encoding_of, parse
+from phimap.tables.encoder import TableEncoder, encoding_of, named_as
 from phimap.tables.names import match_column, quoted
 from phimap.tables.options import Notation
 from phimap.tables.roles import Roles
@@ -53,13 +52,17 @@ class RecordingModel:
     _scaling: GroupScaling | None = None
     _signals: Signals | None = None
     _stages: StageSummary | None = None
+    _runs: tuple[np.ndarray, np.ndarray] | None = None  # training rows in order, and their runs
 
     def __repr__(self) -> str:
         return f"<McRBM with {self.latent_states.n_states_:,} states>"
 
     def transform(self, X: Any) -> np.ndarray:
-        """Give each unit's probability of being on: the covariance units, then the mean units."""
-        return self.rbm.transform(self._features(X))
+        """Give each unit's probability of being on: the covariance units, then the mean units.
+
+        A row that is all gaps gets NaN.
+        """
+        return codes_of(self, self._features(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give each row's state, where 0 is the commonest; -1 for a row that is all gaps.
@@ -75,13 +78,13 @@ class RecordingModel:
         return states
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Give the log density of each encoded row."""
+        """Give the log density of each encoded row's known values, or NaN if it has none."""
         return self.rbm.score_samples(self._features(X))
 
     def _features(self, X: Any) -> np.ndarray:
-        if self._scaling is None:
-            return self.encoder.transform(X)
-        with rows_of(self, [("", X)], Notation(), on_disk=False) as rows:
+        with rows_of(
+            self, [("", X)], Notation(), on_disk=False, roles=["group"] * rescales(self)
+        ) as rows:
             return rows.X
 
     def _decode(self, X: np.ndarray) -> pd.DataFrame:
@@ -97,6 +100,11 @@ class RecordingModel:
         decode = self._decode
         drawn = decode(self.rbm.sample(max(n_samples, LEAST_DRAWS), random_state=rng))
         return conformed(drawn, decode(self._examples), rng).iloc[:n_samples]
+
+
+def codes_of(model: RecordingModel, X: np.ndarray) -> np.ndarray:
+    """Give those of encoded rows."""
+    return np.where(np.isnan(X).all(axis=1, keepdims=True), np.nan, model.rbm.transform(X))
 
 
 class Findings(NamedTuple):
@@ -126,36 +134,56 @@ def sequence_columns(model: Any) -> dict[str, str]:
         return {}
     if isinstance(model.latent_states, MarkovStates):
         return model._sequence
-    rescales = model._scaling is not None and model._scaling.rescales
-    return {role: name for role, name in model._sequence.items() if role == "group" and rescales}
+    return {k: name for k, name in model._sequence.items() if k == "group" and rescales(model)}
+
+
+def rescales(model: RecordingModel) -> bool:
+    """Say whether each group is scaled by its own range."""
+    return model._scaling is not None and model._scaling.rescales
 
 
 @contextmanager
 def rows_of(
-    model: RecordingModel, chunks: Iterable[tuple[str, Any]], notation: Notation, *, on_disk: bool
+    model: RecordingModel,
+    chunks: Iterable[tuple[str, Any]],
+    notation: Notation,
+    *,
+    on_disk: bool,
+    roles: Iterable[str] | None = None,
 ) -> Iterator[Encoded]:
-    """Encode new rows as in training, and warn of recordings that lie far from it."""
+    """Encode new rows as in training.
+
+    `roles` says which of "group" and "time" to read. By default the rows are to get states, so it
+    reads what those need, and warns of recordings that lie far from training.
+    """
     frames = ((file, pd.DataFrame(to_pandas(rows))) for file, rows in chunks)
     first, encoding = next(frames), encoding_of(model.encoder)
-    annotator = _annotator(model, first[1].columns, notation)
-    read_values = partial(parse, model.encoder, given=notation)
+    annotator = _annotator(
+        model, first[1].columns, notation, sequence_columns(model) if roles is None else roles
+    )
+
+    def read_values(frame: pd.DataFrame) -> np.ndarray:
+        return encoding.parse(named_as(model.encoder, frame, list(encoding.summary)), notation)
+
     with encoded(
         chain([first], frames), read_values, encoding, annotator, model._scaling, on_disk
     ) as rows:
         names, known = list(model.encoder.get_feature_names_out()), rows.known
-        for group, name in enumerate(known.group_names[:_MOST_CHECKED]):
+        for group, name in enumerate(known.group_names[: _MOST_CHECKED * (roles is None)]):
             if len(own := np.flatnonzero(rows.usable & (known.groups == group))):
                 some = read(rows.X, own[:: -(-len(own) // len(model._examples))])
                 warn_if_far(some, model._examples, names, name)
         yield rows
 
 
-def _annotator(model: RecordingModel, columns: Iterable[Any], notation: Notation) -> Annotator:
+def _annotator(
+    model: RecordingModel, columns: Iterable[Any], notation: Notation, wanted: Iterable[str]
+) -> Annotator:
     """Find the columns of groups and times that the model was trained with, or warn."""
     names, found = [str(name) for name in columns], {}
     absent = {"group": "one recording", "time": "in order and unbroken"}
-    for role, name in sequence_columns(model).items():
-        found[role] = match_column(name, names)
+    for role in filter(model._sequence.get, wanted):
+        found[role] = match_column(name := model._sequence[role], names)
         if found[role] is None:
             warnings.warn(
                 f"The table has no column {quoted(name)}, so its rows are taken as {absent[role]}.",

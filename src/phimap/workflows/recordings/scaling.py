@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from phimap.data.sources import read
 from phimap.tables.columns import Quantity
@@ -49,7 +50,7 @@ class GroupScaling:
                 f"{quoted(names[self.features[is_negative.argmax()]])} has values below 0, which "
                 "have no logarithm. Give powers or amounts, or fit without --log."
             )
-        X[:, self.features] = np.log(np.where(own > 0, own, self.floors))
+        X[:, self.features] = np.log(np.where(own == 0, self.floors, own))
         return X, np.count_nonzero(own, axis=1) == 0
 
     def ends(self, X: np.ndarray, known: Annotations, usable: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ class GroupScaling:
         for group, own in enumerate(np.split(rows, sizes.cumsum()[:-1])):
             if len(own) >= min(_FEWEST_ROWS, sizes.max() if self.typical is None else np.inf):
                 some = read(X, own[:: -(-len(own) // _MOST_ROWS)])[:, self.features]
-                ends[group] = np.quantile(some, _ENDS, axis=0)
+                ends[group] = pd.DataFrame(some).quantile(list(_ENDS))
         return ends
 
     def settled(self, ends: np.ndarray, known: Annotations) -> tuple["GroupScaling", np.ndarray]:
@@ -85,11 +86,11 @@ class GroupScaling:
         X[:, self.features] = np.clip((X[:, self.features] - centres) / halves, -_CLIP, _CLIP)
         return X
 
-    def undone(self, X: np.ndarray) -> np.ndarray:
-        """Give rows in the units of a typical training group."""
+    def undone(self, X: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
+        """Give rows in the units of their groups or, without those ends, of a typical group."""
         X = X.copy()
         if self.typical is not None:
-            centres, halves = _middle(self.typical)
+            centres, halves = _middle(self.typical if ends is None else ends)
             X[:, self.features] = centres + halves * X[:, self.features]
         if self.floors is not None:
             X[:, self.features] = np.exp(X[:, self.features])
@@ -103,8 +104,8 @@ def _middle(ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def warn_if_far(X: np.ndarray, examples: np.ndarray, names: list[str], source: str) -> None:
     """Warn of the features in which most of some rows lie far from the training rows."""
-    low, high = np.quantile(examples, [0.01, 0.99], axis=0)
-    start, middle, end = np.quantile(X, [0.01, 0.5, 0.99], axis=0)
+    low, high = pd.DataFrame(examples).quantile([0.01, 0.99]).to_numpy()
+    start, middle, end = pd.DataFrame(X).quantile([0.01, 0.5, 0.99]).to_numpy()
     is_many, width = len(X) >= _FEWEST_ROWS, high - low
     margin = 0 if is_many else 3 * width  # a few rows may well be extreme ones
     is_far = (middle < low - margin) | (middle > high + margin)

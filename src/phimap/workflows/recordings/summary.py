@@ -57,7 +57,7 @@ class StateSummary:
     by_label: np.ndarray  # (S, labels)
     information: float  # between state and label, over the labels' entropy; NaN without labels
     agreement: float  # the share of rows with the commonest label of their state's other rows
-    bouts: Bouts | None  # the first release kept none
+    bouts: Bouts | None  # A file of format 1 has none.
 
 
 def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSummary:
@@ -127,13 +127,14 @@ def profiles_of(states: np.ndarray, X: np.ndarray, S: int) -> np.ndarray:
     """Give each state's means, in deviations from the mean of all rows."""
     counts = np.bincount(states, minlength=S)[:, None]
     blocks = list(gen_batches(len(X), max(1, 2**17 // X.shape[1])))
-    mean = sum(read(X, block).sum(axis=0, dtype=float) for block in blocks) / len(X)
+    n_known = np.maximum(sum(np.isfinite(read(X, block)).sum(axis=0) for block in blocks), 1)
+    mean = sum(np.nansum(read(X, block), axis=0, dtype=float) for block in blocks) / n_known
     sums, squares = np.zeros((len(counts), X.shape[1])), np.zeros(X.shape[1])
     for block in blocks:
-        centred = read(X, block) - mean
+        centred = np.nan_to_num(read(X, block) - mean)
         np.add.at(sums, states[block], centred)
         squares += (centred**2).sum(axis=0)
-    deviation = np.sqrt(squares / len(X))
+    deviation = np.sqrt(squares / n_known)
     return sums / np.maximum(counts, 1) / np.where(deviation > 1e-12 * abs(mean), deviation, np.inf)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,23 @@ import numpy as np
 import pandas as pd
 
 from phimap.compute.engine import Engine
+from phimap.data.sources import read
 from phimap.mcrbm.states.latent import LatentStates
 from phimap.tables.given import beside
 from phimap.tables.names import find_column, match_column
 from phimap.tables.options import ReadOptions
 from phimap.tables.readers.files import read_chunks
 from phimap.workflows.applying import code_names, expecting, transformer
-from phimap.workflows.recordings.applying import codes_of, states_of, worth_scoring
+from phimap.workflows.recordings.applying import states_of, worth_scoring
 from phimap.workflows.recordings.edf import is_edf
 from phimap.workflows.recordings.files import by_name, epochs_of
-from phimap.workflows.recordings.model import RecordingModel, rows_of, sequence_columns, signals_of
+from phimap.workflows.recordings.model import (
+    RecordingModel,
+    codes_of,
+    rows_of,
+    sequence_columns,
+    signals_of,
+)
 from phimap.workflows.recordings.scores import DURATION, FILE, STAGE
 from phimap.workflows.recordings.signals import ONSET, TIME
 
@@ -94,9 +102,8 @@ def _of_recordings(
             for frame, found in zip(frames, states_of(model, rows, sizes), strict=True):
                 yield beside(frame, found)
         else:
-            usable = np.split(rows.usable, np.cumsum(sizes)[:-1])
-            for frame, codes, own in zip(frames, codes_of(model, rows, sizes), usable, strict=True):
-                codes[~own & are_signals] = np.nan
+            for frame, part in zip(frames, pairwise(np.cumsum([0, *sizes])), strict=True):
+                codes = codes_of(model, read(rows.X, slice(*part)))
                 yield beside(frame, pd.DataFrame(codes, columns=code_names(model.rbm)))
 
 

@@ -199,7 +199,7 @@ class TrainingTable:
         names = encoding_of(self.encoder).names
         if self.classes is None and self.time in names and not (self.roles.groups or self.is_map):
             found += hidden_series(columns, values, names.index(self.time))
-        return found + diagnostics.missing_codes(numeric) + leaks
+        return found + diagnostics.warnings_of_codes(diagnostics.codes_for_gaps(numeric)) + leaks
 
     @cached_property
     def time(self) -> str | None:

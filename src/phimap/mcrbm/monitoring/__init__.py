@@ -1,0 +1,1 @@
+"""Watching new rows for departures from normal running."""
