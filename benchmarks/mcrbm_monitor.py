@@ -72,7 +72,8 @@ def tep(folder: Path) -> None:
     monitor = Monitor().fit(runs["d00"])
     for fault in 4, 6, 7, 14:
         first = pd.Series(names[monitor.blame(runs[f"d{fault:02}_te"])[160:].argmax(axis=1)])
-        print(f"fault {fault}:", first.value_counts(normalize=True).head(3).round(2).to_dict())
+        shares = (own.value_counts(normalize=True).head(2).round(2) for own in (first[:100], first))
+        print(f"fault {fault}, in its first 100 rows and in all:", *map(pd.Series.to_dict, shares))
 
 
 def skab(folder: Path) -> None:

@@ -141,4 +141,4 @@ def test_a_table_with_a_spike_gives_the_same_for_each_seed(rng, tmp_path):
     assert table["y"].mean() / 2 < min(means) and max(means) < 1.3 * min(means)
     for model in models:
         phimap.save(model, tmp_path / "m")
-        assert not phimap.load(tmp_path / "m")._summary.is_forecast
+        np.testing.assert_allclose(phimap.load(tmp_path / "m").predict(table), model.predict(table))

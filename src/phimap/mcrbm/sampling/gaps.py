@@ -21,7 +21,7 @@ from phimap.mcrbm.sampling.jumps import Mixture, log_density
 
 _N_FOR_MEANS, _N_FOR_DRAWS, _N_CHAINS = 256, 32, 16
 _N_MOVES, _N_LEAPFROG, _FIRST_STEP = 24, 6, 0.2
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,10 @@ class Gaps:
         return self._each(X, _N_FOR_DRAWS, of_flats)
 
     def _each(self, X: np.ndarray, count: int, work: Callable[..., np.ndarray]) -> np.ndarray:
+        order = np.argsort(np.isnan(X).sum(axis=1), stable=True)  # Like rows are solved together.
+
         def of_block(block: slice) -> np.ndarray:
-            each = list(flats_of(X[block], self.steps))
+            each = list(flats_of(X[order[block]], self.steps))
             with np.errstate(over="ignore", invalid="ignore"):
                 found = np.concatenate([work(flats, block) for flats in each])
             return found[np.argsort(np.concatenate([flats.rows for flats in each]))]
@@ -84,7 +86,7 @@ class Gaps:
         d = X.shape[1]
         width = count * (d + len(self.w.P) + len(self.w.b_m)) + len(self.mixture.shares) * d * d
         blocks = list(gen_batches(len(X), max(_VALUES_AT_ONCE // width, 1)))
-        return np.concatenate(list(self.engine.map(of_block, blocks)))
+        return np.concatenate(list(self.engine.map(of_block, blocks)))[np.argsort(order)]
 
     def _even_candidates(self, flats: Flats) -> tuple[np.ndarray, np.ndarray]:
         """Take quasi-random numbers in mirrored pairs, whose errors cancel for a Gaussian."""

@@ -18,7 +18,7 @@ from phimap.mcrbm.training.interludes import Interludes
 from phimap.mcrbm.training.loops import Epoch, run_updates
 from phimap.mcrbm.training.update import Update, Variables
 
-_REDRAWS = 10  # of the gaps, in one call of training
+_REDRAWS = 8  # of the gaps, in one call of training
 _DECAY_UPDATES = 200  # with no end in sight, the rate falls by √2 over the first so many
 
 

@@ -20,7 +20,7 @@ from phimap.mcrbm.training.batches import Batches, sample_of
 from phimap.mcrbm.training.smoothing import Smoothing
 
 CHECKS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-_N_MOVES = 4
+_N_MOVES = 2
 
 
 def by_blocks(
