@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks.gp_data import LARGE, TABLES, splits
 from benchmarks.gp_regression import warm_up
 from phimap import GPRegressor
-from phimap.gp import fitting, model
+from phimap.gp import building, fitting, model
 from phimap.gp.posteriors import local, local_solves, weights
 from phimap.gp.tuning import objective
 
@@ -76,9 +76,9 @@ class Profile:
 
 _PHASES = [
     (fitting, "choose_settings", "tuning"),
-    (fitting, "_build_features", "landmarks"),
+    (building, "_build_features", "landmarks"),
     (model.Model, "summarise", "sums over blocks"),
-    (fitting, "choose_sizes", "choice of sizes"),
+    (building, "choose_sizes", "choice of sizes"),
     (local.LocalPosterior, "moments", "held-out rows"),
     (GPRegressor, "predict", "prediction"),
 ]

@@ -70,6 +70,8 @@ def test_a_pages_code_runs(page, files):
         # The demo and the cluster have tests of their own.
         for line in re.findall(r"^phimap (?!demo|.*--scheduler)([^>#\n]*)", code, re.MULTILINE):
             words = [each for w in shlex.split(line) for each in sorted(glob.glob(w)) or [w]]
+            if "--to-score" in words:
+                Path("mouse1.csv").unlink()
             result = CliRunner().invoke(app, words)
             assert result.exit_code == 0, f"{line}\n{result.output}"
             if "--to-score" in words:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import phimap
 
 LAYERS = [
@@ -14,7 +16,6 @@ LAYERS = [
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 SOURCE = Path(phimap.__file__).parent
-FILES_OF_GP = list(SOURCE.glob("gp/**/*.py"))
 
 
 def imported_by(path):
@@ -38,14 +39,20 @@ def test_nothing_comes_from_a_private_module_of_scikit_learn():
     assert not [name for name in names if name.startswith("sklearn") and "._" in name]
 
 
-def test_imports_inside_gp_run_one_way():
-    """That holds between its files, and between its folders with each top file on its own."""
-    paths = {".".join(p.relative_to(SOURCE.parent).with_suffix("").parts): p for p in FILES_OF_GP}
-    for depth in 3, 9:
-        graph = defaultdict(set)
-        for name, path in paths.items():
-            for used in imported_by(path):
-                used = used if used in paths else used.rpartition(".")[0]
-                own, other = (".".join(each.split(".")[:depth]) for each in (name, used))
-                graph[own] |= {other} - {own}
-        TopologicalSorter(graph).prepare()
+@pytest.mark.parametrize("depth", [3, 4, 9])
+def test_no_import_runs_in_a_circle(depth):
+    """That holds between files, and between a package's folders with each top file on its own."""
+    paths = {
+        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in SOURCE.glob("**/*.py")
+    }
+    graph = defaultdict(set)
+    for name, path in paths.items():
+        for used in imported_by(path):
+            used = used if used in paths else used.rpartition(".")[0]
+            own, other = (".".join(each.split(".")[:depth]) for each in (name, used))
+            # The top package gives the version, and imports its public names only when asked.
+            graph[own] |= {other} - {own, "phimap"}
+    TopologicalSorter(graph).prepare()

@@ -7,7 +7,7 @@ package, and ``phimap --help``, are instant.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from phimap.api import fit_table as fit_table

@@ -15,12 +15,16 @@ from benchmarks import (
     gp_daily,
     gp_everyday,
     gp_functions,
+    gp_maps,
     gp_phases,
     gp_regression,
     gp_scaling,
     gp_series,
     gp_speed,
     gp_suggest,
+    gp_tables,
+    mcrbm_monitor,
+    own_parts,
 )
 from benchmarks.gp_data import Split, splits
 from benchmarks.gp_methods import METHODS
@@ -225,3 +229,46 @@ def test_a_daily_series_is_scored_over_the_naive_forecast(rng):
     found = gp_daily.scores(table, 14, 7)
     assert 0.5 < found["mae"] < 0.9 and 0.6 < found["cover"] < 0.95
     assert gp_daily.naive(np.array([1, 2, 3, np.nan, 5]), 3, 2).tolist() == [2, 5, 2]
+
+
+@pytest.fixture
+def league(tmp_path, rng):
+    X, y = noisy_waves(rng, 200)
+    for kind, target in ("regression", y), ("classes", y > 0):
+        (folder := tmp_path / "everyday" / kind).mkdir(parents=True)
+        pd.DataFrame(X).assign(target=target).to_csv(folder / "made.csv.gz", index=False)
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_the_own_search_and_trees_are_set_beside_the_libraries(league, capsys):
+    own_parts.main(f"--data {league} --rows 500".split())
+    said = capsys.readouterr().out
+    assert scores("recall", said) == [1, 1, 1] and scores("loss", said)[0] < 1.5
+
+
+@pytest.mark.slow
+def test_rows_with_gaps_are_set_beside_catboost(league, capsys):
+    pytest.importorskip("catboost")
+    gp_tables.main(f"--data {league} --jobs gaps".split())
+    assert scores("covers", capsys.readouterr().out)[0] > 0.8
+
+
+@pytest.mark.slow
+def test_a_map_is_set_beside_kriging(tmp_path, rng, monkeypatch, capsys):
+    pytest.importorskip("pykrige")
+    X, y = noisy_waves(rng, 100)
+    (tmp_path / "maps").mkdir()
+    table = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "test": np.arange(100) // 70, "z": y})
+    table.to_csv(tmp_path / "maps/made.csv.gz", index=False)
+    monkeypatch.setattr(gp_maps, "SMALL", ["made"])
+    gp_maps.main(f"--data {tmp_path} --jobs small --seeds 1".split())
+    assert scores("at worst", capsys.readouterr().out)[0] < 1.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", mcrbm_monitor.METHODS)
+def test_each_monitor_keeps_to_its_rate_of_false_alarms(method, rng):
+    X, normal, *_ = mcrbm_monitor.thin_modes(rng, 400)
+    score = mcrbm_monitor.detector(method, X)
+    assert np.mean(score(normal) > 0) < 0.05 and np.mean(score(normal + 30) > 0) > 0.95

@@ -88,7 +88,7 @@ def test_a_sine_has_half_its_amplitude_squared_however_the_file_is_cut(tmp_path,
     assert_allclose(powers(path, seconds, memory=1).a_theta, table.a_theta, rtol=1e-5)
 
 
-def test_flat_and_clipped_epochs_and_gaps_have_no_powers(tmp_path):
+def test_flat_and_clipped_epochs_have_no_powers_and_a_gap_has_no_epochs(tmp_path):
     def spoil(x):
         x[512:900], x[1024:1100] = 0, 10
 
@@ -100,7 +100,8 @@ def test_flat_and_clipped_epochs_and_gaps_have_no_powers(tmp_path):
         data = data.replace(b"+%d\x14\x14" % second, b"+%d\x14\x14" % (second + 10))
     (path := tmp_path / "a.edf").write_bytes(data)
     table = powers(path)
-    assert list(table.onset[table.a_theta.isna()]) == [4, 8, 20, 24, 28]
+    assert list(table.onset[table.a_theta.isna()]) == [4, 8]
+    assert list(table.onset) == [0, 4, 8, 12, 16, 32, 36, 40, 44]
     assert_allclose(table.a_theta.dropna(), [4.5] * 7, rtol=0.01)
 
 
@@ -191,7 +192,8 @@ def test_a_table_with_few_labels_serves_another_scale(run, bands):
     model = phimap.load("m")
     assert list(model.predict(bands[0] * 50)) == list(found.table.state)
     with pytest.warns(UserWarning, match="too short or too one-sided"):
-        model.predict(pd.concat([bands[0][bands[1] == "W"]] * 2))
+        awake = model.predict(pd.concat([bands[0][bands[1] == "W"] / 1000**0.5] * 2))
+    assert set(awake) == set(found.table.state[bands[1] == "W"])
     with pytest.raises(ValueError, match="'a' has values below 0"):
         model.predict(-bands[0])
 

@@ -49,11 +49,11 @@ def test_a_column_of_numbers_takes_no_dates_later_and_a_gap_is_no_date():
         validate(model, DATES.shift().to_frame("day"))
 
 
-def test_a_model_of_the_first_release_still_gets_the_counts_that_it_was_fitted_on():
+def test_a_model_of_the_first_release_asks_for_the_numbers_that_it_took_dates_for():
     gp = next(m for m in map(load, sorted(OLD.glob("*.phimap"))) if isinstance(m, GPRegressor))
     counts = np.arange(2 * gp.n_features_in_).reshape(2, -1) % 3
-    with pytest.warns(UserWarning, match="unit of training"):
-        assert_allclose(gp.predict(counts.astype("datetime64[s]")), gp.predict(counts))
+    with pytest.raises(ValueError, match="the numbers that it was then"):
+        gp.predict(counts.astype("datetime64[s]"))
 
 
 def test_a_gp_gives_the_same_for_dates_of_any_unit_also_once_it_is_stored(tmp_path):

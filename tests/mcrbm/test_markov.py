@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
-from phimap import MarkovStates, load, save
+from phimap import MarkovStates, McRBM, load, save
 from phimap.mcrbm.states import hmm, markov
 from phimap.mcrbm.states.hmm import HiddenMarkov
 from phimap.mcrbm.states.sequences import Succession
@@ -130,3 +130,13 @@ def test_states_beyond_the_distinct_codes_stay_empty():
 def test_bad_input_is_refused(n_states, codes, message):
     with pytest.raises(ValueError, match=message):
         MarkovStates(n_states).fit(codes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("centres", [[[0, 0], [0, 6], [6, 6], [6, 0]], [[0], [6], [12], [18]]])
+def test_states_of_two_clusters_are_found_though_they_change_at_every_row(centres, rng):
+    truth = np.arange(2000) % 2
+    X = rng.normal(np.array(centres)[truth + 2 * rng.integers(2, size=2000)])
+    codes = McRBM(random_state=0).fit_transform(X)
+    right = np.mean(MarkovStates(2, random_state=0).fit(codes).predict(codes) == truth)
+    assert max(right, 1 - right) > 0.99

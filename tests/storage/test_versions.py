@@ -30,11 +30,20 @@ MENDED_IN = {
     "table_groups": ("predict, unseen", "predict_interval, unseen"),
     "smeared": ("moments", "covariance", "gradient", "left out", "continued", "log density"),
 }
+# Their links now bend above the rows, which mends the answers far from those.
+BENT = ("exposure", "amounts", "large_counts", "series_of_counts")
 HERE = Path(__file__).parent
 ANSWERS, ALL_ANSWERS = (
     {path.parent: json.loads(path.read_text("utf-8")) for path in sorted(HERE.glob(pattern))}
     for pattern in ("version-*/answers.json", "version-*/further.json")
 )
+
+
+def tolerance_for(folder, expected):
+    """Allow for rounding, and in version 1 for the fading of neighbours, which it lacked."""
+    if folder.name != "version-1" or "predict_interval" not in expected:
+        return 1e-5
+    return 0.1 * np.ptp(expected["predict_interval"], axis=0).min() / 4
 
 
 @pytest.mark.parametrize(
@@ -44,12 +53,11 @@ def test_a_stored_file_opens_and_answers_as_it_did(stored):
     folder, name = (HERE / stored).parent, Path(stored).name
     expected = ANSWERS[folder][name]
     found = answers(phimap.load(folder / f"{name}.phimap"), MODELS[name][1])
-    # Another processor rounds in another order.
-    assert_same(found, expected, 1e-5, MENDED + MENDED_IN.get(name, ()))
+    assert_same(found, expected, tolerance_for(folder, expected), MENDED + MENDED_IN.get(name, ()))
 
 
 @pytest.mark.filterwarnings("ignore:Column 'town' has values", "ignore:The table has no")
-@pytest.mark.filterwarnings("ignore:Each recording is scaled")
+@pytest.mark.filterwarnings("ignore:.*too short or too one-sided")
 @pytest.mark.parametrize(
     "stored", [f"{folder.name}/{name}" for folder, said in ALL_ANSWERS.items() for name in said]
 )
@@ -59,6 +67,12 @@ def test_a_stored_file_answers_every_question_as_it_did(stored):
     # That one has a noise of 1e-11, which magnifies rounding past 1e-5 from processor to processor.
     tolerance = 1e-4 if name == "series_with_column" else 1e-5
     found, mended = all_answers(model, *FURTHER[name][1:]), MENDED + MENDED_IN.get(name, ())
+    if folder.name == "version-2" and name in BENT:
+        (mean, std), then = found["moments"], np.array(expected["moments"])
+        assert (np.abs(found["moments"] - then)[:, :4] < 0.1 * then[1, :4]).all()
+        assert mean[4] < then[0, 4] and std[4] < then[1, 4]
+        np.testing.assert_allclose(found["log density"], expected["log density"], atol=0.01)
+        return
     if getattr(model, "_calibration", None) is not None and name != "smeared":
         # Deviations and densities now have the shape of the held-out errors, as intervals had.
         loose = "moments", "covariance", "left out", "continued"
@@ -95,13 +109,16 @@ def test_a_stored_model_goes_on_learning_as_it_did(name):
     _, queries, go_on = CONTINUED[name]
     expected = json.loads((HERE / "version-1/continued.json").read_text("utf-8"))[name]
     model = phimap.load(HERE / f"version-1/{name}.phimap")
-    assert_same(answers(model, queries), expected["before"], 1e-5, MENDED)
+    tolerance = max(tolerance_for(HERE / "version-1", expected["before"]), 1e-4)
+    assert_same(answers(model, queries), expected["before"], tolerance, MENDED)
     found = answers(go_on(model), queries)
     if name.startswith("warm"):  # It is tuned again, by today's tuner, so it agrees only roughly.
         low, high = np.array(expected["after"]["predict_interval"])
         assert (np.abs(found["predict"] - expected["after"]["predict"]) < high - low).all()
     else:
-        assert_same(found, expected["after"], 1e-4, MENDED)
+        # A new row may lie at one of the seams that it had, which were a fault.
+        tolerance = max(5 * tolerance_for(HERE / "version-1", expected["after"]), 1e-4)
+        assert_same(found, expected["after"], tolerance, MENDED)
 
 
 @pytest.mark.parametrize("folder", ANSWERS, ids=lambda path: path.name)

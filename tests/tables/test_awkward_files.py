@@ -86,8 +86,9 @@ def test_a_first_name_may_have_a_line_break(path):
 
 @pytest.mark.parametrize("text", ['a,b\nx,1\n",2\n",3\n', 'a,b\n1,x\n2,"\n3,"\n'])
 def test_ditto_marks_are_told(path, text):
-    with pytest.warns(UserWarning, match="Lines 3 to 4 are read as one row"):
+    with pytest.raises(ValueError, match="Line 3 has a lone quotation mark"):
         read(path, text)
+    assert len(read(path, 'a,b\n1,"\nnote\n"\n2,x\n')) == 2
 
 
 @pytest.mark.parametrize("times", [["13:00-14:00"], ["08:00-09:00", "09:00 - 10:00"]])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say
 from phimap.tables.options import ReadOptions
 
@@ -22,7 +22,7 @@ def fill(
     device: options.Device = "cpu",
 ) -> None:
     """Write the table with an mcRBM's best guess in each gap, and a column that names those."""
-    options.check_output(output, model, table)
+    outputs.check_output(output, model, table)
     from phimap.cli.resources import chunks_for, opened
     from phimap.cli.writing import write_table
     from phimap.tables.names import counted

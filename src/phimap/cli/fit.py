@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say, show_columns, show_table, warn
 from phimap.tables.names import counted, listed, quoted
 from phimap.tables.options import ReadOptions
@@ -77,7 +77,7 @@ def fit(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a Gaussian process to a table, and say how well it predicts rows it has not seen."""
-    options.check_output(output, table)
+    outputs.check_model_output(output, table)
     from phimap.api import fit_table
     from phimap.workflows.supervised.summary import summary_of
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say, show_columns, warn
 from phimap.tables.options import ReadOptions
 
@@ -83,7 +83,9 @@ def fit_rbm(
     device: options.Device = "cpu",
 ) -> None:
     """Learn features and states from recordings, without labels, with an mcRBM."""
-    options.check_output(output, *tables, *scores or [], *filter(None, [config, preprocessing]))
+    outputs.check_model_output(
+        output, *tables, *scores or [], *filter(None, [config, preprocessing])
+    )
     if markov and min_count:
         raise ValueError("--min-count is for states that are patterns. Leave it out with --markov.")
     from phimap.cli.resources import settings

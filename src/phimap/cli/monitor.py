@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say
 from phimap.tables.options import ReadOptions
 
@@ -33,8 +33,8 @@ def monitor(
     device: options.Device = "cpu",
 ) -> None:
     """Write each row with how far it is from normal running, its alarm, and what is to blame."""
-    options.check_output(output, model, table)
-    options.check_output(report, model, table)
+    outputs.check_output(output, model, table)
+    outputs.check_output(report, model, table)
     if report and output and report.resolve() == output.resolve():
         raise ValueError("--report and --output name one file. Give each its own.")
     from phimap.cli.resources import chunks_for, opened

@@ -133,16 +133,6 @@ def keywords(reading: ReadOptions) -> dict[str, Any]:
     return {name: getattr(reading, name) for name in names} | written
 
 
-def check_output(output: Path | None, *inputs: Path) -> None:
-    """Refuse, before any work, a file that cannot be written or that the command reads."""
-    if output is None:
-        return
-    if not output.absolute().parent.is_dir():
-        raise ValueError(f"There is no folder {output.parent} for --output. Make it first.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"--output would overwrite the input {output}. Choose another name.")
-
-
 def only_target(targets: list[str]) -> str:
     """Give the one target. Typer would take the last of several, and say nothing."""
     if len(set(targets)) > 1:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say
 from phimap.tables.options import ReadOptions
 
@@ -74,7 +74,7 @@ def predict(
     device: options.Device = "cpu",
 ) -> None:
     """Write each row with its prediction, its error bars or probabilities, and its novelty."""
-    options.check_output(output, model, *filter(None, [table]))
+    outputs.check_output(output, model, *filter(None, [table]))
     from phimap.cli.resources import opened
     from phimap.cli.writing import write_table
     from phimap.tables.names import counted

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded
 
 EXAMPLES = options.examples("phimap report housing.phimap -o report.html")
@@ -20,7 +20,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page, with figures, on what a model has learned and how far to trust it."""
-    options.check_output(output, model)
+    outputs.check_output(output, model)
     from phimap.cli.writing import write_page
     from phimap.report import page_for
     from phimap.storage import load

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say
 
 EXAMPLES = options.examples("phimap sample sleep.phimap -n 1000 --seed 0 > samples.csv")
@@ -22,7 +22,7 @@ def sample(
     device: options.Device = "cpu",
 ) -> None:
     """Draw new rows from an mcRBM, in the columns and units of its training rows."""
-    options.check_output(output, model)
+    outputs.check_output(output, model)
     import numpy as np
     import pandas as pd
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say, show_table
 from phimap.tables.options import ReadOptions
 
@@ -77,7 +77,8 @@ def suggest(
     device: options.Device = "cpu",
 ) -> None:
     """Write the rows to measure next, with what a Gaussian process expects of each."""
-    options.check_output(output, table, *filter(None, [candidates]))
+    outputs.check_output(output, table, *filter(None, [candidates]))
+    outputs.check_not_filled_in(output, target)
     from phimap.api import suggest_table
     from phimap.cli.writing import write_table
 

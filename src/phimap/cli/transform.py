@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from phimap.cli import options
+from phimap.cli import options, outputs
 from phimap.cli.messages import guarded, say
 from phimap.tables.options import ReadOptions
 
@@ -44,7 +44,7 @@ def transform(
     device: options.Device = "cpu",
 ) -> None:
     """Write each row's features: the probability that each unit is on. Or write its state."""
-    options.check_output(output, model, *tables)
+    outputs.check_output(output, model, *tables)
     import pandas as pd
 
     from phimap.cli.resources import opened, settings
@@ -53,9 +53,11 @@ def transform(
     from phimap.tables.names import counted
     from phimap.workflows.recordings.edf import is_edf
     from phimap.workflows.recordings.model import signals_of
-    from phimap.workflows.recordings.scores import write_annotations
+    from phimap.workflows.recordings.scores import STAGE, write_annotations
     from phimap.workflows.recordings.transforming import Request, transformed
 
+    if output is not None and not is_edf(output) and STAGE not in (keep or ()):
+        outputs.check_not_filled_in(output, [STAGE])
     if is_older := model.suffix.lower() == ".mat":
         files: dict[str, Any] = {"preprocessing": preprocessing, "statistics": statistics}
         fitted: Any = McRBM.from_mat(model, **files, **settings(device, jobs, memory))

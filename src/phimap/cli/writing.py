@@ -26,8 +26,8 @@ _COMPRESSORS: dict[str, Callable[[Path, str], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda path, _: pa.output_stream(path, "zstd"),
 }
-_OTHER_FORMATS = """.arrow .db .dta .feather .geojson .gif .gpkg .h5 .hdf5 .htm .html .jpeg
-    .jpg .json .jsonl .nc .pdf .phimap .pickle .pkl .png .rds .sav .shp .sqlite
+_OTHER_FORMATS = """.arrow .bdf .db .dta .edf .feather .geojson .gif .gpkg .h5 .hdf5 .htm .html
+    .jpeg .jpg .json .jsonl .nc .pdf .phimap .pickle .pkl .png .rds .sav .shp .sqlite
     .svg .tif .tiff .xml .zip"""
 _FORMULA = r"\s*[-+=@]|[\t\r]"
 _ONE_TYPE = "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime"

@@ -1,6 +1,5 @@
 """What estimators call in place of scikit-learn's ``validate_data``."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -21,19 +20,12 @@ def validate(
     if reset:
         estimator._time_columns = kinds
     fitted = getattr(estimator, "_time_columns", kinds)
-    if kinds and fitted is None:  # as the migration of a version 1 file leaves it
-        warnings.warn(
-            "This model is from phimap 0.1, which took dates as counts of their own unit. Give "
-            "them in the unit of training, or fit the model again.",
-            stacklevel=2,
-        )
-        numbers, kinds = X, {}
     checked = validate_data(estimator, numbers, y, reset=reset, **checks)
     for j, kind in kinds.items():
         if fitted.get(j) != kind:
             raise ValueError(
                 f"Column {numbers.columns[j]!r} holds {kind}s, and did not when the model was "
-                "fitted. Give it as it was then."
+                "fitted. Give it as the numbers that it was then."
             )
     return checked
 
@@ -51,7 +43,7 @@ def is_clean(estimator: Any, X: Any) -> bool:
 
 def time_columns(estimator: Any) -> dict[int, str]:
     """Give the places of the columns that were a "date" or a "duration" in the fit."""
-    return getattr(estimator, "_time_columns", None) or {}
+    return getattr(estimator, "_time_columns", {})
 
 
 def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:

@@ -25,7 +25,7 @@ from phimap.gp.arguments import (
     warn_of_cells,
 )
 from phimap.gp.components import length_scales
-from phimap.gp.fitting import Fit, Plan
+from phimap.gp.fitting import Fit
 from phimap.gp.gaps import Gaps
 from phimap.gp.groups import as_codes
 from phimap.gp.input_map import Carried
@@ -33,6 +33,7 @@ from phimap.gp.likelihoods.names import named
 from phimap.gp.model import KEEP_ROWS, Model
 from phimap.gp.outliers import find_wild_cells
 from phimap.gp.places import past_the_pole
+from phimap.gp.plan import Plan
 from phimap.gp.posteriors.windows import CONTEXT
 from phimap.gp.predictive import Queries
 from phimap.gp.reading import ReadsTables

@@ -63,7 +63,6 @@ class Model:
     rows: RowStore = field(default_factory=RowStore)
     evidence: Evidence | None = None  # None on the exact path
     log_offset: float = 0.0  # from the posterior's log likelihood to that of the user's rows
-    fade: float = FADE
     posterior: Posterior | None = None  # what `conditioned` makes of the above
 
     @property
@@ -111,7 +110,7 @@ class Model:
             time = self.settings.inputs.time or 0
             posterior = WindowPosterior.of(self.phi, self.rows.whole(), time, horizon)
         elif self.evidence is None:
-            posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine, self.fade)
+            posterior = best = ExactPosterior.fit(self.phi, self.rows.whole(), engine)
             if draws := self.settings.draws[: self.n_draws]:
                 posterior = AveragePosterior.around(best, draws, engine)
         elif self.correction == "full" or (self.correction == "cells" and self.settings.effects):
@@ -129,8 +128,8 @@ class Model:
         """Give the posterior that solves for each query, of a model past the exact path."""
         assert self.evidence is not None
         # The farthest neighbours count for half on average, so a few more make up for that.
-        k = min(int(self.n_neighbors * (1 + self.fade / 2)), len(self.rows))
-        return LocalPosterior(self.phi, WeightPosterior.of(self.evidence), self.rows, k, self.fade)
+        k = min(int(self.n_neighbors * (1 + FADE / 2)), len(self.rows))
+        return LocalPosterior(self.phi, WeightPosterior.of(self.evidence), self.rows, k)
 
     def cells(self, engine: Engine) -> Cells | None:
         """Give the cells' solutions if it predicts by them, solving them now if need be."""

@@ -12,10 +12,11 @@ from phimap.data.sources import Chunk, Source
 from phimap.gp import fitting, sampling
 from phimap.gp.arguments import check_some_weight, check_variety
 from phimap.gp.cavities import pilot
-from phimap.gp.fitting import Fit, Plan
+from phimap.gp.fitting import Fit
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.model import KEEP_ROWS, Model, Summary
 from phimap.gp.outliers import find_outliers
+from phimap.gp.plan import Plan
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.posteriors.store import bytes_a_row
 from phimap.gp.posteriors.weights import Evidence

@@ -23,13 +23,13 @@ def sections(summary: StateSummary, features: Sequence[str], is_markov: bool) ->
     """Give the profiles, the transitions, the states in time, and those by label and by group."""
     in_time = _hypnograms(summary) if is_markov else _in_time(summary)
     found = [_profiles(summary, features, is_markov), _transitions(summary), in_time]
-    if summary.bouts is not None:
+    if summary.bouts.lengths.any():
         found.append(_bout_lengths(summary, summary.bouts))
     if summary.label_names:
         found.append(_by_label(summary))
     if summary.n_groups > 1:
         found.append(_by_group(summary))
-        if summary.bouts is not None:
+        if summary.bouts.transitions.any():
             found.append(_transitions_by_group(summary, summary.bouts))
     return found
 

@@ -35,6 +35,19 @@ def _with_examples(gp: Any) -> Any:
         normal = np.random.default_rng(0).standard_normal((_MOST_ROWS, len(scaling.scale)))
         X = scaling.center + scaling.scale * normal
     gp._examples = Examples.of(Columns(np.median(X, axis=0)), X, np.ones(len(X)), False, {})
+    return _with_knee(gp, X)
+
+
+def _with_knee(gp: Any, X: np.ndarray) -> Any:
+    """Up to version 2 an exponential link never bent. Bend it past what is expected at the rows."""
+    model, likelihood = gp._model, gp._model.settings.likelihood
+    if not np.isinf(getattr(likelihood, "knee", 0)).all() or not gp._given.stays_in_range:
+        return gp
+    if gp._given.time is None or likelihood.name == "counts":  # A series of amounts may grow.
+        latent = model.settings.latent(model.fitted.moments(model.settings.inputs(X), Engine()))
+        highest = (latent.mean + 3 * np.sqrt(latent.variance + latent.noise)).max(axis=0).tolist()
+        knee = highest[0] if likelihood.name == "counts" else tuple(highest)
+        gp._model = model.with_likelihood(replace(likelihood, knee=knee))
     return gp
 
 
@@ -73,7 +86,25 @@ def _table_model(model: TableModel, rbm: Any, examples: Any, scored: dict | None
     return replace(model, _summary=replace(summary, held_out=held))
 
 
+def _with_model_of_labels(states: Any) -> Any:
+    """Version 2 kept each state's labels. Learn their model from a sequence that those imply."""
+    # A GP's commands start sooner without the mcRBM.
+    from phimap.mcrbm.states.logistic import label_model
+    from phimap.mcrbm.states.sequences import Succession
+
+    rng, path = np.random.default_rng(0), [0]
+    for chance in rng.random(_MOST_ROWS * 5):
+        path.append(int((states.transition_matrix_[path[-1], :-1].cumsum() < chance).sum()))
+    shares = (counts := states.table_ + 1e-9) / counts.sum(axis=1, keepdims=True)
+    labels = rng.multinomial(1, shares[path]).argmax(axis=1)
+    codes = rng.binomial(1, states.codes_[path])
+    order = Succession.of(len(path))
+    states._of_labels = label_model(codes, order, np.array(path), labels, len(states.classes_))
+    return states
+
+
 SCHEMAS = {
+    "earlier_markov": Schema(object, dict, _with_model_of_labels),
     "earlier_gp": Schema(object, dict, _with_examples),
     "earlier_table_model": Schema(object, dict, _table_model),
 }

@@ -34,7 +34,7 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
     if types.is_complex_dtype(cells):
         raise ValueError(f"Complex data not supported: split column {quoted(cells.name)} in two.")
     if plain_numbers(cells) is not None:
-        return "number"
+        return "text" if _are_codes(cells) else "number"
     typed = ~np.isnan(typed_cells(cells))
     text = tidy(cells, notation, dashes=True)
     if 2 * text[typed].nunique() > text.nunique():
@@ -60,6 +60,14 @@ def kind_of(cells: pd.Series, notation: Notation) -> str:
             "--categorical.",
         )
     return "text"
+
+
+def _are_codes(cells: pd.Series) -> bool:
+    """Say whether some cells, such as 007 and 7, differ only in their leading zeros."""
+    if not types.is_string_dtype(cells):
+        return False
+    text = cells.iloc[:_LOOKED_AT].dropna().drop_duplicates()
+    return bool(text.str.isdigit().all() and text.str.lstrip("0").duplicated().any())
 
 
 def _are_seasons_or_ratios(text: pd.Series) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from phimap.gp.posteriors.fading import FADE
 from phimap.gp.predictive import Predictive, Queries
 from phimap.kernels.markov import Markov
 from phimap.kernels.terms import TermKernel
@@ -24,7 +23,7 @@ _POINTS_OF_MEANS, _POINTS_OF_DEVIATIONS = 2**16, 256  # at once
 
 def slopes(predictive: Predictive, queries: Queries) -> np.ndarray:
     """Give the mean's slope along each column: (q, d, t)."""
-    predictive, found = _continuous(predictive, queries), []
+    found = []
     for points, gaps in _stencils(predictive, queries, _STEP_OF_MEANS, _POINTS_OF_MEANS):
         means = predictive.mean(points)
         found.append((means[1::2] - means[::2]) / gaps)
@@ -42,7 +41,7 @@ def slope_deviations(predictive: Predictive, queries: Queries) -> np.ndarray:
             "are those over a very short step, and large. Fit with kernel='matern32' or smoother.",
             stacklevel=2,
         )
-    predictive, found = _continuous(predictive, queries), []
+    found = []
     step = _STEP_OVER_ROUGHNESS if is_rough.any() != is_rough.all() else _STEP_OF_DEVIATIONS
     for points, gaps in _stencils(predictive, queries, step, _POINTS_OF_DEVIATIONS):
         _, joint = predictive.covariance(points, include_noise=False)
@@ -50,13 +49,6 @@ def slope_deviations(predictive: Predictive, queries: Queries) -> np.ndarray:
         variance = joint[below, below] + joint[above, above] - 2 * joint[below, above]
         found.append(np.sqrt(np.maximum(variance, 0)) / gaps)
     return np.concatenate(found).reshape(*queries.X.shape, -1)
-
-
-def _continuous(predictive: Predictive, queries: Queries) -> Predictive:
-    """Let an older model's neighbours fade, or a step might straddle one of its jumps."""
-    if (model := predictive.model).fade or model.is_exact:
-        return predictive
-    return replace(predictive, model=replace(model, fade=FADE).conditioned(queries.engine))
 
 
 def _stencils(

@@ -62,9 +62,7 @@ class AveragePosterior:
             parts = replace(best.basis.parts, deviations=draw.deviations)
             phi = FeatureMap(KernelOnly(draw.kernel), parts, best.basis.n_carried, draw.effects)
             rows = best.rows._replace(noise=best.rows.noise * draw.noise)
-            return ExactPosterior.fit(
-                phi, rows, replace(engine, n_threads=1), best.fade, best.index
-            )
+            return ExactPosterior.fit(phi, rows, replace(engine, n_threads=1), best.index)
 
         return cls(best, tuple(engine.map(member, draws)))
 
@@ -106,7 +104,7 @@ class AveragePosterior:
                 each.append(own.to_numpy())
             out.put(part, _mixed(each))
             if variance:
-                near = errors_near(best.index, errors, asked, best.fade, engine)
+                near = errors_near(best.index, errors, asked, engine)
                 out.local_errors[part] = backend.to_numpy(near)
 
         row_bytes = 32 * (len(errors) + parts.size + 8 * len(self.members) * errors.shape[1])

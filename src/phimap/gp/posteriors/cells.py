@@ -242,7 +242,7 @@ class CellPosterior(OwnMember):
         near = xp.argsort(squared, axis=1, stable=False)[:, :N_LOCAL_ERRORS]
         cell = xp.arange(len(slots), device=slots.device)[:, None] // z.shape[1]
         distances = xp.sqrt(xp.take_along_axis(squared, near, axis=1))
-        out.local_errors[slots] = average_errors(errors[cell, near], distances, self.local.fade)
+        out.local_errors[slots] = average_errors(errors[cell, near], distances)
 
     def _solve(
         self, centres: np.ndarray, engine: Engine, use: Callable[[_Solved], None], label: str

@@ -19,7 +19,7 @@ from phimap.gp.posteriors.base import (
     deviance,
     left_out,
 )
-from phimap.gp.posteriors.fading import FADE, errors_near
+from phimap.gp.posteriors.fading import errors_near
 from phimap.gp.posteriors.weights import Evidence, WeightPosterior
 from phimap.kernels.waves import Waves
 
@@ -37,7 +37,6 @@ class ExactPosterior(OwnMember):
     precisions: np.ndarray  # (n,)  the diagonal of C⁻¹
     errors: np.ndarray  # (n, t)  squared standardised leave-one-out errors
     index: Index
-    fade: float
 
     @classmethod
     def fit(
@@ -45,7 +44,6 @@ class ExactPosterior(OwnMember):
         basis: FeatureMap,
         rows: Observed,
         engine: Engine,
-        fade: float = FADE,
         index: Index | None = None,
     ) -> "ExactPosterior":
         """Condition on the rows."""
@@ -63,7 +61,7 @@ class ExactPosterior(OwnMember):
         precisions = xp.einsum("ij,ij->j", inverse, inverse) - xp.vecdot(root, root)
         inverse, psi, alpha, precisions = map(to_numpy, (inverse, psi, alpha, precisions))
         errors, index = alpha**2 / precisions[:, None], index or Index.of(rows.z)
-        return cls(basis, rows, inverse, psi, weights, alpha, precisions, errors, index, fade)
+        return cls(basis, rows, inverse, psi, weights, alpha, precisions, errors, index)
 
     @property
     def log_likelihood(self) -> float:
@@ -87,7 +85,7 @@ class ExactPosterior(OwnMember):
             self.fill(out, part, queries[part], self.basis.parts(queries[part]), variance)
             if variance:
                 own, asked = backend.constant(self.errors), queries[part]
-                out.local_errors[part] = errors_near(self.index, own, asked, self.fade, engine)
+                out.local_errors[part] = errors_near(self.index, own, asked, engine)
 
         row_bytes = 32 * (n + self.basis.parts.size)
         engine.each(fill, engine.slices(len(z), row_bytes, 256), "Predicting")
@@ -156,7 +154,7 @@ class ExactPosterior(OwnMember):
             precision = P.diagonal()[rest] - np.vecdot(across @ covariance, across)
             index, errors = Index.of(self.rows.z[rest]), alpha**2 / np.abs(precision)[:, None]
             asked = self.rows.z[held]
-            out.local_errors[held] = errors_near(index, errors, asked, self.fade, Engine())
+            out.local_errors[held] = errors_near(index, errors, asked, Engine())
 
         engine.each(fill, np.unique(folds).tolist())
         return out

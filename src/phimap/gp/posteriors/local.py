@@ -13,7 +13,7 @@ from phimap.compute.engine import Engine
 from phimap.gp.factor import Factorise, without_waiting
 from phimap.gp.groups import Members
 from phimap.gp.posteriors.base import Errors, Moments, Observed, Posterior, RowErrors
-from phimap.gp.posteriors.fading import FADE, N_LOCAL_ERRORS, average_errors, blur, distances_to
+from phimap.gp.posteriors.fading import N_LOCAL_ERRORS, average_errors, blur, distances_to
 from phimap.gp.posteriors.local_solves import Neighbourhoods, Region, Solves, solver_for
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import ByWeights, WeightPosterior, downdated, gather_evidence
@@ -40,7 +40,6 @@ class LocalPosterior(ByWeights):
 
     rows: RowStore
     n_neighbors: int
-    fade: float = FADE
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
@@ -70,7 +69,7 @@ class LocalPosterior(ByWeights):
                 root, rest[queries] = self.weights.whiten(solves.psi), solves.variance
                 out.set_variances(queries, solves.variance, root, self.basis.n_kernel)
                 errors, distances = xp.flip(solves.errors, axis=1), distances[:, :N_LOCAL_ERRORS]
-                out.local_errors[queries] = average_errors(errors, distances, self.fade)
+                out.local_errors[queries] = average_errors(errors, distances)
 
         self.solve(z, engine, store, N_LOCAL_ERRORS if variance else 0, without)
         return out.to_numpy(), np.maximum(engine.backend.to_numpy(rest), 0)
@@ -206,7 +205,7 @@ class LocalPosterior(ByWeights):
     ) -> None:
         """Call `store`, in threads, until all queries are answered."""
         xp, solver = engine.backend.xp, solver_for(self.basis, engine.backend)
-        fade = self.fade if self.n_neighbors < len(self.rows) else 0  # else none can leave
+        can_leave = self.n_neighbors < len(self.rows)
 
         def solve_region(queries: Array, rows: Array, used: Array, places: Array) -> None:
             region = self.region(used, rows, engine)
@@ -217,7 +216,7 @@ class LocalPosterior(ByWeights):
                 distances = distances_to(region.z[xp.flip(places[part], axis=1)], rows[part])
                 if m := self._from_group:  # so that those never fade
                     distances[:, :m] = xp.minimum(distances[:, :m], distances[:, m, None])
-                added = xp.flip(blur(distances, fade), axis=1)
+                added = xp.flip(blur(distances), axis=1) * can_leave
                 asked = Neighbourhoods(members[part], added, min(n_errors, self.n_neighbors))
                 solves = solver.solve(self.basis, region, asked, factorise)
                 local = (solves.gains[:, None] @ region.residuals[places[part]])[:, 0]

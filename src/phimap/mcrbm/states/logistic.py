@@ -93,9 +93,10 @@ def slower_states(
     spread = centred.T @ centred / n
     lagged = sum(centred[lag:].T @ centred[:-lag] for lag in _LAGS) / (n * len(_LAGS))
     ridge = (1e-4 * spread.trace() / n_units + 1e-12) * np.eye(n_units)
-    memories, basis = (
-        each[..., -_DIRECTIONS:] for each in eigh((lagged + lagged.T) / 2, spread + ridge)
-    )
+    memories, basis = eigh((lagged + lagged.T) / 2, spread + ridge)
+    # A direction that flips at every row foretells the next one as well as a slow direction does.
+    kept = np.argsort(np.abs(memories))[-_DIRECTIONS:]
+    memories, basis = memories[kept], basis[:, kept]
 
     def from_states(states: np.ndarray, steps: np.ndarray | None) -> tuple[HiddenMarkov, Any]:
         """Take the M step, and the E step, with the likelihood over that of unordered rows."""
@@ -108,7 +109,8 @@ def slower_states(
         return model, found._replace(log_likelihood=found.log_likelihood - alone)
 
     _, before = from_states(usual.expectations(codes, follows).probabilities.argmax(axis=1), None)
-    slow = uniform_filter1d(centred @ basis * np.maximum(memories, 0), 5, axis=0)
+    flips = np.sign(memories) ** np.arange(n)[:, None]
+    slow = flips * uniform_filter1d(flips * (centred @ basis) * memories, 5, axis=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         start = KMeans(S, n_init=2, random_state=rng.integers(2**31)).fit_predict(slow)
     model, found = from_states(start, None)

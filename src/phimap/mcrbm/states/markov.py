@@ -185,13 +185,9 @@ def posteriors_of(
     model, table, order = states._query(codes, groups, time)
     if not of_labels:
         return model.posteriors(table, order)
-    if not hasattr(states, "classes_"):
+    if states._of_labels is None:
         raise ValueError("These states were fitted without labels. Give some to fit, as y.")
-    if states._of_labels is not None:
-        return states._of_labels.posteriors(table, order)
-    # An older release kept only each state's labels.
-    shares = (counts := states.table_ + 1e-9) / counts.sum(axis=1, keepdims=True)
-    return ((rows, own @ shares) for rows, own in model.posteriors(table, order))
+    return states._of_labels.posteriors(table, order)
 
 
 def _gathered(parts: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

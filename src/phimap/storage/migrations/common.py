@@ -17,7 +17,7 @@ def estimator_from_1(old: Record, attributes: str) -> Record:
         "user_attributes": {name: part for name, part in state.items() if name not in own},
     }
     if "n_features_in_" in state:
-        parts["learned"]["time_columns"] = None  # dates were counts of whatever unit they had
+        parts["learned"]["time_columns"] = {}  # It took dates for plain numbers.
     return Record(old.kind, parts)
 
 

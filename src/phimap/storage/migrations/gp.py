@@ -101,9 +101,7 @@ def _model(old: Record) -> Record:
     if posterior.kind != "local_posterior":
         rows = Record("row_store", {"parts": () if rows is None else (rows,), "indexes": None})
     evidence = weights and weights.parts["evidence"]
-    return Record(
-        old.kind, parts | {"rows": rows, "evidence": evidence, "fade": 0.0, "cells": None}
-    )
+    return Record(old.kind, parts | {"rows": rows, "evidence": evidence, "cells": None})
 
 
 def _renamed(kind: str, old: Record, **names: str) -> Record:
@@ -141,7 +139,7 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
     "given": _given_from_2,
     "GPClassifier": partial(with_learned, blend=None),
     "GPRegressor": partial(with_learned, smearing=None, correlation=None, known_factor=1.0),
-    # Its links were exponential throughout.
+    # Its links were exponential throughout. `earlier` bends them once the model can predict.
     "counts": partial(with_parts, knee=np.inf),
     "lognormal": partial(with_parts, least=0.0, knee=(np.inf,)),
     "input_map": partial(with_parts, zone=None, grouping=None),
@@ -157,12 +155,18 @@ def _settings_from_3(old: Record) -> Record:
     return Record(old.kind, parts | {"horizon": None})
 
 
+def _model_from_3(old: Record) -> Record:
+    """Up to version 3 a model said whether its farthest neighbours fade. Now they always do."""
+    return Record(old.kind, {name: part for name, part in old.parts.items() if name != "fade"})
+
+
 def _without_examples(old: Record) -> Record:
     return Record("earlier_gp", {"gp": old}) if "model" in old.parts["learned"] else old
 
 
 FROM_3: dict[str, Callable[[Record], Record]] = {
     "settings": _settings_from_3,
+    "model": _model_from_3,
     "input_map": partial(with_parts, ranks=None, place=None),
     "given": partial(with_parts, horizon=None, holidays=None, crossed=(), place=None),
     "grouping": partial(with_parts, crossed=()),

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from phimap.storage.migrations.common import (
     estimator_from_1,
     with_learned,
@@ -15,6 +17,13 @@ _MCRBM = """parameters_ _preprocessing _state _seed _log_partition _whitened _sc
     n_components_ n_iter_"""
 _STATES = """codes_ counts_ n_states_ classes_ table_ state_labels_ mutual_information_
     normalized_mutual_information_"""
+_NO_BOUTS = Record("bouts", dict.fromkeys(["lengths", "by_group", "transitions"], np.empty(0)))
+
+
+def _markov_from_3(old: Record) -> Record:
+    learned = old.parts["learned"]
+    lacks_model = "classes" in learned and learned["of_labels"] is None
+    return Record("earlier_markov", {"states": old}) if lacks_model else old
 
 
 FROM_1: dict[str, Callable[[Record], Record]] = {
@@ -22,7 +31,7 @@ FROM_1: dict[str, Callable[[Record], Record]] = {
     "LatentStates": partial(estimator_from_1, attributes=_STATES),
     "training_state": partial(with_parts, mixture=None),
     "checkpoint": partial(with_parts, digest=None),  # It covered defaults that have changed since.
-    "state_summary": partial(with_parts, bouts=None),
+    "state_summary": partial(with_parts, bouts=_NO_BOUTS),
     "recording_model": lambda old: with_parts(without_underscores(old), sequence={}),
 }
 
@@ -32,6 +41,8 @@ FROM_2: dict[str, Callable[[Record], Record]] = {
 }
 
 FROM_3: dict[str, Callable[[Record], Record]] = {
+    "MarkovStates": _markov_from_3,
+    "signals": partial(with_parts, volts={}),
     "preprocessing": partial(with_parts, bounds=None),
     "recording_model": partial(with_parts, runs=None),
 }

@@ -65,7 +65,7 @@ def _row_store(parts: tuple[Observed, ...], indexes: tuple[Index, ...] | None) -
 
 def _model_parts(model: Model) -> dict[str, Any]:
     """Factorisations are large, and quick to repeat. The cells' solutions are neither."""
-    names = "settings basis correction n_neighbors rows evidence log_offset fade catalogue"
+    names = "settings basis correction n_neighbors rows evidence log_offset catalogue"
     return {name: getattr(model, name) for name in names.split()} | {"cells": model.cells(Engine())}
 
 

@@ -67,7 +67,7 @@ SCHEMAS = {
         HiddenMarkov, "weight", "logits", start="s", transitions="ss", units="su"
     ),
     "group_scaling": record(GroupScaling, "features", "floors", "rescales", "typical"),
-    "signals": record(Signals, "seconds", "bands"),
+    "signals": record(Signals, "seconds", "bands", "volts"),
     "band": record(Band, "name", "low", "high"),
     "hypnogram": record(Hypnogram, "group", "edges", "found", "scored"),
     "stage_summary": record(

@@ -1,8 +1,10 @@
 """Parquet files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -18,7 +20,7 @@ def read_parquet(path: Path, cells: int) -> Iterator[pd.DataFrame]:
     """Yield the rows with their own types, about so many cells at a time."""
     try:
         start = 1
-        for batch in _of_folder(path, cells) if path.is_dir() else _of_file(path, cells):
+        for batch in _of_folder(path.resolve(), cells) if path.is_dir() else _of_file(path, cells):
             frame = from_arrow(batch)
             yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
             start += len(frame)
@@ -52,10 +54,49 @@ def _of_folder(path: Path, cells: int) -> Iterator[pa.Table]:
     from pyarrow import dataset
 
     reading = dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")
-    parts = dataset.dataset(path, format=reading, partitioning="hive")
+    files = sorted(dataset.dataset(path, pa.schema([]), reading).files, key=_by_numbers)
+    types: dict[str, dict[pa.DataType, None]] = defaultdict(dict)
+    for file in files:
+        for field in dataset.dataset(file, format=reading).schema:
+            types[field.name][field.type] = None
+    fields = {name: _holding_all(list(own)) for name, own in types.items()}
+    keys = {name: fields.get(name, own) for name, own in _keys(path, files).items()}
+    parts = dataset.dataset(
+        files,
+        pa.schema(fields | keys),
+        reading,
+        partitioning=dataset.partitioning(pa.schema(keys), flavor="hive"),
+        partition_base_dir=str(path),
+    )
     names = _names(parts.schema)
     for batch in parts.to_batches(batch_size=max(1, cells // max(len(names), 1))):
         yield pa.table({name: batch[stored] for stored, name in names.items()})
+
+
+def _by_numbers(name: str) -> list[str | int]:
+    """Give a key that sorts part 2 before part 10."""
+    return [int(each) if j % 2 else each for j, each in enumerate(re.split("([0-9]+)", name))]
+
+
+def _holding_all(types: list[pa.DataType]) -> pa.DataType:
+    """Give the type for a column whose parts have these. Text holds what nothing else does."""
+    schemas = [pa.schema({"column": each}) for each in types]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.large_string()
+
+
+def _keys(path: Path, files: list[str]) -> dict[str, pa.DataType]:
+    """Give the columns in the folders' names. They are numbers only if that loses nothing."""
+    types: dict[str, pa.DataType] = {}
+    for folder in (name for file in files for name in Path(file).relative_to(path).parts[:-1]):
+        name, is_key, value = folder.partition("=")
+        if is_key and re.fullmatch("0|-?[1-9][0-9]{0,17}|__HIVE_DEFAULT_PARTITION__", value):
+            types.setdefault(unquote(name), pa.int64())
+        elif is_key:
+            types[unquote(name)] = pa.string()
+    return types
 
 
 def _names(schema: pa.Schema) -> dict[str, str]:

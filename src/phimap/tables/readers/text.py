@@ -213,10 +213,9 @@ def _split(
             rows.append(next(reader) or [""])
             numbers.append(start + reader.line_num)
             if numbers[-1] - numbers[-2] > 1 and _has_dittos(rows[-1], reader.dialect.delimiter):
-                warnings.warn(
-                    f"Lines {numbers[-2]} to {numbers[-1] - 1} are read as one row, since a lone "
-                    "quotation mark opens a field. If it is a ditto mark, write the value out.",
-                    stacklevel=2,
+                raise ValueError(
+                    f"Line {numbers[-2]} has a lone quotation mark, which would join it to line "
+                    f"{numbers[-1] - 1}. If it is a ditto mark, write the value out."
                 )
     except csv.Error:
         raise ValueError(
@@ -229,7 +228,10 @@ def _split(
 
 
 def _has_dittos(row: list[str], separator: str) -> bool:
-    return any("\n" in cell and {cell[0], cell[-1]} <= {separator, "\n", " "} for cell in row)
+    """Say whether each line of a row would be a whole row, were its quotation marks cells."""
+    lines = filter(None, separator.join(row).split("\n"))
+    is_lone = any("\n" in cell and {cell[0], cell[-1]} <= {separator, "\n", " "} for cell in row)
+    return is_lone and all(line.count(separator) == len(row) - 1 > 0 for line in lines)
 
 
 def _grid(rows: pa.Array, numbers: np.ndarray, width: int, first: int) -> pd.DataFrame:

@@ -44,7 +44,12 @@ class Campaign:
 
         for name, y in runs.results.items() if runs.are_enough else ():
             is_measured = y.notna().to_numpy()
-            models[str(name)] = unfitted().fit(X[is_measured], y.to_numpy()[is_measured])
+            # A run with an empty setting could lie anywhere along it, so its result may be as far
+            # from that of the middle as the results are from each other.
+            errors = y.std() * np.isnan(factors.runs[is_measured]).any(axis=1)
+            models[str(name)] = unfitted().fit(
+                X[is_measured], y.to_numpy()[is_measured], y_error=errors if errors.any() else None
+            )
         is_over = ~runs.is_pending
         if 0 < runs.has_failed.sum() < is_over.sum():
             success = unfitted().set_params(likelihood="normal")

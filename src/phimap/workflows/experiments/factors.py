@@ -206,7 +206,7 @@ class _Reader:
         if (gaps := np.isnan(factor.runs)).any():
             warnings.warn(
                 f"{quoted(name)} is empty in {gaps.sum():,} of the runs, from row "
-                f"{cells.index[gaps.argmax()]}. They count as midway between its values.",
+                f"{cells.index[gaps.argmax()]}. Their results count for little.",
                 stacklevel=2,
             )
         return factor

@@ -14,7 +14,7 @@ from phimap.workflows.recordings.annotations import Annotations
 
 _ENDS, _CLIP = (0.05, 0.95), 3.0
 _MOST_ROWS = 100_000  # of a group, for its range
-_FEWEST_ROWS, _ENOUGH_ROWS = 20, 300
+_FEWEST_ROWS = 20
 _NARROW = 0.6  # of the training groups' range: such a recording may lack a whole stage
 _OTHER_SPREAD = 30.0
 
@@ -66,18 +66,20 @@ class GroupScaling:
         return ends
 
     def settled(self, ends: np.ndarray, known: Annotations) -> tuple["GroupScaling", np.ndarray]:
-        """Learn the typical range if need be, lend it where there is none, and warn of odd ones."""
+        """Learn the typical range if need be, and lend it to the groups that have none."""
         typical = np.nanmedian(ends, axis=0) if self.typical is None else self.typical
         widths, usual = ends[:, 1] - ends[:, 0], typical[1] - typical[0]
         # Without logarithms, a gain changes the width too.
         is_narrow = np.mean(widths < _NARROW * usual, axis=1) >= 0.5 + (self.floors is None)
-        if len(odd := np.flatnonzero(is_narrow | (np.bincount(known.groups) < _ENOUGH_ROWS))):
+        lacks_range = is_narrow | np.isnan(widths).all(axis=1)
+        if len(odd := np.flatnonzero(lacks_range)):
             names = listed([known.group_names[group] or "the table" for group in odd])
             warnings.warn(
-                f"Each recording is scaled by its own range, and {names} may be too short or too "
-                "one-sided to have one. Its states may be wrong; give hours that hold every stage.",
+                f"{names} is too short or too one-sided to show its own range, so it is taken to "
+                "have the usual gain of the training recordings.",
                 stacklevel=2,
             )
+        widths[lacks_range] = 0
         return replace(self, typical=typical), np.where(widths[:, None] > 0, ends, typical)
 
     def rescaled(self, X: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -117,7 +119,7 @@ def warn_if_far(X: np.ndarray, examples: np.ndarray, names: list[str], source: s
     if len(far := np.flatnonzero(is_far & (width > 0))):
         warnings.warn(
             f"Most rows of {source or 'the table'} lie far from the training rows in "
-            f"{listed([names[j] for j in far])}, so their states mean little. Check the units. For "
-            "another animal or amplifier, fit again with --log and --rescale.",
+            f"{listed([names[j] for j in far])}, so their states mean little. Check that they are "
+            "measured alike. For another animal or amplifier, fit again with --log and --rescale.",
             stacklevel=2,
         )

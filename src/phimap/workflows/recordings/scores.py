@@ -1,7 +1,9 @@
 """A scorer's stages: which recording a file of them is for, and which epochs they cover."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
+from datetime import datetime, time
 from pathlib import Path
 
 import edfio
@@ -20,7 +22,12 @@ from phimap.workflows.recordings.signals import ONSET, TIME
 
 STAGE, DURATION, FILE = "stage", "duration", "file"
 _PREFIX = "(?i)^sleep[ _]stage[ _]"  # of EDF+'s standard texts
+_USUAL_STAGES = (
+    r"(?i)[?]?|a?wake|w|[ns]?[0-5]|n?r(em)?|sws|ps|(stage|nrem)[ _]?[1-4]|mt|movement time"
+)
+_DAY = 86_400
 _SELDOM = 0.15
+_IDENTIFICATION = slice(88, 168)  # the bytes of a header that say what made the recording
 
 
 def with_stages(
@@ -34,13 +41,14 @@ def with_stages(
             name = recording_for(str(said), list(tables))
             if sources.setdefault(name, path) != path:
                 raise ValueError(f"{sources[name]} and {path} both score {name}. Give one of them.")
-            out[name] = tables[name].assign(
-                **{STAGE: _at(own, tables[name][ONSET].to_numpy() + seconds / 2)}
-            )
+            middles = tables[name][ONSET].to_numpy() + seconds / 2
+            if is_edf(path):
+                middles = middles - _delay(Edf.open(path).start, _start_of(tables[name]))
+            out[name] = tables[name].assign(**{STAGE: _at(_without_events(own), middles)})
             if out[name][STAGE].isna().all():
                 raise ValueError(
                     f"{path.name} scores no epoch of {name}. Its onsets must be seconds from the "
-                    "recording's start, and its stages filled in."
+                    "recording's start, or from its own header's, and its stages filled in."
                 )
     return out
 
@@ -68,11 +76,22 @@ def recording_for(name: str, recordings: list[str]) -> str:
     return found[0]
 
 
+def _start_of(epochs: pd.DataFrame) -> pd.Timestamp:
+    return pd.Timestamp(epochs[TIME].iloc[0]) - pd.to_timedelta(epochs[ONSET].iloc[0], "s")
+
+
+def _delay(scores: datetime, recording: datetime) -> float:
+    """Give the seconds from a recording's start to that of a file of its scores."""
+    if scores == datetime.combine(UNKNOWN_DATE, time()):  # The file does not say when it starts.
+        return 0.0
+    delay = (scores - recording).total_seconds()
+    if UNKNOWN_DATE in (scores.date(), recording.date()):  # Only the time of day can tell.
+        delay = (delay + _DAY / 2) % _DAY - _DAY / 2
+    return delay
+
+
 def _from_edf(path: Path) -> pd.DataFrame:
-    edf = Edf.open(path)
-    found = pd.DataFrame(
-        edf.records(0, edf.n_records).annotations, columns=[ONSET, DURATION, STAGE]
-    )
+    found = pd.DataFrame(Edf.open(path).annotations(), columns=[ONSET, DURATION, STAGE])
     found = found[found[DURATION].astype(float) > 0]  # the others are events
     if not len(found):
         raise ValueError(f"{path.name} has no annotations that last. Give a file of stages.")
@@ -111,29 +130,60 @@ def _durations(scores: pd.DataFrame, seconds: float) -> pd.Series:
     return pd.Series(gaps.median() if is_regular else seconds, scores.index)
 
 
+def _without_events(scores: pd.DataFrame) -> pd.DataFrame:
+    """Sort the scores, and leave out arousals and the like, which happen during a stage.
+
+    A text that mostly begins within another annotation is an event, unless it is a usual name of a
+    stage, or the rest is a single background on which all other stages are written.
+    """
+    scores = scores.sort_values([ONSET, DURATION], ascending=[True, False], kind="stable")
+    texts = scores[STAGE].astype("string").fillna("").str.replace(_PREFIX, "", regex=True)
+    is_within = scores[ONSET] < (scores[ONSET] + scores[DURATION]).cummax().shift() - 0.5
+    is_event = is_within.groupby(texts).transform("mean") > 0.5
+    is_event &= ~texts.str.fullmatch(_USUAL_STAGES)
+    scores = scores.assign(**{STAGE: texts.mask(texts.isin(["", "?"]))})
+    return scores[~is_event] if texts[~is_event].nunique() > 1 else scores
+
+
 def _at(scores: pd.DataFrame, times: np.ndarray) -> pd.api.extensions.ExtensionArray:
-    """Give the stage at some times. A question mark is no stage."""
+    """Give the stage at some times: the one that began last, of those that have not ended."""
     onsets, durations = (scores[name].to_numpy(float) for name in (ONSET, DURATION))
-    stages = scores[STAGE].astype("string").str.replace(_PREFIX, "", regex=True)
-    places = np.searchsorted(onsets, times, "right") - 1
-    places[times >= (onsets + durations)[places]] = -1
-    return stages.mask(stages == "?").array.take(places, allow_fill=True)
+    order, places = np.argsort(times, stable=True), np.full(len(times), -1)
+    firsts, ends = (times[order].searchsorted(each) for each in (onsets, onsets + durations))
+    for k, (first, end) in enumerate(zip(firsts, ends, strict=True)):
+        places[order[first:end]] = k
+    return scores[STAGE].array.take(places, allow_fill=True)
 
 
 def write_annotations(epochs: pd.DataFrame, seconds: float, path: Path) -> None:
     """Write each bout of one recording's labels, or else of its states, as an EDF+ annotation."""
     text = epochs["label"] if "label" in epochs else "state " + epochs["state"].astype("string")
     text = text.astype("string").fillna("").astype(object)
-    bouts = epochs.assign(text=text).groupby((text != text.shift()).cumsum())
+    begins = (text != text.shift()) | ~np.isclose(epochs[ONSET].diff(), seconds)
+    bouts = epochs.assign(text=text).groupby(begins.cumsum())
     found = bouts.agg(onset=(ONSET, "first"), n=(ONSET, "size"), text=("text", "first"))
-    start = pd.Timestamp(epochs[TIME].iloc[0])
+    start = _start_of(epochs)
+    date = None if start.date() == UNKNOWN_DATE else start.date()
     edf = edfio.Edf(
         [],
-        recording=edfio.Recording(startdate=None if start.date() == UNKNOWN_DATE else start.date()),
         starttime=start.time(),
         annotations=[
             edfio.EdfAnnotation(t, n * seconds, text) for t, n, text in found.to_numpy() if text
         ],
     )
+    mark = _mark(edf.to_bytes()[edf.bytes_in_header_record :])
+    edf.recording = edfio.Recording(startdate=date, equipment_code=mark)
     with replacing(path) as temporary:
-        edf.write(temporary)
+        # edfio's own `write` loses the error of its last buffer, as on a full disk.
+        temporary.write_bytes(edf.to_bytes())
+
+
+def is_as_written(edf: Edf) -> bool:
+    """Say whether a file came from `write_annotations`, and nobody has changed its stages since."""
+    if edf.has_signals:
+        return False
+    return _mark(edf.path.read_bytes()[len(edf.header) :]).encode() in edf.header[_IDENTIFICATION]
+
+
+def _mark(records: bytes) -> str:
+    return f"phimap-{zlib.crc32(records):08x}"

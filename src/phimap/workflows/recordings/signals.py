@@ -21,6 +21,10 @@ _WINDOW = 4.0  # seconds, of Welch's segments, or half an epoch if that is less
 _CLIPPED = 0.05  # the share of an epoch's samples that may lie at the ends of the range
 _BYTES_AT_ONCE, _WORKING_COPIES = 2**22, 40
 _MOST_EPOCHS = 20_000_000
+_NO_SIGNALS = ("status", "trigger")  # BioSemi's channel of event codes, and other makers'
+# A header is read as Latin-1, so the micro sign and the Greek mu of UTF-8 come as two letters.
+_MICRO = ("u", "µ", *(letter.encode().decode("latin-1") for letter in "\u00b5\u03bc"))
+_VOLTS = {"V": 1.0, "mV": 1e-3, "nV": 1e-9} | {f"{prefix}V": 1e-6 for prefix in _MICRO}
 
 
 class Band(NamedTuple):
@@ -56,20 +60,24 @@ class Signals:
 
     seconds: float
     bands: dict[str, tuple[Band, ...]]
+    volts: dict[str, float]  # the unit to which a channel of voltages is converted
 
     @classmethod
     def of(
         cls, path: Path, seconds: float, channels: Sequence[str], bands: Sequence[Band]
     ) -> "Signals":
         """By default take all channels, each in the usual bands that its rate can show."""
-        rates = {name: own.sampling_frequency for name, own in _channels(Edf.open(path)).items()}
+        found = _channels(Edf.open(path))
+        rates = {name: own.sampling_frequency for name, own in found.items()}
+        volts = {name: unit for name, own in found.items() if (unit := _volts(own))}
         if len({band.name for band in bands}) < len(bands):
             raise ValueError("Two bands have one name. Give each --band its own.")
         names = find_columns(channels, rates, "channel") if channels else list(rates)
+        names = [name for name in names if channels or name.lower() not in _NO_SIGNALS] or names
         shown = {n: tuple(b for b in bands or _BANDS if b.high <= rates[n] / 2) for n in names}
         # What was asked for by name is kept, so that `table` refuses it with the reason.
         kept = {n: tuple(bands) or own or _BANDS for n, own in shown.items() if own or channels}
-        return cls(seconds, kept or dict.fromkeys(names, tuple(bands or _BANDS)))
+        return cls(seconds, kept or dict.fromkeys(names, tuple(bands or _BANDS)), volts)
 
     def columns(self, channel: str | None = None) -> list[str]:
         """Give the names of a channel's columns, or of all."""
@@ -84,7 +92,7 @@ class Signals:
         return replace(self, bands=alive)
 
     def table(self, path: Path, engine: Engine) -> pd.DataFrame:
-        """Give each epoch's onset, time and powers: NaN if it is flat, clipped or missing."""
+        """Give each epoch's onset, time and powers: NaN if it is flat or clipped."""
         edf = Edf.open(path)
         own = _channels(edf)
         try:
@@ -92,47 +100,44 @@ class Signals:
         except ValueError as error:
             raise ValueError(f"{path.name}: {error}") from None
         onsets, positions = self._epochs(edf)
-        powers, there = (
-            np.full((len(onsets), len(self.columns())), np.nan),
-            np.flatnonzero(positions >= 0),
-        )
+        powers = np.empty((len(onsets), len(self.columns())))
 
         def fill(part: slice) -> None:
-            at = positions[there[part]]
+            at = positions[part]
             first, last = int(at[0] / edf.seconds), np.ceil((at[-1] + self.seconds) / edf.seconds)
             signals = edf.records(first, min(int(last) + 1, edf.n_records)).signals
-            each = zip(places, self.bands.values(), strict=True)
-            found = [self._powers(signals[j], at - first * edf.seconds, bands) for j, bands in each]
-            powers[there[part]] = np.hstack(found)
+            each = zip(places, self.bands, strict=True)
+            found = [self._powers(signals[j], at - first * edf.seconds, name) for j, name in each]
+            powers[part] = np.hstack(found)
 
         room = min(_BYTES_AT_ONCE, engine.memory // (_WORKING_COPIES * engine.n_threads))
         n_at_once = max(int(room * edf.seconds / (edf.record_bytes * self.seconds)), 1)
-        engine.each(fill, list(gen_batches(len(there), n_at_once)), path.name)
+        engine.each(fill, list(gen_batches(len(onsets), n_at_once)), path.name)
         times = {ONSET: onsets, TIME: edf.start + pd.to_timedelta(onsets, "s")}
         return pd.DataFrame(
             times | dict(zip(self.columns(), powers.T, strict=True)), np.arange(len(onsets)) + 1
         )
 
     def _epochs(self, edf: Edf) -> tuple[np.ndarray, np.ndarray]:
-        """Give the onsets, and how many seconds into the records each lies: -1 if in a gap."""
+        """Give the onsets of each run's whole epochs, and how far into the records each lies."""
         firsts, starts = edf.runs()
-        ends = starts + np.diff(firsts, append=edf.n_records) * edf.seconds + 1e-6
-        if (n_epochs := int(ends[-1] / self.seconds)) > _MOST_EPOCHS:
+        lengths = np.diff(firsts, append=edf.n_records) * edf.seconds
+        counts = ((lengths + 1e-6) / self.seconds).astype(int)
+        if counts.sum() > _MOST_EPOCHS:
             raise ValueError(
                 f"{edf.path.name} has over {_MOST_EPOCHS:,} epochs. Raise --epoch-seconds."
             )
-        onsets = (self.seconds * np.arange(n_epochs)).round(6)
-        run = np.searchsorted(starts, onsets + 1e-6) - 1
-        if not (is_whole := onsets + self.seconds <= ends[run]).any():
+        if not counts.any():
             raise ValueError(
                 f"{edf.path.name} holds no whole epoch of {self.seconds:g} s. "
                 "Lower --epoch-seconds."
             )
-        positions = np.maximum(firsts[run] * edf.seconds + onsets - starts[run], 0)
-        return onsets, np.where(is_whole, positions, -1)
+        run = np.arange(len(counts)).repeat(counts)
+        within = self.seconds * (np.arange(len(run)) - (counts.cumsum() - counts)[run])
+        return (starts[run] + within).round(6), firsts[run] * edf.seconds + within
 
-    def _powers(self, signal: Any, starts: np.ndarray, bands: tuple[Band, ...]) -> np.ndarray:
-        rate = signal.sampling_frequency
+    def _powers(self, signal: Any, starts: np.ndarray, channel: str) -> np.ndarray:
+        rate, bands = signal.sampling_frequency, self.bands[channel]
         n, window = int(self.seconds * rate), max(int(min(_WINDOW, self.seconds / 2) * rate), 1)
         frequencies = np.fft.rfftfreq(window, 1 / rate)
         inside = np.array([(frequencies >= low) & (frequencies < high) for _, low, high in bands])
@@ -156,6 +161,8 @@ class Signals:
         is_clipped = np.mean((epochs <= low) | (epochs >= high), axis=1) > _CLIPPED
         centred = (epochs - epochs[:, :1].astype(np.int32)).astype(np.float32)
         gain = np.ptp(signal.physical_range) / max(high - low, 1) or 1.0
+        if channel in self.volts and (unit := _volts(signal)):
+            gain *= unit / self.volts[channel]
         powers = welch(centred, rate, nperseg=window)[1] @ (inside.T * gain**2 * rate / window)
         return np.where((is_flat | is_clipped)[:, None], np.nan, powers)
 
@@ -165,6 +172,10 @@ class Signals:
             alike.setdefault(bands, []).append(name)
         each = (f"{listed(names)} in {', '.join(map(str, own))}" for own, names in alike.items())
         return f"Each epoch of {self.seconds:g} s has the powers of {'; and of '.join(each)}."
+
+
+def _volts(signal: Any) -> float | None:
+    return _VOLTS.get(signal.physical_dimension.strip().replace("v", "V").replace("U", "u"))
 
 
 def _channels(edf: Edf) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class StateSummary:
     by_label: np.ndarray  # (S, labels)
     information: float  # between state and label, over the labels' entropy; NaN without labels
     agreement: float  # the share of rows with the commonest label of their state's other rows
-    bouts: Bouts | None  # A file of format 1 has none.
+    bouts: Bouts
 
 
 def summarise(states: np.ndarray, X: np.ndarray, known: Annotations) -> StateSummary:
