@@ -23,16 +23,19 @@ markdown_extensions: [{ toc: { permalink: true } }]
 validation: { omitted_files: warn, anchors: warn, unrecognized_links: warn }
 nav:
   - index.md
-  - Guides:
+  - Jobs:
       - gp.md
       - time.md
-      - rows.md
+      - maps.md
       - decisions.md
+      - sleep.md
+      - monitoring.md
+  - Guides:
+      - rows.md
       - cells.md
       - features.md
       - from-scikit-learn.md
       - mcrbm.md
-      - sleep.md
       - older-codes.md
       - command-line.md
       - tables.md

@@ -42,6 +42,9 @@ def files(tmp_path, monkeypatch, rng):
     months = pd.date_range("2020-01-01", periods=30, freq="MS")
     pd.DataFrame({"month": months, "units": d[:30, 0]}).to_csv("sales.csv", index=False)
     table.to_parquet("big.parquet")
+    pd.DataFrame(d[:60], columns=["lon", "lat", "rain"]).to_csv("stations.csv", index=False)
+    table.to_csv("normal.csv", index=False)
+    table.mask(d[:, :2] > 1).to_csv("today.csv", index=False)
     mouse = {"d": d, "epochsLinked": np.arange(200)[:, None] // [1, 1, 100]}
     for name in ("mouse1.mat", "mouse2.mat"):
         io.savemat(name, mouse)
