@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
@@ -155,3 +155,11 @@ def test_a_class_of_one_row_is_no_obstacle(rng):
 def test_labels_that_are_no_classes_are_refused(y, cause):
     with pytest.raises(ValueError, match=cause):
         GPClassifier().fit(np.zeros((2002, 1)), y)
+
+
+@pytest.mark.slow
+def test_many_classes_do_not_overfit_the_length_scales():
+    X, y = load_digits(return_X_y=True)
+    test = np.arange(len(y)) % 4 == 0
+    probabilities = GPClassifier().fit(X[~test], y[~test]).predict_proba(X[test])
+    assert log_loss(y[test], probabilities) < 0.065

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from phimap import GPRegressor
+from phimap.gp.sizes import has_enough_landmarks
 from tests.reference import rmse
 
 
@@ -40,3 +41,10 @@ def test_neighbours_are_as_many_as_narrow_the_error_bars(rng, d, noise, correcti
     X = rng.uniform(size=(3200, d))
     gp = fitted(X, X[:, 0], "rbf", 0.8, noise, correction=correction)
     assert gp.choices_["n_neighbors"] == expected
+
+
+def test_a_large_fit_stops_adding_landmarks_when_they_hardly_lower_a_rough_residual():
+    slow, fast = 0.05 + 1 / np.arange(1, 301), 0.05 + 1000 / np.arange(1, 301) ** 2
+    assert has_enough_landmarks(1, False, 10**6, slow)
+    assert not has_enough_landmarks(1, False, 10**6, fast)
+    assert not has_enough_landmarks(1, False, 10**3, slow)

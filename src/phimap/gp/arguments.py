@@ -129,7 +129,8 @@ def _kernel_and_scale(gp: Any, n_columns: int) -> tuple[Any, np.ndarray | None]:
     check_kernel(gp.kernel, ["auto", *ORDERS])
     kernel, features = gp.kernel, gp.features
     scale = gp.length_scale
-    if np.ndim(scale) and (encoding := gp._encoding) is not None:  # A column's features share its.
+    # All the features of a column get that column's length scale.
+    if np.ndim(scale) and (encoding := gp._encoding) is not None:
         names = gp._examples.columns.names
         own = dict(zip(names, per_column("length_scale", scale, len(names)), strict=True))
         scale = np.array([own.get(name, 1.0) for name in encoding.names])[encoding.owners]

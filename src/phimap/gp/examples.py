@@ -16,7 +16,9 @@ from phimap.kernels.base import Scaling
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES, _LOOKED_AT = 1000, 100, 2**17, 20_000
 _FEW_VALUES = 20
-_USUAL_SHARE = 0.98  # of the examples have a neighbour within the usual distance
+# The usual distance, from which novelty starts, is this quantile of the distances between examples
+# and their nearest neighbours.
+_USUAL_SHARE = 0.98
 _LEAST_USUAL = 0.1  # in a column's deviations
 
 

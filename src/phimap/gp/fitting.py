@@ -33,7 +33,8 @@ from phimap.gp.tuning.stages import choose_settings
 from phimap.gp.tuning.tuner import Task
 
 _FOLDS = 20
-_ROWS_A_TIME = 4  # With more, a table's rows only carry a date.
+# With more rows than this at each time, the rows are a table with dates, and not one series.
+_ROWS_A_TIME = 4
 _TYPICAL_ROWS = 1000
 
 

@@ -17,7 +17,8 @@ _NAMES = [  # across, and up
     (r"x([ _.]?coord.*)?", r"y([ _.]?coord.*)?"),
 ]
 _DEGREES, _WIDE_GAP = 180 / np.pi, 10
-_MOST_OF_THE_GLOBE = 0.7  # The mean of the places' unit vectors is then shorter than this.
+# Places cover most of the globe if the mean of their unit vectors is shorter than this.
+_MOST_OF_THE_GLOBE = 0.7
 
 
 class Coordinates(NamedTuple):

@@ -18,7 +18,8 @@ from phimap.gp.examples import Examples, evenly
 Function: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """From the values of n rows to k predictions for each."""
 
-# The predictions that a query may cost: of the stand-in, of the model, and of a model without one.
+# One explanation may cost this many predictions: by the cheap stand-in, by the model beside it, and
+# by a model that has no stand-in.
 _CHEAP, _DEAR, _ALONE = 1536, 32, 128
 # An average over draws of the settings has few rows and is quick, but its stand-in misses more.
 _CHEAP_IF_AVERAGED, _DEAR_IF_AVERAGED = 4096, 2048

@@ -14,9 +14,12 @@ from phimap.gp.posteriors.local import USUAL_NEIGHBOURS
 from phimap.kernels.base import Kernel
 
 _FEWEST_WITH_ROWS, _FEWEST_ALONE, MANY_LANDMARKS = 64, 256, 400
-# Stop adding landmarks once what they miss is under the first share of the noise variance, since
-# nothing can show it; or while it is over the second, since a query's neighbours then show it well.
+# Stop adding landmarks if the residual variance is under the first share of the noise variance,
+# where it no longer matters; or over the second, where a query's neighbours predict it well.
 _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
+# A rough term leaves a residual that more landmarks hardly lower. So a large fit also stops once
+# their last doubling has gained less than this share of the noise variance.
+_DOUBLING_WITH_ROWS, _DOUBLING_ALONE = 0.1, 0.025
 _CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost little beside tuning.
 # Use many landmarks only if they narrow the error bars by the first share, and by at least the
 # second share of what more neighbours would.
@@ -42,9 +45,11 @@ def has_enough_landmarks(
     """Judge by the mean variance that is left after each landmark so far."""
     if len(missed) < (_FEWEST_WITH_ROWS if has_neighbours else _FEWEST_ALONE):
         return False
-    share = missed[-1] / max(noise, NOISE_FLOOR)
+    halfway, share = missed[[len(missed) // 2, -1]] / max(noise, NOISE_FLOOR)
     is_dear = n_rows * len(missed) ** 2 > _CHEAP
-    return share < _LOST_IN_NOISE or (has_neighbours and is_dear and share > _PLAIN_TO_NEIGHBOURS)
+    is_slow = halfway - share < (_DOUBLING_WITH_ROWS if has_neighbours else _DOUBLING_ALONE)
+    is_plain = has_neighbours and share > _PLAIN_TO_NEIGHBOURS
+    return share < _LOST_IN_NOISE or (is_dear and (is_slow or is_plain))
 
 
 def choose_sizes(kernel: Kernel, rows: Observed, engine: Engine) -> Sizes:

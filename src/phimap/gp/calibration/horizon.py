@@ -69,7 +69,9 @@ class Horizon:
             prior = x[0] + x[1] + (x[2] / _GROWTH) ** 2 / 2
             return share * np.sum(np.log(total) + squares / total) + prior, np.array(gradient)
 
-        growth = 50 * (settings.likelihood == NORMAL)  # a logarithm's errors do not grow so
+        # The errors of a logarithm do not grow with the level, so only the normal likelihood lets
+        # them.
+        growth = 50 * (settings.likelihood == NORMAL)
         if (loss(x := np.zeros(3))[1] < 0).any():  # mostly the model's own variance is enough
             x = minimize(loss, x, jac=True, bounds=[(0, 50), (0, 50), (0, growth)]).x
         return cls(time[-1], span, np.expm1(x[:2]) * np.exp(x[2] * age.mean()) * unit)

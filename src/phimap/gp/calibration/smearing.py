@@ -13,7 +13,8 @@ from scipy.optimize import brentq
 from phimap.gp.rows import Rows
 
 _ROWS = 150
-_BY_CHANCE = 1.4  # a skewed sample's total can be so many times its expectation
+# By chance alone, a skewed sample's total can be this many times its expectation.
+_BY_CHANCE = 1.4
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from scipy.optimize import minimize_scalar
 from phimap.gp.likelihoods.base import Latent, Likelihood
 from phimap.gp.rows import Rows
 
-_MOST = 3.0  # a deviation, in large moves of the latent
+# This is the largest deviation that may be added, in units of a large step of the latent function.
+_MOST = 3.0
 
 
 def added_variance(likelihood: Likelihood, held: Rows, latent: Latent, unit: float = 1.0) -> float:

@@ -14,7 +14,7 @@ from scipy.special import erfcx, log_ndtr, logsumexp, ndtr
 from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.gp.factor import NOISE_FLOOR
-from phimap.gp.posteriors.base import Moments, Observed, Outlook
+from phimap.gp.posteriors.base import Moments, Observed, Surrogate
 from phimap.gp.predictive import Predictive
 
 _MOST_BOXES = 1000
@@ -43,7 +43,7 @@ class Result:
     """One measured column: its latent function, which way is better, and its limits."""
 
     predictive: Predictive
-    outlook: Outlook
+    surrogate: Surrogate
     sign: float  # 1 to maximise, -1 to minimise, and 0 if it is no aim
     link: np.ndarray  # the target's median at each of `_LATENT`
     limits: np.ndarray  # (2,)  on the latent's scale
@@ -71,9 +71,9 @@ class Result:
         for step in _LATENT[-1] * 0.5 ** np.arange(1, 45 * np.isfinite(limits).any()):
             low, high = link(ends)
             ends += np.where([low < limits[0], high <= limits[1]], step, -step)
-        outlook = model.fitted.outlook(replace(engine, verbose=False))
+        surrogate = model.fitted.surrogate(replace(engine, verbose=False))
         return cls(
-            predictive, outlook, sign, link(_LATENT), np.where(np.isinf(limits), limits, ends)
+            predictive, surrogate, sign, link(_LATENT), np.where(np.isinf(limits), limits, ends)
         )
 
     @property
@@ -83,15 +83,15 @@ class Result:
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Give the latent's means and variances under each draw of the settings: (2, draws, q)."""
-        return self.outlook(self.predictive.model.settings.inputs(X))
+        return self.surrogate(self.predictive.model.settings.inputs(X))
 
     def given(self, X: np.ndarray) -> "Result":
         """Take the function at some rows to be what is predicted there."""
         z = self.predictive.model.settings.inputs(X)
-        means, variances = self.outlook(z)
+        means, variances = self.surrogate(z)
         mean = means.mean(axis=0)[:, None]
         rows = [Observed(z, mean, 1e-4 * each + 100 * NOISE_FLOOR) for each in variances]
-        return replace(self, outlook=self.outlook.given(rows))
+        return replace(self, surrogate=self.surrogate.given(rows))
 
     def log_chance(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Give the log probability that a measurement meets the limits."""

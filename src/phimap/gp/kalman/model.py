@@ -36,8 +36,11 @@ PRIORS = {
     "slow slope": (-6.0, 2.5),  # one that lasts about as long as the rows do
     "columns": (1.0, 3.0),  # the variance of the other columns' effects
 }
-_UNKNOWN = 1e4  # the variance of the constant, a jump or a day's effect
-_SPANS = 20  # after so many the level has returned to its line, which keeps its variance finite
+# This nearly flat prior variance is for the constant, a jump and a day's effect.
+_UNKNOWN = 1e4
+# The level forgets its value over this many spans of the rows. That is nearly a random walk, but
+# its variance is finite.
+_SPANS = 20
 _NOISE_BY_SWITCHES = 15.0  # added to the noise's logarithm, times `Form.switches`
 _DRIFTING_HARMONICS = 6  # Later ones keep their shape, which keeps the filter's state small.
 _N_EXPONENTIALS = 4
@@ -54,7 +57,7 @@ class Form:
     switches: float = 0.0  # the share of steps from 0 to more, or back
     column: int = 0  # the time's
     priors: np.ndarray = field(default_factory=lambda: np.array([*PRIORS.values()]))
-    # A series of few rows is topped up with so many made-up errors of this squared size.
+    # The overall variance's prior counts as so many errors of this squared size.
     n_typical: int = 0
     typical: float = 0.0
 

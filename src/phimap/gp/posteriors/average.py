@@ -9,7 +9,7 @@ from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap
 from phimap.gp.posteriors.base import Moments, Observed
-from phimap.gp.posteriors.exact import ExactOutlook, ExactPosterior
+from phimap.gp.posteriors.exact import ExactPosterior, ExactSurrogate
 from phimap.gp.posteriors.fading import errors_near
 from phimap.kernels.base import Kernel
 from phimap.kernels.grouped import GroupEffects
@@ -115,9 +115,9 @@ class AveragePosterior:
         """Predict each of some stored rows without itself."""
         return _mixed([member.without_each(rows, places, engine) for member in self.members])
 
-    def outlook(self, engine: Engine) -> ExactOutlook:
+    def surrogate(self, engine: Engine) -> ExactSurrogate:
         """Give the form in which to search for rows to measure."""
-        return ExactOutlook(self.members, engine)
+        return ExactSurrogate(self.members, engine)
 
     def covariance(self, z: np.ndarray, engine: Engine) -> np.ndarray:
         """Give the joint covariance of the predictions' errors."""

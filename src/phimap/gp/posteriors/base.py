@@ -72,13 +72,13 @@ Errors: TypeAlias = Callable[[np.ndarray, Engine], np.ndarray]
 """From q queries to draws of their predictions' errors: (q, draws)."""
 
 
-class Outlook(Protocol):
+class Surrogate(Protocol):
     """A posterior of one target, made quick for a search that asks again and again."""
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """Give the means and the variances: (2, members, q)."""
 
-    def given(self, rows: list[Observed]) -> "Outlook":
+    def given(self, rows: list[Observed]) -> "Surrogate":
         """Condition each member on its own new rows."""
 
 
@@ -109,7 +109,7 @@ class Posterior(Protocol):
     def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
         """Predict each of some training rows without itself. `places` number the stored ones."""
 
-    def outlook(self, engine: Engine) -> Outlook:
+    def surrogate(self, engine: Engine) -> Surrogate:
         """Give the form of this posterior in which to search for rows to measure."""
 
 

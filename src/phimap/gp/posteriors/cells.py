@@ -17,7 +17,7 @@ from phimap.compute.neighbours import Index, split_rows
 from phimap.compute.threads import blas_settings
 from phimap.features.base import residual_matrix, residual_variance
 from phimap.gp.factor import Factorise, add_to_diagonal, without_waiting
-from phimap.gp.posteriors.base import Moments, Observed, Outlook, OwnMember
+from phimap.gp.posteriors.base import Moments, Observed, OwnMember, Surrogate
 from phimap.gp.posteriors.fading import N_LOCAL_ERRORS, average_errors, distances_to, edge_weights
 from phimap.gp.posteriors.local import LocalPosterior
 from phimap.gp.posteriors.local_solves import Region
@@ -126,9 +126,9 @@ class CellPosterior(OwnMember):
         """Predict each of some stored rows without itself, by its own neighbours."""
         return self.local.without_each(rows, places, engine)
 
-    def outlook(self, engine: Engine) -> Outlook:
+    def surrogate(self, engine: Engine) -> Surrogate:
         """Search without the cells, which each new row would have to solve again."""
-        return self.local.outlook(engine)
+        return self.local.surrogate(engine)
 
     @cached_property
     def _z(self) -> np.ndarray:

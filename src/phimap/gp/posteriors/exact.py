@@ -122,9 +122,9 @@ class ExactPosterior(OwnMember):
         """Predict each of some stored rows without itself."""
         return self.cross_predict(np.arange(len(self.alpha)), engine).take(places)
 
-    def outlook(self, engine: Engine) -> "ExactOutlook":
+    def surrogate(self, engine: Engine) -> "ExactSurrogate":
         """Give the form in which to search for rows to measure."""
-        return ExactOutlook((self,), engine)
+        return ExactSurrogate((self,), engine)
 
     def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
         """Turn functions from the kernel's prior into draws of the predictions' errors."""
@@ -161,7 +161,7 @@ class ExactPosterior(OwnMember):
 
 
 @dataclass(frozen=True)
-class ExactOutlook:
+class ExactSurrogate:
     """Exact posteriors on the same rows, stacked, since on few rows each call's overhead counts."""
 
     posteriors: tuple[ExactPosterior, ...]
@@ -199,7 +199,7 @@ class ExactOutlook:
         self.engine.each(fill, self.engine.slices(len(z), row_bytes, 512))
         return out
 
-    def given(self, rows: list[Observed]) -> "ExactOutlook":
+    def given(self, rows: list[Observed]) -> "ExactSurrogate":
         """Condition each member on its own new rows."""
         pairs = zip(self.posteriors, rows, strict=True)
         fits = (

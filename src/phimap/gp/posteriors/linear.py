@@ -10,7 +10,7 @@ from phimap.compute.engine import Engine
 from phimap.features.base import residual_matrix, residual_variance
 from phimap.features.nystroem import LandmarkBasis
 from phimap.gp.posteriors.base import Errors, Moments, Observed
-from phimap.gp.posteriors.local import USUAL_NEIGHBOURS, LocalOutlook, LocalPosterior
+from phimap.gp.posteriors.local import USUAL_NEIGHBOURS, LocalPosterior, LocalSurrogate
 from phimap.gp.posteriors.store import RowStore
 from phimap.gp.posteriors.weights import ByWeights, downdated
 from phimap.kernels.waves import Waves
@@ -50,10 +50,10 @@ class LinearPosterior(ByWeights):
         missed = self.moments(rows.z, engine).variance - plain.variance
         return downdated(rows, plain, missed, rows.noise)
 
-    def outlook(self, engine: Engine) -> LocalOutlook:
+    def surrogate(self, engine: Engine) -> LocalSurrogate:
         """Give the form in which to search, where what φ misses is always worth exploring."""
         no_rows = LocalPosterior(self.basis, self.weights, RowStore(), USUAL_NEIGHBOURS)
-        return LocalOutlook(replace(self, add_residual=True), no_rows, engine)
+        return LocalSurrogate(replace(self, add_residual=True), no_rows, engine)
 
     def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
         """Draw θ's errors. What landmarks miss of a function is itself, less its interpolant."""

@@ -74,9 +74,9 @@ class LocalPosterior(ByWeights):
         self.solve(z, engine, store, N_LOCAL_ERRORS if variance else 0, without)
         return out.to_numpy(), np.maximum(engine.backend.to_numpy(rest), 0)
 
-    def outlook(self, engine: Engine) -> "LocalOutlook":
+    def surrogate(self, engine: Engine) -> "LocalSurrogate":
         """Give the form in which to search for rows to measure."""
-        return LocalOutlook(self, self, engine)
+        return LocalSurrogate(self, self, engine)
 
     def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
         """Turn functions from the kernel's prior into draws of the predictions' errors."""
@@ -214,7 +214,8 @@ class LocalPosterior(ByWeights):
 
             def one(part: slice, factorise: Factorise) -> None:
                 distances = distances_to(region.z[xp.flip(places[part], axis=1)], rows[part])
-                if m := self._from_group:  # so that those never fade
+                # The rows of the query's own group count as near, so that they never fade.
+                if m := self._from_group:
                     distances[:, :m] = xp.minimum(distances[:, :m], distances[:, m, None])
                 added = xp.flip(blur(distances), axis=1) * can_leave
                 asked = Neighbourhoods(members[part], added, min(n_errors, self.n_neighbors))
@@ -233,8 +234,8 @@ class LocalPosterior(ByWeights):
             solve_region(*each)
 
 
-class LocalOutlook(NamedTuple):
-    """An outlook past the exact path. New rows correct what φ misses, whatever the correction."""
+class LocalSurrogate(NamedTuple):
+    """An surrogate past the exact path. New rows correct what φ misses, whatever the correction."""
 
     asked: Posterior
     grown: LocalPosterior  # which takes the new rows
@@ -245,14 +246,14 @@ class LocalOutlook(NamedTuple):
         moments = self.asked.moments(z, self.engine)
         return np.array([moments.mean.T, moments.variance[None]])
 
-    def given(self, rows: list[Observed]) -> "LocalOutlook":
+    def given(self, rows: list[Observed]) -> "LocalSurrogate":
         """Condition on new rows."""
         old, (new,) = self.grown, rows
         evidence = gather_evidence(old.basis, new, self.engine, corrected=True)
         theta, stored = WeightPosterior.of(evidence + old.weights.evidence), old.rows.plus(new)
         grown = replace(old, weights=theta, rows=stored)
         asked = replace(grown, n_neighbors=min(old.n_neighbors, len(stored)))
-        return LocalOutlook(asked, grown, self.engine)
+        return LocalSurrogate(asked, grown, self.engine)
 
 
 def _distinct(numbers: Array, n: int) -> tuple[Array, Array]:

@@ -75,7 +75,8 @@ def gather_evidence(
 
 def block_size(n_rows: int, n_features: int) -> int:
     """Give the most rows of a block. Many small blocks settle a few weights as well, and sooner."""
-    return 256 if n_rows > 8192 and n_features <= 128 else min(max(n_features, 512), 1024)
+    is_plenty = n_features <= 256 and n_rows > max(n_features, 128) ** 2 / 2
+    return 256 if is_plenty else min(max(n_features, 512), 1024)
 
 
 def near_blocks(basis: FeatureMap, z: Array, most: int) -> list[np.ndarray]:

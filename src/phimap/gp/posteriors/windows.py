@@ -16,7 +16,7 @@ from phimap.compute.backend import NUMPY
 from phimap.compute.engine import Engine
 from phimap.features.base import FeatureMap
 from phimap.gp.groups import Members
-from phimap.gp.posteriors.base import Errors, Moments, Observed, Outlook, OwnMember
+from phimap.gp.posteriors.base import Errors, Moments, Observed, OwnMember, Surrogate
 from phimap.gp.posteriors.exact import ExactPosterior
 from phimap.kernels.waves import Waves
 
@@ -136,9 +136,9 @@ class WindowPosterior(OwnMember):
             out.put(asked[i], exact.without_each(rows, ranks[asked[i]] - used[0], engine))
         return out
 
-    def outlook(self, engine: Engine) -> Outlook:
+    def surrogate(self, engine: Engine) -> Surrogate:
         """Search as a forecast would."""
-        return self.window(0, engine)[1].outlook(engine)
+        return self.window(0, engine)[1].surrogate(engine)
 
     def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
         """Condition the same functions from the prior in each window."""

@@ -7,7 +7,9 @@ from phimap.gp.questions.base import Question
 from phimap.gp.questions.rows import near_and_far
 from phimap.gp.rows import Rows
 
-_ROWS_OF_A_GROUP = 32  # So many stay together. More would leave a block too few groups to compare.
+# At most this many rows of a group go into one block. More would leave it too few groups to
+# compare.
+_ROWS_OF_A_GROUP = 32
 
 
 class NewGroups(Question):

@@ -26,10 +26,12 @@ from phimap.gp.series.population import Drawn, drawn_for, own_settings
 from phimap.gp.settings import Settings
 from phimap.kernels.waves import Waves
 
-Model: TypeAlias = Any  # It holds this posterior, and makes each series' model in its own kind.
+# This stands for `gp.model.Model`, which imports this file and so cannot be imported here.
+Model: TypeAlias = Any
 
 _IN_A_MIXTURE, _IN_A_TASK = 64, 32  # series
-_ROWS_FOR_HORIZON = 120  # A series' latest ones, since each query's series pays for them.
+# Only this many of a series' latest rows calibrate its forecasts, which keeps a query quick.
+_ROWS_FOR_HORIZON = 120
 _LANDMARKS, _FREQUENCIES = 128, 512
 
 
@@ -184,9 +186,9 @@ class ManySeries(OwnMember):
             out.put(asked[k], _in_shared_units(model.settings, found))
         return out
 
-    def outlook(self, engine: Engine) -> "ManyOutlook":
+    def surrogate(self, engine: Engine) -> "ManySurrogate":
         """Give the form in which to search for rows to measure."""
-        return ManyOutlook(self, engine)
+        return ManySurrogate(self, engine)
 
     def draw_errors(self, waves: Waves, rng: np.random.Generator, engine: Engine) -> Errors:
         """Give as many draws as there are waves. Each series makes its own, from its own seed."""
@@ -219,8 +221,8 @@ class ManySeries(OwnMember):
         return out
 
 
-class ManyOutlook(NamedTuple):
-    """The outlook of a new series."""
+class ManySurrogate(NamedTuple):
+    """The surrogate of a new series."""
 
     posterior: ManySeries
     engine: Engine
@@ -230,10 +232,10 @@ class ManyOutlook(NamedTuple):
         moments = self.posterior.moments(z, self.engine)
         return np.array([moments.mean.T, moments.variance[None]])
 
-    def given(self, rows: list[Observed]) -> "ManyOutlook":
+    def given(self, rows: list[Observed]) -> "ManySurrogate":
         """Condition on new rows."""
         whole = replace(self.posterior.whole, rows=self.posterior.whole.rows.plus(rows[0]))
-        return ManyOutlook(
+        return ManySurrogate(
             ManySeries.fit(whole, self.posterior.catalogue, self.engine), self.engine
         )
 

@@ -36,10 +36,14 @@ from phimap.kernels.base import Scaling
 
 _LONG = 16  # in distinct times. Shorter groups cannot show a trend or a season of their own.
 _VOTERS, _SHARE_OF_VOTES, _MOST_SEASONS = 24, 1 / 8, 3
-_ROUNDS, _SERIES_FOR_THE_PRIOR, _WEIGHT_OF_THE_USUAL = 2, 48, 4  # the last in series
-_FEWEST_ROWS = 8  # that show a series' own noise
+# The shared prior is fitted by two rounds of EM on a sample of the series. Its starting value
+# counts as much as the last number of series.
+_ROUNDS, _SERIES_FOR_THE_PRIOR, _WEIGHT_OF_THE_USUAL = 2, 48, 4
+# A series with fewer rows cannot show its own noise, and borrows that of the others.
+_FEWEST_ROWS = 8
 _N_DRAWS = 4
-_JUDGES = 5  # series, of whether other columns only add their lines
+# This many series are tested for whether the covariates act linearly.
+_SERIES_TESTED = 5
 
 
 class Drawn(NamedTuple):
@@ -66,7 +70,9 @@ def are_many_series(given: Given, rows: Rows) -> bool:
         and are_long(rows.X[:, given.time], group)
     ):
         return False
-    return bool(np.mean([filter_suffices(alone, own) for own in _some(rows, _JUDGES)]) >= 0.5)
+    return bool(
+        np.mean([filter_suffices(alone, own) for own in _some(rows, _SERIES_TESTED)]) >= 0.5
+    )
 
 
 def _some(rows: Rows, count: int) -> list[Rows]:

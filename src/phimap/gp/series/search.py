@@ -33,8 +33,11 @@ _ROWS_FOR_PERIODS, _FEWEST_FINE_STEPS = 2**17, 200
 _ROWS_FOR_LOGARITHMS, _GAIN_FOR_LOGARITHMS = 400, 0.08
 MOST_JUMPS, _MOST_COLUMNS = 4, 64
 _CLEAR_AGREEMENT = 3.0  # in standard errors
-_JUMP_IN_STEPS = 5.0  # a change of so many usual ones is tried as a jump
-_BY_FAR = 8.0  # in nats: what a jump or a calendar effect must gain, being found in the same rows
+# A change this many times the usual size is tested as a jump.
+_JUMP_IN_STEPS = 5.0
+# A jump or a calendar effect must gain this many nats. The bar is high because it was proposed by
+# the same rows that test it.
+_BY_FAR = 8.0
 
 
 class Found(NamedTuple):

@@ -5,7 +5,9 @@ import pandas as pd
 
 from phimap.gp.periods import CALENDAR, spacing
 
-_SHORTEST, _BY_CHANCE = 5, 1e-6  # A closure has so many rows, and is so unlikely otherwise.
+# A run of zeros is a closure if it has at least this many rows, and the other rows give it less
+# than this chance.
+_SHORTEST, _BY_CHANCE = 5, 1e-6
 
 
 def share_of_switches(y: np.ndarray) -> float:

@@ -97,7 +97,7 @@ class Covariance:
         fade = Fade.around((z / stretch)[:, : X.shape[1]], but=inputs.time)
         parts = Parts(members, fade if any(part.fades for part in members) else None)
         # Far away a line or a curve fades, and leaves the variance that it had among the rows.
-        # The constant's place is taken by the prior mean, which is no less known.
+        # The prior mean takes the place of a constant term.
         lost = parts.unscaled(z / stretch)[: -len(ends)].var(axis=0)
         lost *= [part.fades for part in members for _ in part.groups]
         unit = self.family.kernel(each[0], inputs).diagonal(z).mean() or 1.0

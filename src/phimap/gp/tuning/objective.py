@@ -35,6 +35,7 @@ class Objective:
     question: Question
     engine: Engine
     own_amplitudes: bool  # whether each target has its own multiple of the covariance
+    power: float = 1.0  # to which the loop raises the likelihood
 
     @cached_property
     def layout(self) -> Layout:

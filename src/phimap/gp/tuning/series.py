@@ -115,7 +115,7 @@ class SeriesFamily(Family):
         cycles = tuple({key[1]: 0 for one in terms for key in one.rates if type(key) is tuple})
         clock = Clock(j, float(center), np.where(np.arange(d) == j, scale, 1), cycles, holidays)
 
-        # For each distance: its features, their stretch at a rate of 1, and whether it is squared.
+        # Each distance has its features, their inverse length scale, and whether it is squared.
         k, ways = len(cycles), dict[Any, tuple[list[int], float, bool]]()
         weekdays = [*range(d + 2 * k, d + 2 * k + 7)]
         ways |= {"lag": ([j], 1, False)} | {c: ([c], 2**0.5, True) for c in range(d)}

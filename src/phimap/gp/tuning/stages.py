@@ -18,8 +18,8 @@ from phimap.gp.tuning.tuner import Task, Tuned, tune
 
 _ROBUST_ROUNDS = 3
 _SMALL_COUNT = 20  # Above such a median, the steps between whole numbers no longer matter.
-# Counts of events scatter by at least their mean. Ratings and ages are whole numbers too, but the
-# columns leave far less of them than this share of it.
+# Counts of events have a variance of at least their mean. Ratings and ages are whole numbers too,
+# but their residual variance is far below this share of their mean.
 _SHARE_OF_POISSON = 0.5
 # A Brier score. Below it the classes hardly overlap, so the softmax's amplitude has no optimum and
 # its sites do not settle. Regressing the indicators is then more accurate.
@@ -60,7 +60,9 @@ def choose_settings(
         rarest = min(rows.Y.sum(axis=0).min(), len(rows) - rows.Y.sum(axis=0).max())
         likelihood = NORMAL if rarest >= _PLENTY_OF_A_CLASS else likelihood
     if likelihood.joins_targets and given.is_open:
-        settings, error = tuned(usable, NORMAL)
+        # A row's indicators are one label, and not so many independent targets. Counted in full,
+        # they would outweigh the priors, and the length scales would overfit.
+        settings, error = tuned(usable, NORMAL, task._replace(power=1 / rows.Y.shape[1]))
         if error > _SEPARABLE:
             settings, _ = tuned(usable, likelihood, task._replace(start=settings.tuned))
         return settings, outliers

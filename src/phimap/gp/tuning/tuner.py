@@ -53,6 +53,7 @@ class Task(NamedTuple):
     filters: bool = False  # whether the Kalman filter's model serves that series
     order: np.ndarray | None = None  # of the columns among the parameters; None is their own
     effort: float = 1.0  # the share of the usual steps to take
+    power: float = 1.0  # to which the likelihood is raised, against the priors
 
 
 class Tuned(NamedTuple):
@@ -114,7 +115,8 @@ def pose(rows: Rows, task: Task, engine: Engine) -> Objective:
             varying[:: -(-len(varying) // _MOST_TARGETS)] if len(varying) else [0]
         )
     own_amplitudes = given.own_amplitudes and targets.rows.cavities is None
-    return Objective(_covariance(targets, task), targets, task.question, engine, own_amplitudes)
+    covariance = _covariance(targets, task)
+    return Objective(covariance, targets, task.question, engine, own_amplitudes, task.power)
 
 
 def _covariance(targets: Targets, task: Task) -> Covariance:

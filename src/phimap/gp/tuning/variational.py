@@ -15,13 +15,13 @@ _RATE, _RATE_OF_DEVIATIONS, _MOMENTA = 0.2, 0.1, (0.8, 0.95)
 # The rows are cut into blocks anew under the scales so far: after so many steps, then less often.
 _STEPS_A_SPLIT = 10
 _AVERAGED = 0.4  # The result is the mean of this last share of the steps.
-# Intervals take the mixture of the draws for one normal, which makes them too wide on a dozen rows.
+# Intervals replace the mixture of the draws by one normal, which is too wide on a dozen rows.
 _NARROWER = 0.85
 ROWS_FOR_FLOAT32 = 128  # Fewer rows are quick enough in float64.
 # A smooth function without noise needs all its rough terms to vanish at once, and any one that
 # stays hides the gain from the others. So one more parameter moves them together.
 _ROUGHNESS = Parameter.of([0.0], 1.0, (-22, 5), rate=3)
-# While it falls by this much the posterior keeps sharpening, so a round of shorter steps follows.
+# If a round lowers that parameter by this much, it has not converged, and a finer round follows.
 _STILL_FALLING, _MOST_ROUNDS = 1.0, 4
 
 
@@ -82,7 +82,8 @@ def _descend(
                 slope = prior.prior_gradient(point)
                 if score:
                     objective.remember(which, score)
-                    slope += np.append(score.gradient, score.gradient @ own.rough) * n / len(which)
+                    weight = objective.power * n / len(which)
+                    slope += np.append(score.gradient, score.gradient @ own.rough) * weight
                 gradient += slope / 2, (slope * (point - state[0]) - 1) / 2
             first += (1 - _MOMENTA[0]) * (gradient - first)
             second += (1 - _MOMENTA[1]) * (gradient**2 - second)

@@ -100,8 +100,7 @@ class Campaign:
                 f"There {'is' if len(places) == 1 else 'are'} {counted(len(places), 'new row')} to "
                 f"choose from, and -n asks for {n:,}. Ask for fewer, or widen the choice."
             )
-        # If most random draws are repeats, the space is small and they have covered nearly all of
-        # it.
+        # If most random draws are repeats, the space is small and they have nearly covered it.
         return rows[places], places, listed is not None or 4 * len(places) < _DRAWS
 
     def _first(self, options: np.ndarray, n: int) -> np.ndarray:

@@ -19,7 +19,8 @@ from phimap.workflows.experiments.request import Request
 from phimap.workflows.experiments.sums import sums_in
 
 FEWEST_RUNS = 3
-_MANY = 20  # rows that differ in a word each, which is then their name
+# If this many rows each have a word of their own in a column, it holds their names.
+_MANY = 20
 _NAMES_A_RUN = (
     r"(?i)(run|trial|exp(eriment)?|sample|row|index|column_1)?[ _.]*(id|no|nr|number|name|#)?\.?"
 )

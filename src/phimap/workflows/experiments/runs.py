@@ -13,7 +13,8 @@ from phimap.tables.parsing.numbers import numbers
 from phimap.workflows.experiments.factors import FEWEST_RUNS
 from phimap.workflows.experiments.request import Request
 
-_PENALTY = 10  # times the size of all other results
+# A worst result of this many times the size of all others is a code for a failure.
+_PENALTY = 10
 
 
 @dataclass(frozen=True)

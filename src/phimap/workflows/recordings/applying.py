@@ -57,9 +57,8 @@ def states_of(model: RecordingModel, rows: Encoded, sizes: Iterable[int]) -> Ite
                 frame = pd.DataFrame(own, index).add_prefix("probability_")
             frame.insert(0, "state", pd.array(numbers, "Int64"))
             if classes is not None:
-                if isinstance(
-                    states, LatentStates
-                ):  # one more row, shared out, tempers a rare state
+                if isinstance(states, LatentStates):
+                    # One made-up row, shared among the labels, keeps a rare state from being sure.
                     counts = states.table_ + (1 + (classes == states.state_labels_[:, None])) / (
                         len(classes) + 1
                     )

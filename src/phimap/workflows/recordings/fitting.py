@@ -62,9 +62,7 @@ class Recordings:
     roles: Roles
     notation: Notation
     encoder: TableEncoder
-    left_out: dict[str, str] = field(
-        default_factory=dict
-    )  # columns that are no measurements, and why
+    left_out: dict[str, str] = field(default_factory=dict)  # each column with the reason
     notes: tuple[str, ...] = ()
     signals: Signals | None = None  # if the files are tables of their epochs
 

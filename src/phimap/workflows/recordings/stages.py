@@ -40,9 +40,7 @@ class StageSummary:
     profiles: np.ndarray  # (L, features)
     confusion: np.ndarray  # (L, L)  scored stages by found ones, each without its own fold's scores
     by_group: bool  # whether the folds are recordings, and not stretches of time
-    n_bouts: (
-        np.ndarray
-    )  # (3,)  in the scored rows: the scorer's, the likeliest stages', drawn paths'
+    n_bouts: np.ndarray  # (3,)  by the scorer, by the likeliest stages, and in drawn paths
 
 
 def summarise_stages(

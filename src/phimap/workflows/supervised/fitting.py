@@ -42,7 +42,8 @@ from phimap.workflows.supervised.table import ParsedRows, TrainingTable
 _ENOUGH_TO_SCORE = 20
 _ROWS_AT_ONCE = 2**18
 _ORIGINS, _ORIGINS_OF_MANY, _ROWS_TO_FORECAST_FROM, _MOST_SERIES_SCORED = 4, 2, 10, 2000
-_LATEST = 0.1  # of the rows, where a date only stamps them
+# A table with dates that is no series gets a second score, on this latest share of its rows.
+_LATEST = 0.1
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,8 @@ def _fit_gp(
             del about["groups"]
         if options.on_cluster and on_disk:
             X = X.view(ClusterArray)
-        elif options.on_cluster and table.modelled_time is not None:  # It shares out the series.
+        # A Dask target makes the GP fit its series on the workers.
+        elif options.on_cluster and table.modelled_time is not None:
             import dask.array
 
             y = dask.array.from_array(y)

@@ -20,7 +20,9 @@ from phimap.tables.wording import worded
 
 MAX_CELLS = 10_000_000
 _CELLS_AT_ONCE = 50_000
-_OFF_GRID, _EMPTIEST = 0.01, 1000  # in steps; and the most cells for each row that is given
+# A row may lie this share of a step off the grid, and a raster may have this many cells for each
+# row.
+_OFF_GRID, _EMPTIEST = 0.01, 1000
 
 
 def _place_of(model: Any, option: str) -> tuple[Any, Area]:

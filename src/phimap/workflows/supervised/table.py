@@ -32,7 +32,9 @@ from phimap.workflows.supervised.groups import codes_of_keys, hidden_series
 from phimap.workflows.supervised.target import Target, sides_of
 
 _FEWEST_DATES = 8  # fewer are batches, and no series
-_PACED, _ROWS_A_TIME = 0.6, 1.2  # A series has such a share of usual steps, and few repeats.
+# Dates are a series if this share of their steps is the usual one, and they have at most this many
+# rows each.
+_PACED, _ROWS_A_TIME = 0.6, 1.2
 
 
 class ParsedRows(NamedTuple):

@@ -16,7 +16,9 @@ from phimap.workflows.supervised.asking import Wanted, present, read_and_warn
 from phimap.workflows.supervised.summary import Fitted, summary_of
 
 MAX_TOTAL, DRAWS = 5000, 4000
-_MOST_OF_A_MAP, _MOST_OF_A_LARGE_MAP = 4000, 500  # There, each row brings its neighbours.
+# A map's joint covariance takes at most this many rows, and fewer past the exact path, where each
+# row brings its neighbours.
+_MOST_OF_A_MAP, _MOST_OF_A_LARGE_MAP = 4000, 500
 
 
 def total_of(
