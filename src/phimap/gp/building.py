@@ -52,10 +52,10 @@ def large_model(
     if plan.may_resize:
         # A few rows of counts or classes tell too little to stand in for landmarks.
         has_neighbours = plan.correction in KEEP_ROWS and settings.likelihood.is_normal(rows)
-        if has_neighbours and sizes.many_landmarks:
+        if wants_many := has_neighbours and sizes.many_landmarks:
             template = clone(template).set_params(n_components=MANY_LANDMARKS)
-            has_neighbours = False
-        stop["is_enough"] = partial(has_enough_landmarks, settings.noise, has_neighbours, len(rows))
+        known = settings.noise, has_neighbours, wants_many, len(rows)
+        stop["is_enough"] = partial(has_enough_landmarks, *known)
     features = _build_features(rows.X, template, settings, rng, engine, **stop)
     return _empty(plan, settings, features, sizes), features
 

@@ -19,7 +19,7 @@ _FEWEST_WITH_ROWS, _FEWEST_ALONE, MANY_LANDMARKS = 64, 256, 400
 _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
 # A rough term leaves a residual that more landmarks hardly lower. So a large fit also stops once
 # their last doubling has gained less than this share of the noise variance.
-_DOUBLING_WITH_ROWS, _DOUBLING_ALONE = 0.1, 0.025
+_GAIN_FOR_DOUBLING = 0.1
 _CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost little beside tuning.
 # Use many landmarks only if they narrow the error bars by the first share, and by at least the
 # second share of what more neighbours would.
@@ -40,15 +40,15 @@ class Sizes(NamedTuple):
 
 
 def has_enough_landmarks(
-    noise: float, has_neighbours: bool, n_rows: int, missed: np.ndarray
+    noise: float, has_neighbours: bool, wants_many: bool, n_rows: int, missed: np.ndarray
 ) -> bool:
     """Judge by the mean variance that is left after each landmark so far."""
     if len(missed) < (_FEWEST_WITH_ROWS if has_neighbours else _FEWEST_ALONE):
         return False
     halfway, share = missed[[len(missed) // 2, -1]] / max(noise, NOISE_FLOOR)
     is_dear = n_rows * len(missed) ** 2 > _CHEAP
-    is_slow = halfway - share < (_DOUBLING_WITH_ROWS if has_neighbours else _DOUBLING_ALONE)
-    is_plain = has_neighbours and share > _PLAIN_TO_NEIGHBOURS
+    is_slow = halfway - share < _GAIN_FOR_DOUBLING
+    is_plain = has_neighbours and not wants_many and share > _PLAIN_TO_NEIGHBOURS
     return share < _LOST_IN_NOISE or (is_dear and (is_slow or is_plain))
 
 
