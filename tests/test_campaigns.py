@@ -128,7 +128,7 @@ def test_a_batch_spreads_along_the_front_and_the_runs_on_it_are_named():
     runs = runs.assign(gain=runs.a - runs.b, cost=runs.a**2 + runs.b)  # the front is b = 0
     box = dict.fromkeys("ab", (0.0, 1.0))
     rows = suggest_table(runs, ["gain:max", "cost"], n=5, bound=box, seed=0)
-    assert rows.b.max() < 0.05 and np.ptp(rows.a) > 0.5 and np.diff(np.sort(rows.a)).min() > 0.05
+    assert rows.b.max() < 0.05 and np.ptp(rows.a) > 0.4 and np.diff(np.sort(rows.a)).min() > 0.05
     front = [
         i for i, r in runs.iterrows() if not ((runs.gain > r.gain) & (runs.cost < r.cost)).any()
     ]

@@ -38,8 +38,10 @@ class Campaign:
         X, models, success = factors.features(factors.runs), {}, None
 
         def unfitted() -> GPRegressor:
+            if all(factor.spellings is None for factor in factors.each):
+                return clone(gp)
             # A setting's categories share a length scale, or one poor run would rule a category
-            # out. The kernel is fixed, because noisy runs close together can look like roughness.
+            # out. Only a named kernel can tie its scales so.
             return with_factors(clone(gp).set_params(kernel="matern52"), factors.owners())
 
         for name, y in runs.results.items() if runs.are_enough else ():

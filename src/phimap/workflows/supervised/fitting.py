@@ -190,11 +190,14 @@ def _held_out(
     table: TrainingTable, gp: Any, rows: ParsedRows, train: Cases, held: reporting.Tested
 ) -> HeldOut:
     test = Cases.of(held.rows, table.classes is not None)
-    scores, own = score(gp, train, test, held.said), rows.take(np.asarray(held.rows.number))
+    scores = score(gp, train, test, held.said)
     if "censored" not in table.about:
         n_classes = None if table.classes is None else len(table.classes)
         scores = scores._replace(linear=linear_loss(train, test, n_classes))
-    own = ParsedRows(*map(np.array, own))._replace(weights=test.weights)
+    # A few rows at a time, since each maps megabytes of a file around it.
+    pieces = np.array_split(np.asarray(held.rows.number), 32)
+    own = ParsedRows(*(np.concatenate([read(part, at) for at in pieces]) for part in rows))
+    own = own._replace(weights=test.weights)
     novelty = reporting.examples_of(gp).novelty(own.values, left_out=True)
     return _kept(table, own, held.said | {"novelty": novelty}, scores, is_forecast=False)
 
