@@ -32,6 +32,8 @@ MENDED_IN = {
 }
 # Their links now bend above the rows, which mends the answers far from those.
 BENT = ("exposure", "amounts", "large_counts", "series_of_counts")
+# These models have less noise, which magnifies what another processor rounds differently.
+ROUNDING = {"version-4": 3e-4}
 HERE = Path(__file__).parent
 ANSWERS, ALL_ANSWERS = (
     {path.parent: json.loads(path.read_text("utf-8")) for path in sorted(HERE.glob(pattern))}
@@ -42,7 +44,7 @@ ANSWERS, ALL_ANSWERS = (
 def tolerance_for(folder, expected):
     """Allow for rounding, and in version 1 for the fading of neighbours, which it lacked."""
     if folder.name != "version-1" or "predict_interval" not in expected:
-        return 1e-5
+        return ROUNDING.get(folder.name, 1e-5)
     return 0.1 * np.ptp(expected["predict_interval"], axis=0).min() / 4
 
 
@@ -65,7 +67,7 @@ def test_a_stored_file_answers_every_question_as_it_did(stored):
     folder, name = (HERE / stored).parent, Path(stored).name
     expected, model = ALL_ANSWERS[folder][name], phimap.load(folder / f"{name}.phimap")
     # That one has a noise of 1e-11, which magnifies rounding past 1e-5 from processor to processor.
-    tolerance = 1e-4 if name == "series_with_column" else 1e-5
+    tolerance = 1e-4 if name == "series_with_column" else ROUNDING.get(folder.name, 1e-5)
     found, mended = all_answers(model, *FURTHER[name][1:]), MENDED + MENDED_IN.get(name, ())
     if folder.name == "version-2" and name in BENT:
         (mean, std), then = found["moments"], np.array(expected["moments"])
