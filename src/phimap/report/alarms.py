@@ -51,6 +51,7 @@ def _scores(watched: Watched, rows: np.ndarray) -> Picture:
     ax.plot(x, np.fmax.reduceat(watched.scores[rows], starts), c=BLUE, lw=0.8)
     ax.axhline(watched.limit, c=ORANGE, lw=1)
     ax.set_yscale("symlog", linthresh=10, linscale=2)
+    ax.yaxis.set_major_formatter("{x:g}")  # The default is mathematical text, which is off here.
     ax.set(ylabel="anomaly score", xlabel="row" * (known.time is None), ylim=(0, None))
     ax.set_title(label(known.group_names[known.groups[rows[0]]], 80))
     return picture(ax, "The score against its limit")

@@ -82,7 +82,7 @@ def _start_of(epochs: pd.DataFrame) -> pd.Timestamp:
 
 def _delay(scores: datetime, recording: datetime) -> float:
     """Give the seconds from a recording's start to that of a file of its scores."""
-    if scores == datetime.combine(UNKNOWN_DATE, time()):  # The file does not say when it starts.
+    if datetime.combine(UNKNOWN_DATE, time()) in (scores, recording):  # One has no start.
         return 0.0
     delay = (scores - recording).total_seconds()
     if UNKNOWN_DATE in (scores.date(), recording.date()):  # Only the time of day can tell.
