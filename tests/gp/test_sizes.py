@@ -45,6 +45,6 @@ def test_neighbours_are_as_many_as_narrow_the_error_bars(rng, d, noise, correcti
 
 def test_a_large_fit_stops_adding_landmarks_when_they_hardly_lower_a_rough_residual():
     slow, fast = 0.05 + 1 / np.arange(1, 301), 0.05 + 10_000 / np.arange(1, 301) ** 2
-    assert has_enough_landmarks(1, False, False, 10**6, slow)
-    assert not has_enough_landmarks(1, False, False, 10**6, fast)
-    assert not has_enough_landmarks(1, False, False, 10**3, slow)
+    assert has_enough_landmarks(0.01, False, False, 10**6, slow / 100)
+    assert not has_enough_landmarks(0.01, False, False, 10**6, fast / 100)
+    assert not has_enough_landmarks(0.01, False, False, 10**3, slow / 100)

@@ -18,8 +18,9 @@ _FEWEST_WITH_ROWS, _FEWEST_ALONE, MANY_LANDMARKS = 64, 256, 400
 # where it no longer matters; or over the second, where a query's neighbours predict it well.
 _LOST_IN_NOISE, _PLAIN_TO_NEIGHBOURS = 0.01, 0.2
 # A rough term leaves a residual that more landmarks hardly lower. So a large fit also stops once
-# their last doubling has gained less than this share of the noise variance.
-_GAIN_FOR_DOUBLING = 0.1
+# their last doubling has gained less than this share of the noise variance, and they miss less
+# than this share of the signal's.
+_GAIN_FOR_DOUBLING, _LITTLE_OF_THE_SIGNAL = 0.1, 0.01
 _CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost little beside tuning.
 # Use many landmarks only if they narrow the error bars by the first share, and by at least the
 # second share of what more neighbours would.
@@ -47,7 +48,7 @@ def has_enough_landmarks(
         return False
     halfway, share = missed[[len(missed) // 2, -1]] / max(noise, NOISE_FLOOR)
     is_dear = n_rows * len(missed) ** 2 > _CHEAP
-    is_slow = halfway - share < _GAIN_FOR_DOUBLING
+    is_slow = halfway - share < _GAIN_FOR_DOUBLING and missed[-1] < _LITTLE_OF_THE_SIGNAL
     is_plain = has_neighbours and not wants_many and share > _PLAIN_TO_NEIGHBOURS
     return share < _LOST_IN_NOISE or (is_dear and (is_slow or is_plain))
 
