@@ -3,9 +3,7 @@
 python -m benchmarks.gp_tables --data DIR
 """
 
-import argparse
 import time
-import warnings
 from itertools import product
 from math import factorial
 from pathlib import Path
@@ -16,6 +14,7 @@ from scipy.stats import gmean
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from benchmarks.gp_everyday import catboost, tables
+from benchmarks.jobs import run_jobs
 from phimap import GPRegressor, fit_table
 
 _BLANKED, _EXPLAINED, _BACKGROUND = 0.2, 4, 250
@@ -98,14 +97,7 @@ def explain(folder: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     """Run the jobs that are asked for."""
-    jobs = {"gaps": gaps, "juice": juice, "explain": explain}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--jobs", nargs="+", choices=jobs, default=list(jobs))
-    options = parser.parse_args(argv)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        for name in options.jobs:
-            jobs[name](options.data)
+    run_jobs([gaps, juice, explain], __doc__, argv)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,7 @@
 python -m benchmarks.mcrbm_monitor --data DIR
 """
 
-import argparse
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.jobs import run_jobs
 from phimap import McRBM, Monitor
 
 Score = Callable[[np.ndarray], np.ndarray]
@@ -128,14 +127,7 @@ def gaps(folder: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     """Run the jobs that are asked for."""
-    jobs = {job.__name__: job for job in (tep, skab, modes, gaps)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--jobs", nargs="+", choices=jobs, default=list(jobs))
-    options = parser.parse_args(argv)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        for name in options.jobs:
-            jobs[name](options.data)
+    run_jobs([tep, skab, modes, gaps], __doc__, argv)
 
 
 if __name__ == "__main__":

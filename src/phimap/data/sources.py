@@ -45,6 +45,11 @@ def read(values: Any, which: Any) -> np.ndarray:
     return rows
 
 
+def read_scattered(values: Any, numbers: np.ndarray, n_pieces: int = 32) -> np.ndarray:
+    """Copy rows from all over an array. Each maps megabytes of a file, so take few at a time."""
+    return np.concatenate([read(values, piece) for piece in np.array_split(numbers, n_pieces)])
+
+
 class Chunk(NamedTuple):
     """Consecutive rows, in memory."""
 

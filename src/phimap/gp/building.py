@@ -62,7 +62,7 @@ def large_model(
 
 def _empty(plan: Plan, settings: Settings, features: KernelFeatures, sizes: Sizes) -> Model:
     n_neighbors = sizes.n_neighbors
-    if plan.given.place is not None:  # A query in a hole needs more than the rows' own show.
+    if plan.given.place is not None:  # A query in a map's hole needs many neighbours.
         n_neighbors = max(n_neighbors, USUAL_NEIGHBOURS)
     if plan.correction == "cells":  # A cell consults several times as many rows anyway.
         n_neighbors = min(n_neighbors, USUAL_NEIGHBOURS)

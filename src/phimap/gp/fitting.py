@@ -155,15 +155,17 @@ def _tuned(
     exact: bool,
 ) -> tuple[Settings, np.ndarray, Task]:
     """Give the settings, the rows that are set aside, and what the tuner was asked."""
-    given, origin, seen = plan.given, origin_of(plan.features), rows[originals]
+    given, origin = plan.given, origin_of(plan.features)
     task = Task(given, NORMAL, question, plan.start, exact, plan.carried, origin, order=plan.order)
     if given.is_grouped:
+        seen = rows[originals]
         labels = np.asarray(seen.group)
         task = task._replace(
             grouping=Grouping.of(seen.X, seen.Y[:, 0], labels, given.time, given.crossed)
         )
     closed = np.zeros(len(rows), bool)
     if given.time is not None:
+        seen = rows[originals]
         periods = find_periods(seen, given)
         if exact and is_series(plan, rows) and rows.Y.shape[1] == 1:
             closed = closures(rows.X[:, given.time], rows.Y[:, 0], periods, given.is_date)

@@ -235,7 +235,7 @@ class LocalPosterior(ByWeights):
 
 
 class LocalSurrogate(NamedTuple):
-    """An surrogate past the exact path. New rows correct what φ misses, whatever the correction."""
+    """A surrogate past the exact path. New rows correct what φ misses, whatever the correction."""
 
     asked: Posterior
     grown: LocalPosterior  # which takes the new rows

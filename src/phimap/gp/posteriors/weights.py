@@ -75,6 +75,7 @@ def gather_evidence(
 
 def block_size(n_rows: int, n_features: int) -> int:
     """Give the most rows of a block. Many small blocks settle a few weights as well, and sooner."""
+    # The more weights there are, the more rows it takes for small blocks to settle them.
     is_plenty = n_features <= 256 and n_rows > max(n_features, 128) ** 2 / 2
     return 256 if is_plenty else min(max(n_features, 512), 1024)
 

@@ -36,8 +36,8 @@ from phimap.kernels.base import Scaling
 
 _LONG = 16  # in distinct times. Shorter groups cannot show a trend or a season of their own.
 _VOTERS, _SHARE_OF_VOTES, _MOST_SEASONS = 24, 1 / 8, 3
-# The shared prior is fitted by two rounds of EM on a sample of the series. Its starting value
-# counts as much as the last number of series.
+# The shared prior is fitted by so many rounds of EM, on a sample of so many series. Its starting
+# value has the weight of `_WEIGHT_OF_THE_USUAL` series.
 _ROUNDS, _SERIES_FOR_THE_PRIOR, _WEIGHT_OF_THE_USUAL = 2, 48, 4
 # A series with fewer rows cannot show its own noise, and borrows that of the others.
 _FEWEST_ROWS = 8

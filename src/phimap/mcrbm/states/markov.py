@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from phimap.compute.arguments import check_count, generator
 from phimap.compute.threads import blas_settings
-from phimap.data.sources import is_mapped, read
+from phimap.data.sources import is_mapped, read, read_scattered
 from phimap.mcrbm.states.base import States, checked_labels
 from phimap.mcrbm.states.counting import tally
 from phimap.mcrbm.states.hmm import HiddenMarkov
@@ -100,9 +100,7 @@ class MarkovStates(States):
 
         def sample(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             some = order.stretches(n_rows, rng)
-            # In pieces, since each stretch maps megabytes of the file around it.
-            pieces = [read(table, rows) for rows in np.array_split(some.rows, 32)]
-            return np.concatenate(pieces, dtype=float), some.follows
+            return read_scattered(table, some.rows).astype(float, copy=False), some.follows
 
         most = _VALUES_FOR_EM // (table.shape[1] + self.n_states)
         model = _fitted(*sample(most), self.n_states, rng)

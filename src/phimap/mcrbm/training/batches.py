@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phimap.compute.backend import Array, backend_of
-from phimap.data.sources import read
+from phimap.data.sources import read, read_scattered
 from phimap.mcrbm.training.smoothing import Smoothing
 
 _VALUES_AT_ONCE = 2**20
@@ -87,4 +87,4 @@ def sample_of(X: np.ndarray) -> np.ndarray:
     numbers = ((np.arange(count) + np.arange(count) * 0.6180339887 % 1) * len(X) / count).astype(
         int
     )
-    return np.concatenate([read(X, part) for part in np.array_split(numbers, len(X) // count)])
+    return read_scattered(X, numbers, len(X) // count)

@@ -92,7 +92,7 @@ class Edf:
                 date = self.records(0, 1).startdate
             except ValueError:
                 date = UNKNOWN_DATE
-        # Some recorders round the seconds up to 60, which a sum takes in its stride.
+        # Some recorders round the seconds up to 60, which `datetime.time` would refuse.
         if not (time := re.fullmatch(rb" ?(\d+)\D+(\d+)\D+(\d+) *", self.header[_TIME])):
             raise ValueError(f"{self.path.name} has no start time in its header. Export it again.")
         seconds = np.dot(list(map(int, time.groups())), [3600, 60, 1]) + next(self._onsets(), 0.0)

@@ -48,9 +48,8 @@ def filled(
 def _gaps(column: Column, cells: pd.Series, notation: Notation) -> np.ndarray:
     if isinstance(column, Category):
         return labels(cells, notation).isna().to_numpy()
-    is_word = (
-        cells.isin(column.words).to_numpy() if column.words else False
-    )  # such as T for a trace
+    # A word among the numbers, such as T for a trace, is no gap.
+    is_word = cells.isin(column.words).to_numpy() if column.words else False
     return np.isnan(column.parse(cells, notation)) & ~np.asarray(is_word)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from phimap.data.sources import ClusterArray, is_mapped, read
+from phimap.data.sources import ClusterArray, is_mapped, read, read_scattered
 from phimap.data.spill import stacked
 from phimap.gp import reporting
 from phimap.gp.classifier import GPClassifier
@@ -194,9 +194,7 @@ def _held_out(
     if "censored" not in table.about:
         n_classes = None if table.classes is None else len(table.classes)
         scores = scores._replace(linear=linear_loss(train, test, n_classes))
-    # A few rows at a time, since each maps megabytes of a file around it.
-    pieces = np.array_split(np.asarray(held.rows.number), 32)
-    own = ParsedRows(*(np.concatenate([read(part, at) for at in pieces]) for part in rows))
+    own = ParsedRows(*(read_scattered(part, np.asarray(held.rows.number)) for part in rows))
     own = own._replace(weights=test.weights)
     novelty = reporting.examples_of(gp).novelty(own.values, left_out=True)
     return _kept(table, own, held.said | {"novelty": novelty}, scores, is_forecast=False)
