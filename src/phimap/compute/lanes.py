@@ -15,6 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 from phimap.compute.jit import call_llvm, fused
@@ -22,19 +23,23 @@ from phimap.compute.jit import call_llvm, fused
 LANES = 16
 PANEL = 6  # rows of a product computed at once: their sums fill 12 of AVX2's 16 registers
 
+# Four sums of two registers each keep a processor's multipliers busy. With AVX-512, two registers
+# hold two cache lines.
+_LINES_OF_A_PIECE = 1 + ("+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2])
+
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _TILE = types.Array(types.float32, 2, "C")
 
 
 class _Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, n_lines: int = _LINES_OF_A_PIECE) -> None:
         self.dtype = dtype
         real = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
-        self.vector = ir.VectorType(real, 32 * LANES // dtype.bitwidth)
-        super().__init__(f"phimap.lanes({dtype})")
+        self.vector = ir.VectorType(real, n_lines * 32 * LANES // dtype.bitwidth)
+        super().__init__(f"phimap.lanes({dtype}, {n_lines})")
 
 
-_lanes = _Lanes(types.float32)
+_lanes = _Lanes(types.float32, 1)
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
