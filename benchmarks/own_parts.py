@@ -26,11 +26,11 @@ _NEIGHBOURS, _FOLDS = 128, 5
 def neighbours(n_rows: int) -> None:
     """Time the building of an index and 2,000 queries, on one thread."""
     rng = np.random.default_rng(0)
-    Index.of(rng.normal(size=(1000, 2))).nearest(np.zeros((1, 2)), 1)  # This compiles the search.
+    Index(rng.normal(size=(1000, 2))).nearest(np.zeros((1, 2)), 1)  # This compiles the search.
     for d in 2, 8, 32:
         X, Q = np.split(rng.normal(size=(n_rows + 2000, d)), [n_rows])
         start = time.perf_counter()
-        ours = Index.of(X).nearest(Q, _NEIGHBOURS)
+        ours = Index(X).nearest(Q, _NEIGHBOURS)
         middle = time.perf_counter()
         theirs = KDTree(X).query(Q, _NEIGHBOURS)[1]
         ratio = (time.perf_counter() - middle) / (middle - start)

@@ -17,9 +17,9 @@ def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k,
     rows[::7] -= offset
     k = min(k, n)
     expected = np.argsort(np.float32(cdist(queries, rows, "sqeuclidean")), kind="stable")[:, :k]
-    np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
+    np.testing.assert_array_equal(Index(rows).nearest(queries, k), expected)
     with patch.object(neighbours, "MOST_VALUES_COPIED", 0):
-        np.testing.assert_array_equal(Index.of(rows).nearest(queries, k), expected)
+        np.testing.assert_array_equal(Index(rows).nearest(queries, k), expected)
 
 
 @pytest.mark.parametrize("cuts", [[5], [100, 700], [700, 790]])
@@ -32,12 +32,12 @@ def test_several_indexes_are_searched_as_one(rng, cuts):
 def test_a_large_tree_holds_no_copy_of_its_rows(rng):
     rows = rng.normal(size=(20_000, 16))
     with patch.object(neighbours, "MOST_VALUES_COPIED", rows.size - 1):
-        own = [array for array in Index.of(rows).tree if array is not rows]
+        own = [array for array in Index(rows).tree if array is not rows]
     assert sum(array.nbytes for array in own) < rows.nbytes / 10
 
 
 def test_a_query_beyond_float32_still_has_real_neighbours(rng):
-    found = Index.of(rng.normal(size=(500, 2))).nearest(np.full((1, 2), 1e100), 5)
+    found = Index(rng.normal(size=(500, 2))).nearest(np.full((1, 2), 1e100), 5)
     np.testing.assert_array_equal(found, [range(5)])
 
 
@@ -58,6 +58,6 @@ def test_blocks_follow_the_main_axis(rng):
 def test_a_search_that_must_stop_early_still_finds_nearly_as_near_rows(rng):
     rows, queries = rng.normal(size=(20_000, 16)), rng.normal(size=(30, 16))
     distances = cdist(queries, rows)
-    found = nearest([Index.of(rows)], queries, 20, most_rows=2000)
+    found = nearest([Index(rows)], queries, 20, most_rows=2000)
     ratio = np.take_along_axis(distances, found, 1).mean() / np.sort(distances)[:, :20].mean()
     assert 1 < ratio < 1.1 and all(len(set(own)) == 20 for own in found)

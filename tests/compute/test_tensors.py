@@ -128,7 +128,7 @@ def test_cells_that_are_solved_again_after_a_failure_are_right(device, data, mon
 def test_a_mistyped_cell_does_not_blur_the_other_rows_distances(device, rng, wild):
     rows, tensors = rng.normal(size=(2000, 3)), backend_for(device)
     rows[0, 0] = wild
-    found = tensors.nearest([Index.of(rows)], tensors.asarray(rows[1:50]), 5, memory=10**7)
+    found = tensors.nearest([Index(rows)], tensors.asarray(rows[1:50]), 5, memory=10**7)
     np.testing.assert_array_equal(tensors.to_numpy(found), cdist(rows[1:50], rows).argsort()[:, :5])
 
 
@@ -204,7 +204,7 @@ def test_classes_outliers_and_kernel_objects_agree(device, data):
 
 def test_neighbours_agree_even_in_their_ties(device, rng):
     rows = 1.7e9 + rng.integers(0, 9, (700, 3))
-    indexes = [Index.of(rows[:600]), Index.of(rows[600:])]
+    indexes = [Index(rows[:600]), Index(rows[600:])]
     found, expected = (
         each.to_numpy(each.nearest(indexes, each.asarray(rows[:20]), 30, memory=50_000))
         for each in (backend_for(device), NUMPY)

@@ -134,6 +134,15 @@ def test_a_jump_is_no_trend_beside_another_column(rng, effect):
     assert_allclose(model.predict(X[300:]), truth[300:], atol=4)
 
 
+def test_each_of_several_targets_has_its_season_and_its_jump(rng):
+    t = np.arange(190.0)
+    truth = np.c_[np.sin(2 * np.pi * t / 7), np.sin(2 * np.pi * t / 17), 8.0 * (t > 135)]
+    Y = truth + 0.1 * rng.normal(size=truth.shape)
+    gp = GPRegressor(time=0).fit(t[:150, None], Y[:150])
+    assert_allclose(gp.periods_, [7, 17], atol=0.2)
+    assert_allclose(gp.predict(t[150:, None]), truth[150:], atol=0.4)
+
+
 def test_intermittent_demand_is_forecast_at_its_mean():
     X, ratios = pd.DataFrame({"month": pd.date_range("2020-01-01", periods=48, freq="MS")}), []
     for rng in map(np.random.default_rng, range(12)):

@@ -1,6 +1,5 @@
 """``phimap fit``."""
 
-import sys
 from typing import Annotated, Any, Literal
 
 import typer
@@ -81,36 +80,12 @@ def fit(
     from phimap.api import fit_table
     from phimap.workflows.supervised.summary import summary_of
 
-    model = fit_table(
-        table,
-        options.only_target(target),
-        output=output,
-        task=task,
-        likelihood=likelihood,
-        exposure=exposure,
-        drop=drop,
-        categorical=categorical,
-        numeric=numeric,
-        weight=weight,
-        group=group,
-        error=error,
-        event=event,
-        time=time,
-        period=period or None,
-        horizon=horizon,
-        holidays=holidays,
-        coordinates=None if coordinates == "none" else coordinates,
-        learn_features=learn_features,
-        correction=correction,
-        seed=seed,
-        memory=memory,
-        jobs=jobs,
-        device=device,
-        scheduler=scheduler,
-        verbose=sys.stderr.isatty(),
-        on_read=_show_table,
-        **options.keywords(reading),
-    )
+    given = options.keywords(fit_table, locals())
+    given |= {
+        "period": period or None,
+        "coordinates": None if coordinates == "none" else coordinates,
+    }
+    model = fit_table(table, options.only_target(target), on_read=_show_table, **given)
     if hasattr(model.gp, "likelihood_"):
         chosen = "; --likelihood names another" * (likelihood == "auto" and exposure is None)
         say(f"\nThe likelihood is {model.gp.likelihood_}{chosen}.")

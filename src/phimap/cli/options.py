@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -124,13 +125,13 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def keywords(reading: ReadOptions) -> dict[str, Any]:
-    """Give the reading options as the Python functions take them."""
-    names = "key", "header", "separator", "encoding"
-    written = {
-        name: getattr(reading.notation, name) for name in ("missing", "decimal", "day_first")
-    }
-    return {name: getattr(reading, name) for name in names} | written
+def keywords(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Pick those of a command's arguments that its Python function has as keywords too."""
+    own = inspect.signature(function).parameters.values()
+    found = {p.name: given[p.name] for p in own if p.kind == p.KEYWORD_ONLY and p.name in given}
+    reading = vars(given["reading"]) | vars(given["reading"].notation)
+    found |= {name: reading[name] for name in inspect.signature(ReadOptions.of).parameters}
+    return found | {"verbose": sys.stderr.isatty()}
 
 
 def only_target(targets: list[str]) -> str:

@@ -1,6 +1,5 @@
 """``phimap suggest``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -82,28 +81,7 @@ def suggest(
     from phimap.api import suggest_table
     from phimap.cli.writing import write_table
 
-    rows = suggest_table(
-        table,
-        target,
-        maximize=maximize,
-        n=n,
-        limit=limit,
-        bound=bound,
-        levels=levels,
-        sum=sums,
-        log=log,
-        candidates=candidates,
-        likelihood=likelihood,
-        drop=drop,
-        categorical=categorical,
-        numeric=numeric,
-        seed=seed,
-        memory=memory,
-        jobs=jobs,
-        device=device,
-        verbose=sys.stderr.isatty(),
-        **options.keywords(reading),
-    )
+    rows = suggest_table(table, target, sum=sums, **options.keywords(suggest_table, locals()))
     about, rows.attrs = rows.attrs, {}
     for note in about["notes"]:
         say(note)

@@ -154,11 +154,6 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self.rows, self.members)
 
-    @classmethod
-    def of(cls, rows: np.ndarray) -> "Index":
-        """Index some rows."""
-        return cls(rows)
-
     @property
     def members(self) -> np.ndarray:
         """The rows of each leaf."""

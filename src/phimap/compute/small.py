@@ -15,7 +15,7 @@ from phimap.compute.lanes import load_at, store_at, width_of, zero_for
 MOST_ROWS = 640
 """Of a matrix that these functions handle faster than BLAS does."""
 
-FULL, UPPER, DIAGONAL, OF_LOWER, OF_UPPER = np.array([0, 1, 3, 4, 8])
+FULL, UPPER, OF_LOWER = np.array([0, 1, 2])
 """Flags for the part of a product that is wanted, and for a b that is triangular.
 
 They are NumPy's integers, because Numba would compile a function again for each of Python's.
@@ -23,22 +23,16 @@ They are NumPy's integers, because Numba would compile a function again for each
 
 
 @fused
-def matrices(count: int, n_rows: int, n_columns: int, like: Any) -> Any:
-    """Give room for matrices whose columns spread evenly over the cache, to be cut to size.
+def matrix(n_rows: int, n_columns: int, like: Any) -> Any:
+    """Give room for a matrix whose columns spread evenly over the cache.
 
     Each row starts a cache line, and takes an odd number of them.
     """
-    lanes = width_of(like)
-    stride = (-(-n_columns // lanes) | 1) * lanes
-    room = np.empty(count * n_rows * stride + lanes, like.dtype)
-    start = -np.int64(room.ctypes.data // like.itemsize) % lanes
-    return room[start : start + count * n_rows * stride].reshape(count, n_rows, stride)
-
-
-@fused
-def matrix(n_rows: int, n_columns: int, like: Any) -> Any:
-    """Give one such matrix, cut to size."""
-    return matrices(1, n_rows, n_columns, like)[0, :, :n_columns]
+    line = 64 // like.itemsize
+    stride = (-(-n_columns // line) | 1) * line
+    room = np.empty(n_rows * stride + line, like.dtype)
+    start = -np.int64(room.ctypes.data // like.itemsize) % line
+    return room[start : start + n_rows * stride].reshape(n_rows, stride)[:, :n_columns]
 
 
 @fused
@@ -47,14 +41,6 @@ def copy(source: Any, out: Any) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             out[i, j] = source[i, j]
-
-
-@fused
-def add(source: Any, out: Any) -> None:
-    """Add a matrix of any strides and precision."""
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] += source[i, j]
 
 
 @fused
@@ -89,10 +75,8 @@ def multiply(alpha: float, a: Any, b: Any, beta: float, out: Any, shape: int) ->
     lanes, n = width_of(b), len(out)
     for j in range(0, out.shape[1], lanes):
         first = j if shape & OF_LOWER else 0
-        last = min(j + lanes, len(b)) if shape & OF_UPPER else len(b)
-        top = j if shape & DIAGONAL == DIAGONAL else 0
-        for i in range(top, min(j + lanes, n) if shape & UPPER else n, 4):
-            sums = _sums(a, b, i, j, first, last)
+        for i in range(0, min(j + lanes, n) if shape & UPPER else n, 4):
+            sums = _sums(a, b, i, j, first, len(b))
             for r in range(4):
                 if i + r < n:
                     before = beta * load_at(out, i + r, j) if beta else zero_for(out)

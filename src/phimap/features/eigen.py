@@ -1,7 +1,7 @@
 """Virtual samples: features from the eigenvectors of the training rows' kernel matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class EigenBasis:
         return sum(self.kernel(z, rows[piece]) @ projection[piece] for piece in pieces)
 
 
+@dataclass(eq=False, repr=False)
 class EigenFeatures(KernelFeatures):
     """Kernel features whose inner products on the training rows are the kernel: ``F Fᵀ = K``.
 
@@ -52,14 +53,8 @@ class EigenFeatures(KernelFeatures):
         In the data's own units.
     n_components : int or None, default=None
         The most features. None keeps every eigenvalue above rounding level.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to compute.
-    n_jobs : int or None, default=None
-        Threads of `transform` and `residual`; None is all cores.
-    memory : int or str, default="auto"
-        The budget for their temporary arrays, such as "2GB"; "auto" is 512 MB.
-    verbose : bool, default=False
-        Show progress on standard error.
+    device, n_jobs, memory, verbose
+        As for `NystroemFeatures`.
 
     Attributes
     ----------
@@ -67,24 +62,14 @@ class EigenFeatures(KernelFeatures):
         The kept eigenvalues of K, the largest first.
     """
 
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        length_scale: Any = 1.0,
-        n_components: int | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.length_scale = length_scale
-        self.n_components = n_components
-        self.device = device
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    kernel: Any = "rbf"
+    _: KW_ONLY
+    length_scale: Any = 1.0
+    n_components: int | None = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     def _make_basis(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Basis:
         check_count("n_components", self.n_components, also=[None])

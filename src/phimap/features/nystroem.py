@@ -1,7 +1,7 @@
 """Features from landmarks: ``φ(x) = L⁻¹ k(landmarks, x)``."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +54,7 @@ class LandmarkBasis:
         return LandmarkBasis(self.kernel, np.float32(self.landmarks), np.float32(self.lower))  # type: ignore[arg-type]
 
 
+@dataclass(eq=False, repr=False)
 class NystroemFeatures(KernelFeatures):
     """Kernel features built on landmarks, chosen among the training rows.
 
@@ -86,28 +87,17 @@ class NystroemFeatures(KernelFeatures):
         The chosen rows, in the data's units and in the order of the features.
     """
 
-    _basis: LandmarkBasis
+    _basis: LandmarkBasis = field(init=False)
 
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        length_scale: Any = 1.0,
-        n_components: int = 1000,
-        random_state: Any = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.length_scale = length_scale
-        self.n_components = n_components
-        self.random_state = random_state
-        self.device = device
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    kernel: Any = "rbf"
+    _: KW_ONLY
+    length_scale: Any = 1.0
+    n_components: int = 1000
+    random_state: Any = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     def _make_basis(
         self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine, **stop: Any

@@ -1,5 +1,6 @@
 """Images to features, by a transformer that knows only small patches."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from phimap.compute.engine import DEFAULT_MEMORY, Engine
 _BLOCK_PATCHES = 4096
 
 
+@dataclass(eq=False, repr=False)
 class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Transform each patch of an image, and average the results over a grid of regions.
 
@@ -57,28 +59,16 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     (10, 20)
     """
 
-    def __init__(
-        self,
-        transformer: Any,
-        *,
-        patch_size: int | tuple[int, int] = 8,
-        stride: int | tuple[int, int] = 2,
-        pool: int | tuple[int, int] = 2,
-        max_patches: int = 200_000,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.transformer = transformer
-        self.patch_size = patch_size
-        self.stride = stride
-        self.pool = pool
-        self.max_patches = max_patches
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    transformer: Any
+    _: KW_ONLY
+    patch_size: int | tuple[int, int] = 8
+    stride: int | tuple[int, int] = 2
+    pool: int | tuple[int, int] = 2
+    max_patches: int = 200_000
+    random_state: Any = None
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     device = "cpu"  # patches are cut here; the transformer has its own device
 

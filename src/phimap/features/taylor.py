@@ -1,7 +1,7 @@
 """The RBF kernel's true φ, cut off at a total degree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from math import comb
 from typing import Any
 
@@ -65,6 +65,7 @@ class TaylorBasis:
         return (1 - 2 * (n_negative % 2)) * xp.exp(logs)
 
 
+@dataclass(eq=False, repr=False)
 class TaylorFeatures(KernelFeatures):
     """The RBF kernel's own infinite feature map, up to a total degree.
 
@@ -81,14 +82,8 @@ class TaylorFeatures(KernelFeatures):
         The highest total degree.
     center : "mean", float or array-like of shape (n_columns,), default="mean"
         The point of expansion, in the data's own units.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to compute.
-    n_jobs : int or None, default=None
-        Threads; None is all cores.
-    memory : int or str, default="auto"
-        The budget for temporary arrays, such as "2GB"; "auto" is 512 MB.
-    verbose : bool, default=False
-        Show progress on standard error.
+    device, n_jobs, memory, verbose
+        As for `NystroemFeatures`.
 
     Attributes
     ----------
@@ -97,26 +92,16 @@ class TaylorFeatures(KernelFeatures):
     """
 
     kernel = "rbf"
-    _basis: TaylorBasis
+    _basis: TaylorBasis = field(init=False)
 
-    def __init__(
-        self,
-        length_scale: Any = 1.0,
-        *,
-        degree: int = 8,
-        center: Any = "mean",
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.length_scale = length_scale
-        self.degree = degree
-        self.center = center
-        self.device = device
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    length_scale: Any = 1.0
+    _: KW_ONLY
+    degree: int = 8
+    center: Any = "mean"
+    device: str = "cpu"
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     def _make_basis(self, X: np.ndarray, inputs: Callable, kernel: Kernel, engine: Engine) -> Basis:
         check_count("degree", self.degree, least=0)

@@ -115,10 +115,8 @@ def _read_periods(periods: Any) -> tuple[float, ...] | None:
 
 def read_likelihood(gp: Any, given: Given, n_targets: int, has_exposure: bool) -> str:
     """Give the likelihood's name, or "auto" if the rows are to decide."""
-    name, is_open = (
-        checked_name(gp.likelihood, has_exposure),
-        given.has_priors or gp.time is not None,
-    )
+    name = checked_name(gp.likelihood, has_exposure)
+    is_open = given.has_priors or gp.time is not None
     # A kernel or a value that is given describes the target itself, as in the textbook.
     is_given = not given.own_amplitudes or given.prior_mean is not None
     return "normal" if name == "auto" and (n_targets > 1 or is_given or not is_open) else name

@@ -1,7 +1,7 @@
 """GPClassifier."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -32,6 +32,7 @@ MAX_CLASSES = 1000
 _ROWS_TO_FIT_LINK = 10
 
 
+@dataclass(eq=False, repr=False)
 class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     """Gaussian-process classification with calibrated probabilities, for up to 1,000 classes.
 
@@ -66,42 +67,23 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
     # Groups that a splitter asks for do not reach `score` unless the user routes them there.
     __metadata_request__score: ClassVar = {"groups": False, "exposure": False}
 
-    def __init__(
-        self,
-        kernel: Any = "auto",
-        *,
-        length_scale: Any = None,
-        signal_variance: float | None = None,
-        noise_variance: float | None = None,
-        trend: Any = "auto",
-        coordinates: Any = "auto",
-        features: Any = "nystroem",
-        n_components: int | str = "auto",
-        correction: str = "full",
-        n_neighbors: int | str = "auto",
-        warm_start: bool = False,
-        random_state: Any = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.length_scale = length_scale
-        self.signal_variance = signal_variance
-        self.noise_variance = noise_variance
-        self.trend = trend
-        self.coordinates = coordinates
-        self.features = features
-        self.n_components = n_components
-        self.correction = correction
-        self.n_neighbors = n_neighbors
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.device = device
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    kernel: Any = "auto"
+    _: KW_ONLY
+    length_scale: Any = None
+    signal_variance: float | None = None
+    noise_variance: float | None = None
+    trend: Any = "auto"
+    coordinates: Any = "auto"
+    features: Any = "nystroem"
+    n_components: int | str = "auto"
+    correction: str = "full"
+    n_neighbors: int | str = "auto"
+    warm_start: bool = False
+    random_state: Any = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn what was not given, condition on the rows, and fit the link.
@@ -176,10 +158,8 @@ class GPClassifier(ScoreMixin, ClassifierMixin, Explains):
             seen, held = (replace(r, X=settings.inputs.flattened(r.X)) for r in (result.rows, rows))
             if found := fit_trees(seen, held, by_gp, order, Engine.of(self)):
                 self._blend = Blend(found[0], float(result.rows.weights.mean() * n_rows))
-                self.choices_["trees"], estimates = (
-                    len(found[0].leaves),
-                    estimates._replace(by_trees=found[1]),
-                )
+                self.choices_["trees"] = len(found[0].leaves)
+                estimates = estimates._replace(by_trees=found[1])
                 self._link = first_link(True).fitted(estimates, labels_of(rows), rows.weights)
         return result._replace(probabilities=self._link(estimates))
 

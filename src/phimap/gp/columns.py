@@ -170,10 +170,8 @@ class Encoded(NamedTuple):
 
     def time_column(self, time: Any) -> tuple[int, bool, str | None]:
         """Give the place of the time among the features, whether it is a date, and its zone."""
-        encoding, name = (
-            self.columns.encoding,
-            time if isinstance(time, str) else self.columns.names[time],
-        )
+        encoding = self.columns.encoding
+        name = time if isinstance(time, str) else self.columns.names[time]
         assert encoding is not None
         if name not in encoding.names or not isinstance(own := encoding.column(name), Quantity):
             raise ValueError(f"time={quoted(name)} needs numbers or dates that vary. Name another.")

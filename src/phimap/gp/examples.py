@@ -68,7 +68,7 @@ class Examples:
     @cached_property
     def index(self) -> Index:
         """The examples, standardised."""
-        return Index.of(self.standardised(self.values))
+        return Index(self.standardised(self.values))
 
     @cached_property
     def ranges(self) -> np.ndarray:

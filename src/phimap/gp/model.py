@@ -222,10 +222,8 @@ class Model:
             engine, inputs = replace(engine, verbose=False), self.settings.inputs
             if self.is_exact:
                 return self.fitted.best.moments(inputs(X), engine, variance=False).mean
-            theta, parts = (
-                self.fitted.coefficients(),
-                engine.slices(len(X), 32 * self.phi.size, 512),
-            )
+            theta = self.fitted.coefficients()
+            parts = engine.slices(len(X), 32 * self.phi.size, 512)
             return np.vstack(list(engine.map(lambda at: self.phi(inputs(X[at])) @ theta, parts)))
 
         return means

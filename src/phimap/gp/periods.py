@@ -12,7 +12,7 @@ CALENDAR = (1.0, 7.0, 365.25)  # in days
 _DAYS: dict[float, int] = dict.fromkeys([24, 48, 96, 144, 288, 1440], 1) | {7: 7, 168: 7}
 
 _MOST_BINS = 2**21
-_MOST_SEASONS = 3
+_MOST_SEASONS, MOST_TARGETS = 3, 12  # Each of so many targets may have so many seasons.
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 2.5, 1.5  # fewer cannot be told from a bend
 _FEW_CYCLES, _LEAK = 4, 0.1
 _SIDE_PEAK = 0.1  # A peak this near to a season's is only that season's changing shape.
@@ -51,16 +51,28 @@ def days_in(period: float, step: float) -> int:
 
 def propose_periods(
     time: np.ndarray,
-    y: np.ndarray,
+    Y: np.ndarray,
     given: tuple[float, ...] | None,
     *,
     is_date: bool,
     is_final: bool = False,
 ) -> list[Proposal]:
-    """Give the periods that stand out, the shortest first; or the given ones' harmonics.
+    """Give the periods that stand out in any target, the shortest first; or the given ones'.
 
     Doubtful ones are left out if no likelihood is to judge them.
     """
+    first, *others = Y.reshape(len(time), -1).T[:MOST_TARGETS]
+    found = _of_one_target(time, first, given, is_date, is_final)
+    for y in others if given is None else ():
+        for new in _of_one_target(time, y, None, is_date, True):
+            if all(abs(new.period / each.period - 1) > _SIDE_PEAK for each in found):
+                found.append(new)
+    return sorted(found, key=lambda each: each.period)
+
+
+def _of_one_target(
+    time: np.ndarray, y: np.ndarray, given: tuple[float, ...] | None, is_date: bool, is_final: bool
+) -> list[Proposal]:
     series = _Binned.of(time, y)
     found: list[Proposal] = []
     for period in sorted(given or ()):
@@ -102,7 +114,7 @@ def propose_periods(
         # Plain numbers give the calendar away by the number of steps in a day or a week.
         if not is_date and (days := days_in(period, series.step)):
             try_calendar(period / days)
-    return sorted((each for each in found if len(each.harmonics)), key=lambda each: each.period)
+    return [each for each in found if len(each.harmonics)]
 
 
 @dataclass(frozen=True)

@@ -267,10 +267,8 @@ class Predictions(Explains):
         ndarray of shape (n_queries, n_samples) or (n_queries, n_targets, n_samples)
         """
         check_count("n_samples", n_samples)
-        queries, rng = (
-            self._asked(*in_memory(X, exposure, groups, y_error)),
-            generator(random_state),
-        )
+        queries = self._asked(*in_memory(X, exposure, groups, y_error))
+        rng = generator(random_state)
         if len(queries.X) <= MAX_JOINT_QUERIES:
             samples = self._predictive.samples(queries, n_samples, include_noise, rng)
         else:

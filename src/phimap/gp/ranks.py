@@ -37,7 +37,8 @@ class Ranks:
     @classmethod
     def of(cls, u: np.ndarray, knots: np.ndarray) -> "Ranks":
         """Lay a step between each two of some quantiles, (k + 1, d), of the scaled columns u."""
-        ranks = np.array([np.sum(u < knot, axis=0) + np.sum(u <= knot, axis=0) for knot in knots])
+        pairs = zip(np.sort(u.T), knots.T, strict=True)
+        ranks = np.transpose([c.searchsorted(k) + c.searchsorted(k, "right") for c, k in pairs])
         ends = _SQUASH * np.arcsinh(knots / _SQUASH)
         span = np.minimum(np.ptp(ends, axis=0), _SPAN_OF_RANKS)
         heights = np.diff(ranks, axis=0) / np.maximum(np.ptp(ranks, axis=0), 1) * span

@@ -64,10 +64,8 @@ class ReadsTables(BaseEstimator):
         """Add the columns of a place, given the rows' features. Its time is then no series'."""
         names, encoding = self._feature_names, self._encoding
         names = [f"x{j}" for j in range(X.shape[1])] if names is None else list(names)
-        is_auto, wanted = (
-            isinstance(self.coordinates, str) and self.coordinates == "auto",
-            self.coordinates,
-        )
+        is_auto = isinstance(self.coordinates, str) and self.coordinates == "auto"
+        wanted = self.coordinates
         kinds = ["number"] * len(names)
         for j, kind in time_columns(self).items():
             kinds[j] = kind

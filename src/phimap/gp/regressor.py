@@ -1,7 +1,7 @@
 """GPRegressor."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ from phimap.gp.predictions import checked_targets
 from phimap.gp.updating import Updating
 
 
+@dataclass(eq=False, repr=False)
 class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Updating):
     """Gaussian-process regression as ``y = φ(x)ᵀθ``, corrected for what a finite φ misses.
 
@@ -86,8 +87,8 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Updating):
         cell of near rows, which slows the fit and speeds up many predictions. "variance" adds it
         to the error bars, and keeps no training rows. "none" drops it.
     n_neighbors : int or "auto", default="auto"
-        The rows that "full" consults for a query. "auto" is 64, 128 or 160, by how much more of
-        them narrow the error bars. A cell consults three times as many.
+        The rows that "full" consults for a query. "auto" is 64 to 160, by how much more of them
+        narrow the error bars. A cell consults three times as many.
     calibrate : bool or "auto", default="auto"
         Fit variances and intervals to the errors on held-out rows. "auto" does so for "full" when
         the noise is learned and there are at least 100 distinct rows.
@@ -143,58 +144,31 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Updating):
     # Groups that a splitter asks for do not reach `score` unless the user routes them there.
     __metadata_request__score: ClassVar = {"groups": False, "exposure": False}
 
-    def __init__(
-        self,
-        kernel: Any = "auto",
-        *,
-        length_scale: Any = None,
-        signal_variance: float | None = None,
-        noise_variance: float | None = None,
-        prior_mean: Any = None,
-        likelihood: str = "auto",
-        trend: Any = "auto",
-        time: int | str | None = None,
-        periods: Any = "auto",
-        horizon: int | None = None,
-        holidays: str | None = None,
-        coordinates: Any = "auto",
-        features: Any = "nystroem",
-        n_components: int | str = "auto",
-        correction: str = "full",
-        n_neighbors: int | str = "auto",
-        calibrate: bool | str = "auto",
-        robust: bool = False,
-        warm_start: bool = False,
-        random_state: Any = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.length_scale = length_scale
-        self.signal_variance = signal_variance
-        self.noise_variance = noise_variance
-        self.prior_mean = prior_mean
-        self.likelihood = likelihood
-        self.trend = trend
-        self.time = time
-        self.periods = periods
-        self.horizon = horizon
-        self.holidays = holidays
-        self.coordinates = coordinates
-        self.features = features
-        self.n_components = n_components
-        self.correction = correction
-        self.n_neighbors = n_neighbors
-        self.calibrate = calibrate
-        self.robust = robust
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.device = device
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    kernel: Any = "auto"
+    _: KW_ONLY
+    length_scale: Any = None
+    signal_variance: float | None = None
+    noise_variance: float | None = None
+    prior_mean: Any = None
+    likelihood: str = "auto"
+    trend: Any = "auto"
+    time: int | str | None = None
+    periods: Any = "auto"
+    horizon: int | None = None
+    holidays: str | None = None
+    coordinates: Any = "auto"
+    features: Any = "nystroem"
+    n_components: int | str = "auto"
+    correction: str = "full"
+    n_neighbors: int | str = "auto"
+    calibrate: bool | str = "auto"
+    robust: bool = False
+    warm_start: bool = False
+    random_state: Any = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     @all_or_nothing
     def fit(

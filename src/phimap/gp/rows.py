@@ -30,6 +30,9 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Rows":
+        if not isinstance(which, slice) and np.asarray(which).dtype.kind == "i":
+            # This is several times as quick as indexing.
+            return Rows(**{name: each.take(which, axis=0) for name, each in self.fields.items()})
         return Rows(**{name: each[which] for name, each in self.fields.items()})
 
     @property

@@ -43,10 +43,8 @@ class Paths:
                 np.tile(examples.values, (count // m, 1)),
                 np.tile(shares / (count // m), count // m),
             )
-        chosen, ranks = (
-            evenly(shares, count),
-            rankdata(np.nan_to_num(examples.values, nan=-np.inf), axis=0),
-        )
+        chosen = evenly(shares, count)
+        ranks = rankdata(np.nan_to_num(examples.values, nan=-np.inf), axis=0)
         moments = legvander(2 * ranks / m - 1, min(count // (3 * d), 4))[..., 1:].reshape(m, -1)
         own = moments[chosen] - moments[chosen].mean(axis=0)
         lacking = shares @ moments - moments[chosen].mean(axis=0)

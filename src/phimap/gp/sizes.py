@@ -26,11 +26,9 @@ _CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost li
 # second share of what more neighbours would.
 _GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS = 0.025, 0.5
 
-_FEW_NEIGHBOURS, _MANY_NEIGHBOURS = 64, 160
-# If going from few neighbours to the usual number narrows the error bars by less than the first
-# share, keep few. If by more than the second, take many.
-_GAIN_FOR_USUAL, _GAIN_FOR_MANY = 0.005, 0.08
-_N_QUERIES, MOST_ROWS = 48, 65_536
+# Take the fewest of these neighbours whose error bars are within that share of the narrowest.
+_NEIGHBOURS, _WIDER = np.arange(64, 161, 16), 0.015
+_N_QUERIES, MOST_ROWS = 32, 65_536
 
 
 class Sizes(NamedTuple):
@@ -67,19 +65,19 @@ def choose_sizes(kernel: Kernel, rows: Observed, engine: Engine) -> Sizes:
     basis = LandmarkBasis(kernel, landmarks, lower)
 
     def variances(near: np.ndarray) -> np.ndarray:
-        near = near[::-1]  # the last pivot of a Cholesky factor is the last row's deviation
+        """Give the query's, with few landmarks and with many, after each further neighbour."""
+        near = np.roll(near, -1)  # The query was its own nearest row, and now comes last.
         prior, phi = add_to_diagonal(kernel(z[near]), noise[near]), basis(z[near])
         prior[-1, -1] += np.median(noise[near]) - noise[near[-1]]
         few = NUMPY.subtract_outer(prior.copy(), phi[:, :_FEWEST_WITH_ROWS])
-        many = NUMPY.subtract_outer(prior, phi)
-        nearest = few[-_FEW_NEIGHBOURS - 1 :, -_FEW_NEIGHBOURS - 1 :]
-        return np.array([NUMPY.cholesky(each)[-1, -1] ** 2 for each in (nearest, few, many)])
+        last = np.array([NUMPY.cholesky(r)[-1] for r in (few, NUMPY.subtract_outer(prior, phi))])
+        return np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1]
 
-    neighbours = Index.of(z).nearest(z[:_N_QUERIES], USUAL_NEIGHBOURS + 1)
-    widths = np.sqrt(sum(engine.map(variances, list(neighbours))))
-    by_neighbours, by_landmarks = 1 - widths[1:] / widths[:-1]
-    step = np.searchsorted([_GAIN_FOR_USUAL, _GAIN_FOR_MANY], np.nan_to_num(by_neighbours))
+    neighbours = Index(z).nearest(z[:_N_QUERIES], _NEIGHBOURS[-1] + 1)
+    few, many = np.sqrt(sum(engine.map(variances, list(neighbours))))
+    by_landmarks = 1 - many[USUAL_NEIGHBOURS] / few[USUAL_NEIGHBOURS]
+    by_neighbours = 1 - few[USUAL_NEIGHBOURS] / few[_NEIGHBOURS[0]]
     return Sizes(
         by_landmarks > max(_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS * by_neighbours),
-        (_FEW_NEIGHBOURS, USUAL_NEIGHBOURS, _MANY_NEIGHBOURS)[step],
+        int(_NEIGHBOURS[np.argmax(few[_NEIGHBOURS] <= (1 + _WIDER) * few[-1])]),
     )

@@ -38,10 +38,8 @@ def new_units(
             rows = np.tile(examples.values[:_BACKGROUND], (len(some), 1, 1))
             rows[:, :, j] = some[:, None]
             means = predict(np.concatenate(rows)).reshape(len(some), -1)
-            steps, spread = (
-                np.mean(np.diff(means, axis=0) ** 2),
-                2 * means.var(axis=0, ddof=1).mean(),
-            )
+            steps = np.mean(np.diff(means, axis=0) ** 2)
+            spread = 2 * means.var(axis=0, ddof=1).mean()
             examples.known["names", j] = steps > _UNORDERED * spread
         mask[:, j] = is_new & examples.known.get(("names", j), False)
     return mask

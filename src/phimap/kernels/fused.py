@@ -85,8 +85,7 @@ def fill(orders: Any, weights: Any, spans: Any, a: Any, b: Any, out: Any, shape:
     for i in range(0, len(a), 4):
         first = i - i % lanes if shape & small.UPPER else 0
         for term, order in enumerate(orders):
-            if not term or spans[term, 0] != spans[term - 1, 0]:
-                _distances(a, columns, spans[term], i, first, distances)
+            _distances(a, columns, spans[term], i, first, distances)
             weight = out.dtype.type(weights[term])
             for r in range(min(4, len(a) - i)):
                 for j in range(first, len(b), lanes):
@@ -116,20 +115,16 @@ def gradients(orders: Any, weights: Any, spans: Any, a: Any, W: Any) -> tuple[An
                 store_at(above, r, j, load_at(W, min(i + r, n - 1), j))
             above[r, first : i + r + 1] = 0
         for term, order in enumerate(orders):
-            is_first = not term or spans[term, 0] != spans[term - 1, 0]
-            if is_first:
-                _distances(a, columns, spans[term], i, first, distances)
+            _distances(a, columns, spans[term], i, first, distances)
             weight, summed = a.dtype.type(weights[term]), zero_for(a)
             for r in range(4):
                 for j in range(first, n, lanes):
                     value, slope = _profile(order, load_at(distances, r, j), farthest)
                     w = weight * load_at(above, r, j)
                     summed += w * value
-                    pull = w * slope
-                    store_at(pulls, r, j, pull if is_first else pull + load_at(pulls, r, j))
+                    store_at(pulls, r, j, w * slope)
             by_weight[term] += total(summed)
-            if term == len(orders) - 1 or spans[term, 0] != spans[term + 1, 0]:
-                _add_pulls(columns, spans[term], i, first, pulls, by_row)
+            _add_pulls(columns, spans[term], i, first, pulls, by_row)
     for i in range(n):
         for term in range(len(orders)):
             by_weight[term] += weights[term] * W[i, i] / 2

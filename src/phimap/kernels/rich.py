@@ -38,9 +38,9 @@ class Rich(TermKernel):
     @cached_property
     def terms(self) -> Terms:
         """Each term has its own copy of the columns."""
-        d, r = self.directions.shape
-        ends = np.cumsum([0, d + r, d + r, d + r, d])
-        return Terms(_ORDERS, self.weights, np.c_[ends[:-1], ends[[0, 1, 2, 4]], ends[1:]])
+        d, w = len(self.knots), self.stretch.shape[1]
+        smooth = [(start, start, start + w) for start in (0, w, 2 * w)]
+        return Terms(_ORDERS, self.weights, np.array([*smooth, (3 * w, 3 * w + d, 3 * w + d)]))
 
     def embed(self, z: Array) -> Array:
         """Give the columns in which the terms measure distance."""

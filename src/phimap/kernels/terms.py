@@ -16,7 +16,7 @@ class Terms(NamedTuple):
     """Each term is a function of the squared distance, plus twice a Manhattan distance.
 
     A span's first columns count for the latter. Only an RBF term may have any, and it is then
-    multiplied by ``exp(-‖·‖₁)``. Terms that follow each other may share a span.
+    multiplied by ``exp(-‖·‖₁)``.
     """
 
     orders: np.ndarray  # (k,)  2ν for a Matérn kernel, or one of the codes in `fused`

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ from phimap.mcrbm.training.rows import TrainingRows, checked
 from phimap.mcrbm.training.update import Update
 
 
+@dataclass(eq=False, repr=False)
 class McRBM(FittedMcRBM):
     """A mean-covariance restricted Boltzmann machine: features, states and a density, unlabelled.
 
@@ -106,64 +107,38 @@ class McRBM(FittedMcRBM):
     (200, 6)
     """
 
-    history_: dict[str, np.ndarray]
-    _whitened: bool
-    _schedule: tuple[int, int]  # the epochs at which the last call began, and was to end
+    history_: dict[str, np.ndarray] = field(init=False)
+    _whitened: bool = field(init=False)
+    _schedule: tuple[int, int] = field(
+        init=False
+    )  # the epochs at which the last call began, and was to end
 
-    def __init__(
-        self,
-        n_factors: int | str = "auto",
-        *,
-        n_covariance_units: int | str = "auto",
-        n_mean_units: int | str = "auto",
-        n_components: int | str = "auto",
-        max_iter: int | str = "auto",
-        pooling: Any = "auto",
-        normalize: bool | str = "auto",
-        whiten: bool = True,
-        preprocessing: Mapping[str, Any] | None = None,
-        recipe: str = "auto",
-        learning_rate: float | str = "auto",
-        batch_size: int = 128,
-        l1_penalty: float = 0.0,
-        l1_start: int = 0,
-        pooling_start: int = 0,
-        sampler: str = "hmc",
-        persistent: bool = True,
-        n_leapfrog_steps: int | str = "auto",
-        target_rejection: float = 0.1,
-        warm_start: bool = False,
-        random_state: Any = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        verbose: bool = False,
-    ) -> None:
-        self.n_factors = n_factors
-        self.n_covariance_units = n_covariance_units
-        self.n_mean_units = n_mean_units
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.pooling = pooling
-        self.normalize = normalize
-        self.whiten = whiten
-        self.preprocessing = preprocessing
-        self.recipe = recipe
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.l1_penalty = l1_penalty
-        self.l1_start = l1_start
-        self.pooling_start = pooling_start
-        self.sampler = sampler
-        self.persistent = persistent
-        self.n_leapfrog_steps = n_leapfrog_steps
-        self.target_rejection = target_rejection
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.device = device
-        self.n_jobs = n_jobs
-        self.memory = memory
-        self.verbose = verbose
+    n_factors: int | str = "auto"
+    _: KW_ONLY
+    n_covariance_units: int | str = "auto"
+    n_mean_units: int | str = "auto"
+    n_components: int | str = "auto"
+    max_iter: int | str = "auto"
+    pooling: Any = "auto"
+    normalize: bool | str = "auto"
+    whiten: bool = True
+    preprocessing: Mapping[str, Any] | None = None
+    recipe: str = "auto"
+    learning_rate: float | str = "auto"
+    batch_size: int = 128
+    l1_penalty: float = 0.0
+    l1_start: int = 0
+    pooling_start: int = 0
+    sampler: str = "hmc"
+    persistent: bool = True
+    n_leapfrog_steps: int | str = "auto"
+    target_rejection: float = 0.1
+    warm_start: bool = False
+    random_state: Any = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    memory: int | str = DEFAULT_MEMORY
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

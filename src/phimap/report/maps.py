@@ -23,11 +23,9 @@ _REACH = 2.0
 
 def of_table(model: TableModel) -> list[Section]:
     """Draw the mean, the deviation, and the held-out errors at the sites."""
-    encoding, examples, held = (
-        encoding_of(model.encoder),
-        examples_of(model.gp),
-        summary_of(model).held_out,
-    )
+    encoding = encoding_of(model.encoder)
+    examples = examples_of(model.gp)
+    held = summary_of(model).held_out
     if (area := examples.columns.area or _of_two_columns(model)) is None or not (
         area.high > area.low
     ).all():

@@ -66,10 +66,8 @@ def _taking_tables(gp: Any, encoding: Encoding, rbm: Any, values: np.ndarray | N
 
 def _table_model(model: TableModel, rbm: Any, examples: Any, scored: dict | None) -> TableModel:
     """Ask again the model that was scored: a stored one, or this one before its last rows."""
-    gp, summary = (
-        _taking_tables(model.gp, encoding_of(model.encoder), rbm, examples),
-        model._summary,
-    )
+    gp = _taking_tables(model.gp, encoding_of(model.encoder), rbm, examples)
+    summary = model._summary
     if summary is None or (held := summary.held_out) is None or scored is None:
         return model
     if not len(held.y):

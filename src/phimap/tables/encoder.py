@@ -2,7 +2,7 @@
 
 import warnings
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from phimap.tables.options import Notation, ReadOptions, as_tuple
 from phimap.tables.wording import naming_arguments
 
 
+@dataclass(eq=False, repr=False)
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a data frame with text, dates and gaps into finite numbers.
 
@@ -58,22 +59,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     2   2.5           0.0       1.0
     """
 
-    _encoding: Encoding
+    _encoding: Encoding = field(init=False)
 
-    def __init__(
-        self,
-        categorical: Any = (),
-        *,
-        numeric: Any = (),
-        missing: Any = (),
-        decimal: str | None = None,
-        day_first: bool | None = None,
-    ) -> None:
-        self.categorical = categorical
-        self.numeric = numeric
-        self.missing = missing
-        self.decimal = decimal
-        self.day_first = day_first
+    categorical: Any = ()
+    _: KW_ONLY
+    numeric: Any = ()
+    missing: Any = ()
+    decimal: str | None = None
+    day_first: bool | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -57,10 +57,8 @@ class Link:
         truth = 1.0 * (labels[:, None] == np.arange(terms.shape[1]))
 
         def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-            log_p, pull = (
-                log_softmax(terms @ coefficients, axis=1),
-                coefficients - self.coefficients,
-            )
+            log_p = log_softmax(terms @ coefficients, axis=1)
+            pull = coefficients - self.coefficients
             loss = -weights @ np.vecdot(truth, log_p) + self.precision * pull @ pull
             slope = np.tensordot(weights[:, None] * (np.exp(log_p) - truth), terms, 2)
             return loss, slope + 2 * self.precision * pull

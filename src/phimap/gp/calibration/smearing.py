@@ -34,10 +34,8 @@ class Smearing:
         some = rows[np.r_[largest, sampled]]
         weights, means = some.weights.copy(), predict(some) + 1e-300
         weights[len(largest) :] *= len(rest) / max(len(sampled), 1)
-        totals, weights = (
-            weights @ some.Y,
-            weights * (1 if some.exposure is None else some.exposure),
-        )
+        totals = weights @ some.Y
+        weights = weights * (1 if some.exposure is None else some.exposure)
         own = weights @ means
         wanted = np.where(totals > 0, np.clip(own, totals / _BY_CHANCE, totals * _BY_CHANCE), own)
         if (wanted == own).all():

@@ -48,10 +48,8 @@ def left_out(model: Model, rows: Rows, engine: Engine) -> Moments:
 def _refit_influential(model: Model, rows: Rows, out: Moments, engine: Engine) -> None:
     """Fit again without each row that moves the posterior far, since it shaped the other sites."""
     settings, blank = model.settings, replace(model, rows=RowStore(), posterior=None)
-    z, step = (
-        settings.inputs(rows.X, rows.group),
-        settings.likelihood.units(settings.amplitude[0], 1).step,
-    )
+    z = settings.inputs(rows.X, rows.group)
+    step = settings.likelihood.units(settings.amplitude[0], 1).step
     moves = (
         np.abs(model.fitted.moments(z, engine).mean - out.mean)[:, 0] * settings.amplitude / step
     )

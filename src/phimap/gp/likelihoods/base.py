@@ -20,6 +20,10 @@ class Latent(NamedTuple):
         """Index or reshape all four alike."""
         return Latent(*map(function, np.broadcast_arrays(*self)))
 
+    def with_noise_inside(self) -> "Latent":
+        """Give the distribution of the function plus its noise, as a latent without noise."""
+        return self._replace(variance=self.variance + self.noise, noise=0 * self.noise)
+
     def at(self, f: np.ndarray) -> "Latent":
         """Give the latent that is known to be f, which has one more axis."""
         return self.map(lambda each: each[..., None])._replace(mean=f, variance=np.zeros(1))

@@ -22,14 +22,13 @@ from scipy.special import (
     polygamma,
 )
 
-from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
+from phimap.gp.likelihoods.base import Domain, Latent, Sites
 from phimap.gp.likelihoods.normal import partial_moment
 from phimap.gp.likelihoods.quadrature import (
     NODES,
-    covariance_of,
+    Curved,
     logistic_sites,
     matched_sites,
-    points,
     probability_above,
 )
 from phimap.gp.rows import Rows
@@ -41,7 +40,7 @@ _SECANT_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Counts(RegressorLikelihood):
+class Counts(Curved):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
     knee: float = np.inf  # the function's value where the link leaves the exponential
@@ -105,10 +104,8 @@ class Counts(RegressorLikelihood):
             )
 
         def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            odds, slope = (
-                self._log_rate(f) + offset,
-                1 / (2 * np.exp(np.clip(f - self.knee, 0, 99)) - 1),
-            )
+            odds = self._log_rate(f) + offset
+            slope = 1 / (2 * np.exp(np.clip(f - self.knee, 0, 99)) - 1)
             p, q = expit(odds), expit(-odds)
             return w * slope * (y * q - r * p), w * slope**2 * (y + r) * p * q
 
@@ -139,9 +136,6 @@ class Counts(RegressorLikelihood):
         return mean, np.sqrt(
             np.maximum(square - mean**2, 0) + noise * square + include_noise * mean
         )
-
-    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
-        return covariance_of(self.expected(latent.at(points(latent))), correlation)
 
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
         """Give the least count whose cumulative probability reaches the level.

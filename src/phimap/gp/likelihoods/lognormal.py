@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
-from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
+from phimap.gp.likelihoods.base import Domain, Latent, Sites
 from phimap.gp.likelihoods.normal import NORMAL, log_between, partial_moment
-from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
+from phimap.gp.likelihoods.quadrature import Curved
 from phimap.gp.rows import Rows
 
 # A target below this share of the large ones may be the rounding error of a sum that is 0.
@@ -21,7 +21,7 @@ _PAST_A_LIMIT = 2.0  # in logarithms: how far above its limit a censored target 
 
 
 @dataclass(frozen=True)
-class Lognormal(RegressorLikelihood):
+class Lognormal(Curved):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
     shift: float = 0.0  # 0 unless the first rows had zeros
@@ -115,8 +115,7 @@ class Lognormal(RegressorLikelihood):
             variance = two - self.shift * (one + mean) - mean**2
             deviation = np.sqrt(np.maximum(variance, 0))
         else:
-            apart = self.expected(latent.at(points(latent))) - mean[..., None]
-            deviation = np.sqrt(apart**2 @ WEIGHTS)
+            deviation = self.deviation_of_expected(latent)
         return mean, np.where(np.isinf(two), np.inf, deviation)
 
     def _moment(self, power: int, latent: Latent) -> np.ndarray:
@@ -134,9 +133,6 @@ class Lognormal(RegressorLikelihood):
             (line**2 + deviation**2) * chance + (line + 1) * edge,
         )
         return curved + np.exp(power * knee) * straight[power]
-
-    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
-        return covariance_of(self.expected(latent.at(points(latent))), correlation)
 
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
         return self._amounts(NORMAL.quantile(latent, score))

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import boxcox, inv_boxcox, log_ndtr
 
-from phimap.gp.likelihoods.base import Latent, RegressorLikelihood, Sites, Units
+from phimap.gp.likelihoods.base import Latent, Sites, Units
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
+from phimap.gp.likelihoods.quadrature import WEIGHTS, Curved, points
 from phimap.gp.rows import Rows
 from phimap.tables.names import number
 
@@ -21,7 +21,7 @@ _SHIFT, _SHIFT_IF_CENSORED = 0.1, 0.01
 
 
 @dataclass(frozen=True)
-class Power(RegressorLikelihood):
+class Power(Curved):
     """Each method is described in `phimap.gp.likelihoods.base`.
 
     The link has a slope of 1 at a typical target, so the latent function is in about the target's
@@ -100,16 +100,10 @@ class Power(RegressorLikelihood):
         return f"The noise has a standard deviation of {usual} where the target is near {at}"
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
-        total = Latent(latent.mean, latent.variance + latent.noise, 0 * latent.noise)
-        values = self._targets(points(total))
-        mean = values @ WEIGHTS
+        mean = (values := self._targets(points(latent.with_noise_inside()))) @ WEIGHTS
         if not include_noise:
-            values = self.expected(latent.at(points(latent)))
-        apart = values - (values @ WEIGHTS)[..., None]
-        return mean, np.sqrt(apart**2 @ WEIGHTS)
-
-    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
-        return covariance_of(self.expected(latent.at(points(latent))), correlation)
+            return mean, self.deviation_of_expected(latent)
+        return mean, np.sqrt((values - mean[..., None]) ** 2 @ WEIGHTS)
 
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
         return self._targets(NORMAL.quantile(latent, score))
@@ -127,6 +121,4 @@ class Power(RegressorLikelihood):
         return NORMAL.with_error(latent, error * slopes[:, None])
 
     def expected(self, drawn: Latent) -> np.ndarray:
-        return (
-            self._targets(points(drawn._replace(variance=drawn.variance + drawn.noise))) @ WEIGHTS
-        )
+        return self._targets(points(drawn.with_noise_inside())) @ WEIGHTS

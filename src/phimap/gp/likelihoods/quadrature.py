@@ -10,7 +10,7 @@ from scipy.special import logsumexp, ndtr
 
 from phimap.compute.jit import exp, fused
 from phimap.compute.lanes import larger, load_at, log, store_at, width_of, zero_for
-from phimap.gp.likelihoods.base import Latent, Sites
+from phimap.gp.likelihoods.base import Latent, RegressorLikelihood, Sites
 from phimap.gp.likelihoods.propagation import LEAST_PRECISION
 
 NODES, WEIGHTS = hermegauss(32)
@@ -117,11 +117,9 @@ def _logistic_moments(given: Any, nodes: Any, log_weights: Any, out: Any) -> Non
         total = first = second = zero_for(out)
         for k in range(len(nodes)):
             share = exp(load_at(terms, k, 0) - top)
-            total, first, second = (
-                total + share,
-                first + share * nodes[k],
-                second + share * nodes[k] ** 2,
-            )
+            total = total + share
+            first = first + share * nodes[k]
+            second = second + share * nodes[k] ** 2
         first /= total
         store_at(out, 0, i, mode + width * first)
         store_at(out, 1, i, width * width * (second / total - first * first))
@@ -151,13 +149,21 @@ def probability_above(
     return np.where(latent.variance > variance, over_threshold, cdf(points(latent)) @ WEIGHTS)
 
 
-def covariance_of(values: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """Give the covariance of a function from its `values` at `points`, by Mehler's expansion."""
-    degrees = np.arange(len(NODES))
-    norms = np.sqrt([float(factorial(degree)) for degree in degrees])
-    terms = (values * WEIGHTS) @ (hermevander(NODES, degrees[-1]) / norms)
-    total = np.zeros((*correlation.shape, values.shape[1]))
-    for term in np.moveaxis(terms, -1, 0)[:0:-1]:
-        total += term[:, None] * term
-        total *= correlation[..., None]
-    return total
+class Curved(RegressorLikelihood):
+    """What the likelihoods whose link is no straight line share."""
+
+    def deviation_of_expected(self, latent: Latent) -> np.ndarray:
+        """Give the deviation of the expected target."""
+        values = self.expected(latent.at(points(latent)))
+        return np.sqrt((values - (values @ WEIGHTS)[..., None]) ** 2 @ WEIGHTS)
+
+    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
+        """Give that of the expected targets, by Mehler's expansion."""
+        values, degrees = self.expected(latent.at(points(latent))), np.arange(len(NODES))
+        norms = np.sqrt([float(factorial(degree)) for degree in degrees])
+        terms = (values * WEIGHTS) @ (hermevander(NODES, degrees[-1]) / norms)
+        total = np.zeros((*correlation.shape, values.shape[1]))
+        for term in np.moveaxis(terms, -1, 0)[:0:-1]:
+            total += term[:, None] * term
+            total *= correlation[..., None]
+        return total

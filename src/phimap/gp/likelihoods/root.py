@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from phimap.gp.likelihoods.base import Domain, Latent, RegressorLikelihood, Sites
+from phimap.gp.likelihoods.base import Domain, Latent, Sites
 from phimap.gp.likelihoods.normal import NORMAL
-from phimap.gp.likelihoods.quadrature import WEIGHTS, covariance_of, points
+from phimap.gp.likelihoods.quadrature import Curved
 from phimap.gp.rows import Rows
 from phimap.tables.names import number
 
@@ -19,7 +19,7 @@ _NEWTON_STEPS = 5
 
 
 @dataclass(frozen=True)
-class SquareRoot(RegressorLikelihood):
+class SquareRoot(Curved):
     """Each method is described in `phimap.gp.likelihoods.base`."""
 
     name, is_logarithmic = "sqrt", False
@@ -55,17 +55,8 @@ class SquareRoot(RegressorLikelihood):
         return f"The noise of the target's square root has a deviation of {number(variance**0.5)}"
 
     def moments(self, latent: Latent, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
-        mean = self.expected(latent)
-        over = (
-            latent
-            if not include_noise
-            else Latent(latent.mean, latent.variance + latent.noise, 0 * latent.noise)
-        )
-        apart = self.expected(over.at(points(over))) - mean[..., None]
-        return mean, np.sqrt(apart**2 @ WEIGHTS)
-
-    def covariance(self, latent: Latent, correlation: np.ndarray) -> np.ndarray:
-        return covariance_of(self.expected(latent.at(points(latent))), correlation)
+        over = latent.with_noise_inside() if include_noise else latent
+        return self.expected(latent), self.deviation_of_expected(over)
 
     def quantile(self, latent: Latent, score: np.ndarray) -> np.ndarray:
         return np.maximum(NORMAL.quantile(latent, score), 0) ** 2

@@ -143,9 +143,9 @@ class CellPosterior(OwnMember):
     @cached_property
     def _centres(self) -> Index:
         if self.known:
-            return Index.of(self.known[0].centres)
+            return Index(self.known[0].centres)
         z = self._z
-        return Index.of(np.array([z[cell].mean(axis=0) for cell in split_rows(z, _ROWS_A_CELL)]))
+        return Index(np.array([z[cell].mean(axis=0) for cell in split_rows(z, _ROWS_A_CELL)]))
 
     def cells(self, engine: Engine) -> Cells:
         """Give the solutions of all cells."""

@@ -23,6 +23,10 @@ from phimap.gp.posteriors.fading import errors_near
 from phimap.gp.posteriors.weights import Evidence, WeightPosterior
 from phimap.kernels.waves import Waves
 
+# A search's time goes with the rows of all its members together. With this limit on them, a long
+# batch of suggestions takes time in step with its length.
+_ROWS_OF_ALL_MEMBERS = 1600
+
 
 @dataclass(frozen=True)
 class ExactPosterior(OwnMember):
@@ -60,7 +64,7 @@ class ExactPosterior(OwnMember):
         root = weights.whiten(backend.multiply_lower(inverse, 1 * psi, transposed=True))
         precisions = xp.einsum("ij,ij->j", inverse, inverse) - xp.vecdot(root, root)
         inverse, psi, alpha, precisions = map(to_numpy, (inverse, psi, alpha, precisions))
-        errors, index = alpha**2 / precisions[:, None], index or Index.of(rows.z)
+        errors, index = alpha**2 / precisions[:, None], index or Index(rows.z)
         return cls(basis, rows, inverse, psi, weights, alpha, precisions, errors, index)
 
     @property
@@ -152,7 +156,7 @@ class ExactPosterior(OwnMember):
             across = P[held][:, rest].T
             alpha = self.alpha[rest] - across @ errors
             precision = P.diagonal()[rest] - np.vecdot(across @ covariance, across)
-            index, errors = Index.of(self.rows.z[rest]), alpha**2 / np.abs(precision)[:, None]
+            index, errors = Index(self.rows.z[rest]), alpha**2 / np.abs(precision)[:, None]
             asked = self.rows.z[held]
             out.local_errors[held] = errors_near(index, errors, asked, Engine())
 
@@ -200,9 +204,8 @@ class ExactSurrogate:
         return out
 
     def given(self, rows: list[Observed]) -> "ExactSurrogate":
-        """Condition each member on its own new rows."""
-        pairs = zip(self.posteriors, rows, strict=True)
-        fits = (
-            ExactPosterior.fit(one.basis, one.rows.join(new), self.engine) for one, new in pairs
-        )
+        """Condition each member on its own new rows. As those grow many, fewer members are kept."""
+        count = max(_ROWS_OF_ALL_MEMBERS // len(self.posteriors[0].alpha), 1)
+        pairs = zip(self.posteriors[:count], rows, strict=False)
+        fits = (ExactPosterior.fit(p.basis, p.rows.join(new), self.engine) for p, new in pairs)
         return replace(self, posteriors=tuple(fits))

@@ -79,11 +79,9 @@ def solve_plain(
     basis: FeatureMap, region: Region, asked: Neighbourhoods, factorise: Factorise
 ) -> Solves:
     """Do the same for any kernel and backend, on a stack of all the queries' matrices."""
-    backend, members, first = (
-        backend_of(region.z),
-        asked.members,
-        asked.blur.shape[1] - asked.n_errors,
-    )
+    backend = backend_of(region.z)
+    members = asked.members
+    first = asked.blur.shape[1] - asked.n_errors
     xp, near, z, phi = backend.xp, members[:, :-1], region.z[members], region.phi[members]
     r = residual_matrix(basis, z, phi)
     among = add_to_diagonal(r[:, :-1, :-1], region.noise[near])

@@ -30,7 +30,7 @@ class RowStore:
         n = len(self.parts)
         while n and len(self.parts[n - 1].z) < 3 * len(new.z):
             n, new = n - 1, self.parts[n - 1].join(new)
-        return RowStore((*self.parts[:n], new), (*self.indexes[:n], Index.of(new.z)))
+        return RowStore((*self.parts[:n], new), (*self.indexes[:n], Index(new.z)))
 
     def first(self, n_rows: int) -> "RowStore":
         """Give the rows that came first."""

@@ -109,10 +109,8 @@ class WindowPosterior(OwnMember):
 
     def moments(self, z: np.ndarray, engine: Engine, *, variance: bool = True) -> Moments:
         """Predict each query on its own."""
-        out, quiet = (
-            Moments.empty(len(z), self.rows.Y.shape[1], NUMPY),
-            replace(engine, verbose=False),
-        )
+        out = Moments.empty(len(z), self.rows.Y.shape[1], NUMPY)
+        quiet = replace(engine, verbose=False)
         for at, own in self.ask(z, lambda one, z: one.moments(z, quiet, variance=variance), engine):
             out.put(at, own)
         return out
@@ -126,10 +124,8 @@ class WindowPosterior(OwnMember):
 
     def without_each(self, rows: Observed, places: np.ndarray, engine: Engine) -> Moments:
         """Predict each of some stored rows without itself."""
-        out, ranks = (
-            Moments.empty(len(places), rows.Y.shape[1], NUMPY),
-            np.argsort(self.order)[places],
-        )
+        out = Moments.empty(len(places), rows.Y.shape[1], NUMPY)
+        ranks = np.argsort(self.order)[places]
         asked = Members(self._window_of(ranks))
         for i, window in enumerate(asked.codes):
             used, exact = self.window(window, engine)

@@ -205,10 +205,8 @@ class ManySeries(OwnMember):
             errors = model.fitted.best.draw_errors(waves, rng, alone)(
                 model.settings.inputs(u), alone
             )
-            found, own = (
-                self._predict(alone, i, u),
-                model.fitted.best.moments(model.settings.inputs(u), alone),
-            )
+            found = self._predict(alone, i, u)
+            own = model.fitted.best.moments(model.settings.inputs(u), alone)
             return found.mean, errors * np.sqrt(found.variance / np.maximum(own.variance, 1e-300))[
                 :, None
             ]

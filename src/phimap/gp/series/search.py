@@ -17,7 +17,7 @@ from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.names import named
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.root import SquareRoot
-from phimap.gp.periods import Proposal, days_in, propose_periods, spacing
+from phimap.gp.periods import MOST_TARGETS, Proposal, days_in, propose_periods, spacing
 from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.posteriors.base import Observed
 from phimap.gp.rows import Rows
@@ -57,7 +57,7 @@ def find_periods(rows: Rows, given: Given) -> tuple[float, ...]:
     j = given.time or 0
     rows = rows[np.argsort(rows.X[:, j], stable=True)[-_ROWS_FOR_PERIODS:]]
     others = np.delete(standardised(rows.X)(rows.X), j, axis=1)
-    time, y = local_days(rows.X[:, j], given.zone), _less_lines(rows.Y[:, 0], others)
+    time, y = local_days(rows.X[:, j], given.zone), _less_lines(rows.Y, others)
     found = propose_periods(time, y, None, is_date=given.is_date, is_final=True)
     return tuple(each.period for each in found)
 
@@ -141,7 +141,7 @@ def find_form(rows: Rows, given: Given, likelihood: Likelihood) -> Found:
     targets = Scaling(Y[0] + np.average(Y - Y[0], axis=0, weights=rows.weights), spread(Y))
     typical, u = float(np.median(rows.weights)), inputs(rows.X)
     others = np.delete(np.arange(d), j)
-    y = _less_lines(targets(Y)[:, 0], u[:, others])
+    y = _less_lines(targets(Y), u[:, others])
     proposals = propose_periods(time, y, given.periods, is_date=given.is_date)
     seasons = {
         each.period: Season(j, each.period, inputs.radians(each.period / each.harmonics))
@@ -185,8 +185,8 @@ def _less_lines(y: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Take out the columns' lines, fitted to the latest changes from row to row."""
     if not 0 < 10 * columns.shape[1] < len(y):
         return y
-    changes = np.diff(np.c_[columns[-20_000:], y[-20_000:]], axis=0)
-    return y - columns @ np.linalg.lstsq(changes[:, :-1], changes[:, -1], rcond=1e-6)[0]
+    of_columns, of_y = (np.diff(each[-20_000:], axis=0) for each in (columns, y))
+    return y - columns @ np.linalg.lstsq(of_columns, of_y, rcond=1e-6)[0]
 
 
 def _if_by_far(best: Weighed, form: Form, rows: Observed) -> Weighed:
@@ -200,29 +200,30 @@ def _if_by_far(best: Weighed, form: Form, rows: Observed) -> Weighed:
 def with_jumps(best: Weighed, rows: Observed) -> Weighed:
     """Take out the largest sudden changes, so that they do not pass for a trend."""
     spans: list[tuple[float, float]] = []
-    while len(spans) < MOST_JUMPS and (span := _sudden_change(best.form, rows)):
-        jumps = Jumps(best.form.column, *np.array([*spans, span]).T.copy())
-        if (wider := _if_by_far(best, with_parts(best.form, jumps), rows)) is best:
-            break
-        best, spans = wider, [*spans, span]
+    for y in rows.Y.T[:MOST_TARGETS]:
+        while len(spans) < MOST_JUMPS and (span := _sudden_change(best.form, rows.z, y)):
+            jumps = Jumps(best.form.column, *np.array([*spans, span]).T.copy())
+            if (wider := _if_by_far(best, with_parts(best.form, jumps), rows)) is best:
+                break
+            best, spans = wider, [*spans, span]
     return best
 
 
-def _sudden_change(form: Form, rows: Observed) -> tuple[float, float] | None:
+def _sudden_change(form: Form, z: np.ndarray, y: np.ndarray) -> tuple[float, float] | None:
     """Give the time before a large change that lasts, or that of a spike in the last two rows.
 
     Earlier spikes only raise the noise, as they should. A late one might be the start of a slope.
     """
-    features, changes = np.diff(Parts(form.parts).unscaled(rows.z), axis=0), np.diff(rows.Y[:, 0])
+    features, changes = np.diff(Parts(form.parts).unscaled(z), axis=0), np.diff(y)
     mostly_moves = np.count_nonzero(changes) > 0.75 * len(changes)  # unlike intermittent demand
     changes = changes - features @ np.linalg.lstsq(features, changes, rcond=1e-6)[0]
     # A running median keeps a jump and removes a spike.
-    level, time = np.r_[0, changes.cumsum()], rows.z[:, form.column]
+    level, time = np.r_[0, changes.cumsum()], z[:, form.column]
     smooth = median_filter(level, 5, mode="mirror")
     lasting, brief = np.minimum(np.abs(np.diff(smooth)), np.abs(changes)), np.abs(level - smooth)
     large = _JUMP_IN_STEPS * np.sort(np.abs(changes))[:-2].mean()
     # The effects of other columns can hide a jump, so with such columns one is always proposed.
-    if lasting.max() > large or rows.z.shape[1] > 1:
+    if lasting.max() > large or z.shape[1] > 1:
         return -np.inf, time[lasting.argmax() :][:2].mean()
     if mostly_moves and brief[at := brief[-2:].argmax() - 2] > large:
         return time[at] - form.step / 2, time[at] + form.step / 2

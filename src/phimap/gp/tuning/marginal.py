@@ -30,7 +30,10 @@ class Solved(NamedTuple):
 
 
 def solve(K: Array, features: np.ndarray, noise: np.ndarray, Y: np.ndarray) -> Solved | None:
-    """Invert in the precision of K. Give None if that is too low, or if C is singular."""
+    """Invert in the precision of K. Give None if that is too low, or if C is singular.
+
+    K may be overwritten.
+    """
     backend = backend_of(K)
     sizes = backend.to_numpy(diagonal(K)) + np.vecdot(features, features)
     dtype = np.dtype(f"f{K.itemsize}")
@@ -93,7 +96,7 @@ def _fused_inverted(K: Any, psi: Any, noise: Any, Y: Any) -> tuple[Any, ...]:
     is_positive = small.factorise(system)
     for i in range(n):
         roots[i] = system[i, i] if is_positive else np.nan
-    root, inverse, alpha = small.matrix(n, n, K), np.empty_like(K), small.matrix(t, n, K)
+    root, inverse, alpha = small.matrix(n, n, K), K, small.matrix(t, n, K)  # K is in the cache.
     small.invert(system[:, :n], root)
     small.multiply(1.0, system[:, n:], root, 0.0, alpha, small.OF_LOWER)
     small.multiply(1.0, root, root, 0.0, inverse[::1], small.UPPER | small.OF_LOWER)

@@ -34,7 +34,7 @@ class PlacedFamily(Family):
         sites = np.unique(self.points[:, :k], axis=0)
         some = sites[:: len(sites) // 2000 + 1]
         apart = np.linalg.norm(
-            some - sites[Index.of(sites).nearest(some, min(4, len(sites)))[:, -1]], axis=1
+            some - sites[Index(sites).nearest(some, min(4, len(sites)))[:, -1]], axis=1
         )
         lengths = (3 * np.clip(np.median(apart), 1e-4, 0.2)) ** (1 - _LENGTHS)
         own = rich.parameters["variances"]
@@ -93,10 +93,8 @@ class PlacedFamily(Family):
 
     def inputs(self, x: Values) -> InputMap:
         """The place's columns follow the rich kernel's."""
-        own, place = (
-            self.rich.inputs(x),
-            replace(self.place, axes=self.place.axes @ self._metric(x)),
-        )
+        own = self.rich.inputs(x)
+        place = replace(self.place, axes=self.place.axes @ self._metric(x))
         return replace(own, place=place, stretch=np.r_[own.stretch, np.ones(len(place.axes))])
 
     def kernel(self, x: Values, inputs: InputMap) -> Placed:

@@ -44,9 +44,9 @@ class RichFamily(Family):
         self.ranks = Ranks.of(u, knots) if bends else None
         # Each column is `values + mix · gaps`, with a mix from 0 for its values to 1 for its ranks.
         apart: tuple[np.ndarray, np.ndarray] = self.ranks.apart(u) if self.ranks else (u, 0 * u)
-        self.values, self.gaps = apart
+        self.rows = np.stack(apart, axis=1)  # Side by side, a row's two are read as one.
         self.knots = self.ranks.apart(knots) if self.ranks else (knots, 0 * knots)
-        self.centres = self.values.mean(axis=0), self.gaps.mean(axis=0)
+        self.centres = self.rows.mean(axis=0)
 
         r = min(max(d - 1, 1), _N_DIRECTIONS)  # With the columns, d - 1 can stretch in any way.
         self.typical = np.repeat([_ALONG_COLUMNS, _ALONG_DIRECTIONS], [d, r], axis=0).T
@@ -60,15 +60,12 @@ class RichFamily(Family):
             "terms": Parameter.of(np.zeros(4), [0.5, 0.5, 1, 0.5], rate=0.1),
             "columns": Parameter.of(np.zeros(d), 0.5, rate=0.3),
             "stretch": Parameter.of(0 * self.typical, _WIDTHS, rate=_RATES),
-            "directions": directions._replace(start=_first_directions(self.values, Y)[:, :r]),
+            "directions": directions._replace(start=_first_directions(apart[0], Y)[:, :r]),
             "mix": Parameter.of(np.zeros(d), 1.0, (-30, 30), rough=2),
             "warp": Parameter.of(np.zeros((d, _N_KNOTS - 1)), 0.25, rate=0.15),
             "all lines": Parameter.variance(_VARIANCE_OF_LINES / d, 1.5),
             "lines": Parameter.of(np.zeros(d), 0.4),
         }
-
-    def _mixed(self, x: Values, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return self.values[which] + expit(x["mix"]) * self.gaps[which]
 
     def _stretch(self, x: Values) -> np.ndarray:
         """Give each term's inverse length scales: (4, d + r)."""
@@ -88,8 +85,9 @@ class RichFamily(Family):
 
     def block(self, x: Values, which: np.ndarray, backend: Backend, dtype: Any) -> Block:
         """The chain rule runs from the embedded rows to the scales, and on to the mix."""
-        mix, v, deviations = expit(x["mix"]), self._mixed(x, which), self._deviations(x)
-        kernel, d = self._kernel(x, mix), len(mix)
+        mix, deviations = expit(x["mix"]), self._deviations(x)
+        values, gaps = self.rows.take(which, axis=0).swapaxes(0, 1)
+        kernel, v, d = self._kernel(x, mix), values + mix * gaps, len(mix)
         K, by_terms = embedded_block(kernel.embed(v), kernel.terms, backend, dtype)
         centred = v - (self.centres[0] + mix * self.centres[1])
 
@@ -100,14 +98,12 @@ class RichFamily(Family):
             by_lines, by_slopes = by_lines * deviations, by_slopes * kernel.slopes
             by_wide = np.einsum("itc,tc->ic", smooth, kernel.stretch)
             by_v += by_wide[:, :d] + by_wide[:, d:] @ kernel.directions.T + by_lines
-            by_mix = np.einsum("ij,ij->j", by_v, self.gaps[which])
+            by_mix = np.einsum("ij,ij->j", by_v, gaps)
             by_mix += np.vecdot(by_knots, self.knots[1].T) - by_lines.sum(axis=0) * self.centres[1]
             wide, by_stretch = np.hstack([centred, centred @ kernel.directions]), 0 * self.typical
             by_stretch[:3] = np.einsum("itc,ic->tc", smooth, wide) * kernel.stretch
-            by_stretch[3, :d], lines = (
-                by_slopes.sum(axis=1),
-                np.einsum("ij,ij->j", by_lines, centred),
-            )
+            by_stretch[3, :d] = by_slopes.sum(axis=1)
+            lines = np.einsum("ij,ij->j", by_lines, centred)
             return {
                 "variances": by_variances,
                 "terms": by_stretch.sum(axis=1),
@@ -130,7 +126,7 @@ class RichFamily(Family):
 
     def coordinates(self, x: Values) -> np.ndarray:
         """They are those of predictions."""
-        v = self._mixed(x)
+        v = self.rows[:, 0] + expit(x["mix"]) * self.rows[:, 1]
         return np.hstack([v, v @ x["directions"]]) * self._metric(x)
 
     def inputs(self, x: Values) -> InputMap:

@@ -186,11 +186,9 @@ def series_covariance(
 ) -> Covariance:
     """Give the family, with a slope, the other columns' lines and the effects of special days."""
     X, j, d = rows.X, given.time or 0, rows.X.shape[1]
-    has_days, holidays, sets = (
-        given.is_date and spacing(X[:, j]) < 2,
-        np.empty(0),
-        list[np.ndarray](),
-    )
+    has_days = given.is_date and spacing(X[:, j]) < 2
+    holidays = np.empty(0)
+    sets = list[np.ndarray]()
     if given.holidays is not None and not has_days:
         raise ValueError(
             "Holidays need times that are dates, a day apart or less. Leave them out, or give the "

@@ -66,19 +66,13 @@ def choose_settings(
         if error > _SEPARABLE:
             settings, _ = tuned(usable, likelihood, task._replace(start=settings.tuned))
         return settings, outliers
-    if (
-        given.likelihood == "auto"
-        and given.time is None
-        and not robust
-        and _may_be_counts(rows, likelihood)
-    ):
-        power, error = (
-            cast(Power, likelihood),
-            tuned(usable, likelihood, task._replace(effort=_PROBE)).error,
-        )
-        likelihood = (
-            Counts() if error > _SHARE_OF_POISSON * (power.typical - power.shift) else power
-        )
+    is_free = given.likelihood == "auto" and given.time is None and not robust
+    if is_free and _may_be_counts(rows, likelihood):
+        power = cast(Power, likelihood)
+        probe, error = tuned(usable, power, task._replace(effort=_PROBE))
+        if error > _SHARE_OF_POISSON * (power.typical - power.shift):
+            likelihood = Counts()
+        return tuned(usable, likelihood, task._replace(start=probe.tuned))[0], outliers
     settings, _ = tuned(usable, likelihood)
     for _ in range(_ROBUST_ROUNDS if robust else 0):
         found = find_outliers(settings, settings.observe(rows)[0], outliers, engine)

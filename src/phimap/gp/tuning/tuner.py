@@ -89,10 +89,8 @@ def tune(rows: Rows, task: Task, rng: np.random.Generator, engine: Engine) -> Tu
 
 def _sample(rows: Rows, task: Task, rng: np.random.Generator) -> Rows:
     """Give the rows; or of very many the latest, or a sample that has each column's ends."""
-    X, size = (
-        rows.X,
-        max(min(_MOST_ROWS, _MOST_VALUES // rows.X.shape[1]), 16 * task.question.block),
-    )
+    X = rows.X
+    size = max(min(_MOST_ROWS, _MOST_VALUES // rows.X.shape[1]), 16 * task.question.block)
     if len(rows) <= size:
         return rows
     if isinstance(task.question, Future):

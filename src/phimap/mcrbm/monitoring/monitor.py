@@ -1,6 +1,7 @@
 """Monitor."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ _WEIGHT_OF_DISTANCE = 0.8
 _TAIL_SHARE = 0.05  # of the held-out scores, whose mean excess continues the tail
 
 
+@dataclass(eq=False, repr=False)
 class Monitor(OutlierMixin, BaseEstimator):
     """Learn normal running, and raise an alarm for rows that depart from it.
 
@@ -62,12 +64,9 @@ class Monitor(OutlierMixin, BaseEstimator):
     array([ 1, -1])
     """
 
-    def __init__(
-        self, estimator: Any = None, lags: int | str = "auto", false_alarm_rate: float = 0.01
-    ) -> None:
-        self.estimator = estimator
-        self.lags = lags
-        self.false_alarm_rate = false_alarm_rate
+    estimator: Any = None
+    lags: int | str = "auto"
+    false_alarm_rate: float = 0.01
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

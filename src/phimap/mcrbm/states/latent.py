@@ -1,5 +1,6 @@
 """Binary codes as numbered states."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ _MOST_DISTANCES = 2**22  # held at once in the search for the nearest state
 _MOST_STATES = 100
 
 
+@dataclass(eq=False, repr=False)
 class LatentStates(States):
     """Number the distinct on-off patterns of hidden units, the commonest first.
 
@@ -55,9 +57,9 @@ class LatentStates(States):
            [1, 0]])
     """
 
-    def __init__(self, threshold: float = 0.5, *, min_count: int | str = "auto") -> None:
-        self.threshold = threshold
-        self.min_count = min_count
+    threshold: float = 0.5
+    _: KW_ONLY
+    min_count: int | str = "auto"
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the states.

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ _N_STARTS, _TRIAL_STEPS, _MOST_STEPS = 4, 10, 200
 _TOLERANCE = 1e-4  # nats a row
 
 
+@dataclass(eq=False, repr=False)
 class MarkovStates(States):
     """Hidden Markov states over codes, so that a row's neighbours in time help to tell its state.
 
@@ -62,9 +64,8 @@ class MarkovStates(States):
     array([0, 0, 1])
     """
 
-    def __init__(self, n_states: int = 8, random_state: Any = None) -> None:
-        self.n_states = n_states
-        self.random_state = random_state
+    n_states: int = 8
+    random_state: Any = None
 
     @blas_settings()  # NumPy and SciPy each have BLAS threads, which would compete for the cores
     def fit(

@@ -108,10 +108,8 @@ def run_epoch(state: State, trainer: Trainer, parallel_map: Map) -> tuple[State,
     n_batches = -(-n_rows // recipe.batch_size)
     rates = recipe.rates(state.n_updates, trainer.schedule.decay(state, n_batches))
     batches = trainer.batches.deal(rng, n_batches)
-    update, own_rng = (
-        Update(recipe, sampler),
-        np.random.default_rng([trainer.seed, state.epoch + 1, 1]),
-    )
+    update = Update(recipe, sampler)
+    own_rng = np.random.default_rng([trainer.seed, state.epoch + 1, 1])
     interludes = Interludes(update, trainer.batches, state.mixture, own_rng)
     epoch = Epoch(update, batches, rates, state.n_updates, interludes, rng, parallel_map)
     accumulators = state.accumulators if recipe.survey_interval else state.accumulators * 1

@@ -27,11 +27,9 @@ def _estimator(attributes: str, old: Record) -> Record:
 def _given(arguments: dict[str, Any], learned: dict[str, Any]) -> Record:
     """Version 1 kept only a hash of what was given. The fitted values tell what that was."""
     candidate = learned["model"].parts["settings"].parts["candidate"].parts
-    parameters, features, kernel = (
-        candidate["parameters"],
-        arguments["features"],
-        arguments["kernel"],
-    )
+    parameters = candidate["parameters"]
+    features = arguments["features"]
+    kernel = arguments["kernel"]
     is_named = isinstance(candidate["kernel"], str)
     if not is_named or kernel != "auto" or features == "taylor" or isinstance(features, Record):
         kernel = candidate["kernel"]

@@ -58,9 +58,7 @@ _GP = {
 
 
 def _row_store(parts: tuple[Observed, ...], indexes: tuple[Index, ...] | None) -> RowStore:
-    return RowStore(
-        parts, tuple(Index.of(part.z) for part in parts) if indexes is None else indexes
-    )
+    return RowStore(parts, tuple(Index(part.z) for part in parts) if indexes is None else indexes)
 
 
 def _model_parts(model: Model) -> dict[str, Any]:

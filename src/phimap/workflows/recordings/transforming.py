@@ -52,10 +52,8 @@ def transformed(model: Any, paths: Sequence[Path], request: Request) -> Iterator
         chunks: Any = epochs_of(named, signals, Engine.of(model.rbm))[1].items()
         own = [ONSET, TIME]
     else:
-        sequence, options = (
-            list(sequence_columns(model).values()),
-            expecting(model, request.reading),
-        )
+        sequence = list(sequence_columns(model).values())
+        options = expecting(model, request.reading)
         also = [*request.keep, *sequence]
         chunks = (
             (n, rows) for n, path in named.items() for rows in read_chunks(path, options, also)

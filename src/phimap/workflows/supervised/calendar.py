@@ -68,10 +68,8 @@ def _by_months(clock: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex | None:
 
 def _rules(days: pd.DatetimeIndex) -> Iterator[tuple[Any, int]]:
     """Yield pandas' offsets, the simplest first. One that is a fixed day comes with that day."""
-    usual, weekday = (
-        pd.Series(days.day).value_counts().index[:2],
-        pd.Series(days.day_of_week).mode()[0],
-    )
+    usual = pd.Series(days.day).value_counts().index[:2]
+    weekday = pd.Series(days.day_of_week).mode()[0]
     yield offsets.MonthEnd(), 0
     yield from ((offsets.MonthBegin(), day) for day in usual)
     yield from ((each, 0) for each in (offsets.BMonthBegin(), offsets.BMonthEnd()))
