@@ -68,8 +68,11 @@ def main(argv: list[str] | None = None) -> None:
             times.append([python, *(run_command("fit", file, *rest)[0] for file in (tiny, path))])
         print(f"One row {1e3 * one_row(Path(folder, 'model'), table[:1]):.1f} ms")
         if options.first_run:
-            with patch.dict(os.environ, NUMBA_CACHE_DIR=str(Path(folder, "empty"))):
-                print(f"The first run on five rows {run_command('fit', tiny, *rest)[0]:.1f} s")
+            for file in tiny, path:
+                with patch.dict(os.environ, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)):
+                    print(
+                        f"The first run on {file.name} {run_command('fit', file, *rest)[0]:.1f} s"
+                    )
     python, start_up, command = np.median(times, axis=0)
     print(
         f"Python {python:.2f} s, command {command:.2f} s, start-up {start_up:.2f} s: "

@@ -51,3 +51,10 @@ def test_boosting_gives_up_on_a_loss_that_it_cannot_reach(rng):
     X[:, 0] += labels  # the best log loss is 0.58
     given = X, labels, np.ones(600), np.arange(600) % 5, 2, Engine()
     assert trees.boost(*given, wanted=0.7) and trees.boost(*given, wanted=0.1) is None
+    # The rows that the trees predict best reach a loss that all the rows together do not.
+    X, labels, weights, folds, *rest = given
+    order = np.argsort(-trees.boost(*given)[1][np.arange(len(X)), labels])
+    best = X[order], labels[order], weights[order], folds[order], *rest
+    losses = -trees.boost(*best)[1][np.arange(len(X)), labels[order]]
+    wanted = (losses[:50].mean() + losses.mean()) / 2
+    assert trees.boost(*best, wanted, slice(50)) and trees.boost(*best, wanted) is None

@@ -21,6 +21,7 @@ R = TypeVar("R")
 DEFAULT_MEMORY = "auto"
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _CORES = cpu_count()
+_ROWS_A_STACK = 768  # On fewer rows, the calls take much of the time.
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Engine:
         stacks = []
         for length in sorted({len(block) for block in blocks}):
             alike = self.backend.asarray(np.stack([each for each in blocks if len(each) == length]))
-            stacks += [alike[part] for part in self.slices(len(alike), block_bytes, most=1)]
+            parts = self.slices(len(alike), block_bytes, most=max(_ROWS_A_STACK // length, 1))
+            stacks += [alike[part] for part in parts]
         return stacks
 
     def nearest(self, indexes: Sequence[Index], queries: Array, k: int) -> Array:

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from phimap.compute.jit import fused
 
-_LEAF = 192
+_LEAF, _LEVELS_IN_CACHE = 192, 7
 _FARTHEST = float(np.finfo(np.float32).max)
 AXIS_ROWS, AXIS_STEPS = 512, 8
 """The sample on which the main axis of a block is found, and the steps of power iteration."""
@@ -101,7 +101,7 @@ class _Tree(NamedTuple):
         low, high = [np.empty((n_leaves, d))], [np.empty((n_leaves, d))]
         step = max(1, 2**20 // (d * width))
         for part in (slice(start, start + step) for start in range(0, n_leaves, step)):
-            leaves = rows[members[part] % len(rows)].transpose(0, 2, 1).copy()
+            leaves = rows.take(members[part], axis=0, mode="wrap").transpose(0, 2, 1).copy()
             low[0][part], high[0][part] = leaves.min(axis=2), leaves.max(axis=2)
             if is_copied:
                 copied[part] = leaves
@@ -114,15 +114,25 @@ class _Tree(NamedTuple):
 
 def _leaf_members(rows: np.ndarray) -> np.ndarray:
     """Halve each node along its widest column, until the leaves are small enough."""
-    n = len(rows)
-    depth = ((n - 1) // _LEAF).bit_length()
+    depth = ((len(rows) - 1) // _LEAF).bit_length()
     # Copies of the first rows fill the tree, so that a whole level is split at once.
-    members = np.arange(-(-n // 2**depth) * 2**depth, dtype=np.int64)[None]
-    for _ in range(depth):
+    size = -(-len(rows) // 2**depth) * 2**depth
+    nodes = _halved(np.ascontiguousarray(rows), size, max(depth - _LEVELS_IN_CACHE, 0))
+    for node in nodes:  # The last levels work on a copy of a node's rows, which fits the cache.
+        own = rows.take(node, axis=0, mode="wrap")
+        node[:] = node[_halved(own, len(own), min(depth, _LEVELS_IN_CACHE)).ravel()]
+    return nodes.reshape(2**depth, -1)
+
+
+def _halved(rows: np.ndarray, size: int, n_levels: int) -> np.ndarray:
+    """Give the members of each node at some level of a tree of so many rows."""
+    members = np.arange(size, dtype=np.int64)[None]
+    for _ in range(n_levels):
         step = max(1, 2**17 // members.shape[1])
         for nodes in (members[start : start + step] for start in range(0, len(members), step)):
-            sample = rows[nodes[:, :: -(-nodes.shape[1] // 64)] % n]
-            values = rows[nodes % n, sample.var(axis=1).argmax(axis=1)[:, None]]
+            sample = rows.take(nodes[:, :: -(-nodes.shape[1] // 64)], axis=0, mode="wrap")
+            widest = sample.var(axis=1).argmax(axis=1)[:, None]
+            values = rows.take(nodes * rows.shape[1] + widest, mode="wrap")
             order = np.argpartition(values, nodes.shape[1] // 2, axis=1)
             nodes[:] = np.take_along_axis(nodes, order, axis=1)
         members = members.reshape(2 * len(members), -1)

@@ -54,12 +54,13 @@ def boost(
     k: int,
     engine: Engine,
     wanted: float = np.inf,
+    judged: slice = slice(None),
 ) -> tuple[Trees, np.ndarray] | None:
     """Boost a model without each fold, for as long as the folds' log loss falls.
 
     Gives the models' average, and each row's log probabilities from the model that did not see it;
-    or None, as soon as there is no hope of reaching a mean log loss of `wanted`. All the models see
-    the rows of fold -1, which are not scored.
+    or None, as soon as there is no hope of a mean log loss of `wanted` on the `judged` rows. All
+    the models see the rows of fold -1, which are not scored.
     """
     (n, d), n_folds = X.shape, folds.max() + 1
     edges = [_thresholds(column) for column in X.T]
@@ -77,18 +78,11 @@ def boost(
         leaves = np.zeros((_ROUNDS_AT_ONCE, 2**_DEPTH, k))
         own = weights * (folds != fold)
         for i in range(_ROUNDS_AT_ONCE):
-            _grow(
-                codes,
-                counts,
-                labels,
-                own,
-                tried[i],
-                chance[i, :, -1].copy(),
-                scores[fold],
-                splits[0, i],
-                splits[1, i],
-                leaves[i],
+            drawn, out = (
+                (tried[i], chance[i, :, -1].copy()),
+                (splits[0, i], splits[1, i], leaves[i]),
             )
+            _grow(codes, counts, labels, own, *drawn, scores[fold], *out)
         return *splits, leaves
 
     grown, least, best = list[tuple[np.ndarray, ...]](), np.inf, (0, start)
@@ -96,14 +90,16 @@ def boost(
         chances = rng.random((n_folds, _ROUNDS_AT_ONCE, _DEPTH, d + 1))
         grown += engine.map(grow, list(enumerate(chances)))
         left_out = log_softmax(scores[folds, np.arange(n)], axis=1)
+        losses = -left_out[np.arange(n), labels]
         # Stop once a fifth more trees have not lowered the loss by 0.2%, and keep the earlier ones.
-        if (loss := -scored @ left_out[np.arange(n), labels]) < 0.998 * least:
+        if (loss := np.average(losses, weights=scored)) < 0.998 * least:
             gain, least, best = least - loss, loss, (len(grown), left_out)
-            if loss - turns_left * gain > wanted * scored.sum():  # later trees gain less
+            reached = np.average(losses[judged], weights=scored[judged])
+            if reached - turns_left * gain > wanted:  # Later trees gain less.
                 break
         elif len(grown) > 1.2 * best[0]:
             break
-    if least > wanted * scored.sum():
+    if reached > wanted:
         return None
     columns, places, leaves = map(np.concatenate, zip(*grown[: best[0]], strict=True))
     leaves /= n_folds

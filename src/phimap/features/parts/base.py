@@ -96,15 +96,14 @@ class Parts:
 
     def unscaled(self, u: Array) -> Array:
         """Give the members' own features at standardised rows."""
-        xp, window = backend_of(u).xp, 1 if self.fade is None else self.fade(u)
+        return self._with_window(u)[:, : -1 if self.fade else None]
+
+    def _with_window(self, u: Array) -> Array:
+        window = 1 if self.fade is None else self.fade(u)
         each = (part(u) * window if part.fades else part(u) for part in self.members)
-        return xp.concat([u[:, :0], *each], axis=1)
+        return backend_of(u).xp.concat([*each, 1 - window if self.fade else u[:, :0]], axis=1)
 
     def __call__(self, z: Array) -> Array:
         """Give the rows' features."""
-        backend = backend_of(z)
-        u = z / backend.constant(self.stretch)
-        features = self.unscaled(u)
-        if self.fade is not None:
-            features = backend.xp.concat([features, 1 - self.fade(u)], axis=1)
-        return features * backend.constant(self.deviations)
+        stretch, deviations = map(backend_of(z).constant, (self.stretch, self.deviations))
+        return self._with_window(z / stretch) * deviations

@@ -60,5 +60,5 @@ def fit_trees(
     own = by_gp[np.arange(len(held)), labels_of(held)].clip(1e-6, 1)
     wanted = -_MOST_LOSS * np.average(np.log(own), weights=held.weights)
     given = both.X[:, order], labels_of(both), both.weights / unit, folds, n_classes
-    found = boost(*given, engine, wanted)
+    found = boost(*given, engine, wanted, slice(len(held)))
     return found and (replace(found[0], columns=order[found[0].columns]), found[1][: len(held)])
