@@ -31,7 +31,7 @@ def _tuning_work(K, features, noise, Y) -> float:
 
 def _evidence_work(basis, rows, engine, *, corrected) -> float:
     n, m = len(rows.z), basis.size
-    block = n / np.ceil(n / weights.block_size(n, m))
+    block = n / np.ceil(n / weights.BLOCK)
     return n * (2 * m * m + 2 * block * m + block**2 / 3)
 
 

@@ -25,7 +25,7 @@ def test_neighbours_are_those_of_a_full_sort_with_ties_to_the_lower_row(n, d, k,
 @pytest.mark.parametrize("cuts", [[5], [100, 700], [700, 790]])
 def test_several_indexes_are_searched_as_one(rng, cuts):
     rows, queries = rng.normal(size=(800, 3)), rng.normal(size=(20, 3))
-    found = nearest(list(map(Index.of, np.split(rows, cuts))), queries, 30)
+    found = nearest(list(map(Index, np.split(rows, cuts))), queries, 30)
     np.testing.assert_array_equal(found, np.argsort(cdist(queries, rows))[:, :30])
 
 

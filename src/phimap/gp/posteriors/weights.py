@@ -13,6 +13,9 @@ from phimap.gp.groups import together
 from phimap.gp.posteriors.base import Moments, Observed, OwnMember, deviance
 
 _ROUNDING = 1e-13  # of a sum over many rows, as a share of its size
+# The most rows of a block. On many rows, small blocks settle θ as well as large ones, and sooner.
+# But a group's effect is all in the residual, so with groups a block must hold a group's rows.
+BLOCK, _LARGE_BLOCK, _MANY_ROWS = 128, 512, 8192
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def gather_evidence(
         return sum(sums, next(sums))
 
     if corrected:
-        size = block_size(len(rows.z), basis.n_kernel)
+        size = BLOCK if len(rows.z) > _MANY_ROWS and basis.effects is None else _LARGE_BLOCK
         stacks = engine.stacks(near_blocks(basis, moved.z, size), 64 * size * (size + basis.size))
     else:
         parts = engine.slices(len(rows.z), 32 * basis.size, 2048)
@@ -71,13 +74,6 @@ def gather_evidence(
     total = without_waiting(add_up)
     precision, shift = map(backend.to_numpy, (total.precision, total.shift))
     return Evidence(precision, shift, float(total.deviance))
-
-
-def block_size(n_rows: int, n_features: int) -> int:
-    """Give the most rows of a block. Many small blocks settle a few weights as well, and sooner."""
-    # The more weights there are, the more rows it takes for small blocks to settle them.
-    is_plenty = n_features <= 256 and n_rows > max(n_features, 128) ** 2 / 2
-    return 256 if is_plenty else min(max(n_features, 512), 1024)
 
 
 def near_blocks(basis: FeatureMap, z: Array, most: int) -> list[np.ndarray]:
