@@ -1,7 +1,8 @@
 """The time of a fit by its rows and its kind of target, and of a few means by cells.
 
-python -m benchmarks.against cf8f7a8 -- gp_speed --data DIR
+python -m benchmarks.against 4c6dfe6 -- gp_speed --data DIR
 
+A time is that of the fit and of 1,000 predictions with their deviations or probabilities.
 The classes are the target's two halves. The counts are Poisson, with the target in the logarithm of
 their rate. Each loss is that of the test rows: the RMSE, or the negative log probability.
 """
@@ -13,12 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.gp_data import LARGE, TABLES, Split, splits
 from phimap import GPClassifier, GPRegressor
 
-ROWS = {"plain": (300, 1000, 2000, 3000, 40_000), "classes": (2500, 40_000)}
+ROWS = {"plain": (300, 2500, 40_000), "classes": (2500, 40_000)}
 ROWS |= {"counts": ROWS["classes"], "cells": (40_000,)}
 
 
@@ -42,15 +44,28 @@ def fit(split: Split, kind: str, seed: int) -> GPClassifier | GPRegressor:
 
 
 def measure(split: Split, kind: str, seed: int) -> tuple[float, float]:
-    """Give a fit's seconds and its loss."""
+    """Give the GP's seconds and its loss."""
     start = time.perf_counter()
     gp = fit(split, kind, seed)
+    asked = split.X_test[:1000]
+    gp.predict_proba(asked) if kind == "classes" else gp.predict(asked, return_std=True)
     seconds = time.perf_counter() - start
     if kind == "classes":
         return seconds, log_loss(split.y_test, gp.predict_proba(split.X_test))
     if kind == "counts":
         return seconds, -gp.log_density(split.X_test, split.y_test).mean()
     return seconds, root_mean_squared_error(split.y_test, gp.predict(split.X_test))
+
+
+def boosting(split: Split, kind: str) -> float:
+    """Give the seconds of scikit-learn's default boosting."""
+    model = HistGradientBoostingRegressor(loss="poisson" if kind == "counts" else "squared_error")
+    model, start = (
+        HistGradientBoostingClassifier() if kind == "classes" else model,
+        time.perf_counter(),
+    )
+    model.fit(split.X, split.y).predict(split.X_test[:1000])
+    return time.perf_counter() - start
 
 
 def few_means(split: Split) -> str:
@@ -64,7 +79,7 @@ def few_means(split: Split) -> str:
 
 
 def main(argv: list[str] | None = None) -> None:
-    """Print a line for each set, kind and size, with the means over the seeds."""
+    """Print a line for each set, kind and size, with the median time and the mean loss."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=LARGE + TABLES, default=["protein"])
@@ -80,7 +95,10 @@ def main(argv: list[str] | None = None) -> None:
             else:  # the first fit loads the compiled code
                 seeds = 0, *range(options.seeds)
                 runs = [measure(problem(split, kind, n, seed), kind, seed) for seed in seeds][1:]
-                line = "{:.3f} s, loss {:.4f}".format(*np.mean(runs, axis=0))
+                seconds, losses = np.transpose(runs)
+                peer = np.median([boosting(problem(split, kind, n, s), kind) for s in seeds[1:]])
+                line = f"{np.median(seconds):.3f} s, loss {losses.mean():.4f}"
+                line += f"; boosting {peer:.3f} s"
             print(f"{name} {kind}, {min(n, len(split.y))} rows: {line}", flush=True)
 
 

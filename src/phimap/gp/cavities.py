@@ -22,7 +22,7 @@ from phimap.gp.rows import Rows
 
 # So few rows get exact cavities. More are cut into blocks of near rows, which share φ's weights
 # within a region. Rows beyond that would hardly change a cavity, and all would be held in memory.
-_MOST_EXACT, _ROWS_A_BLOCK, _ROWS_A_REGION = 600, 256, 16_384
+_MOST_EXACT, _ROWS_A_BLOCK, _ROWS_A_REGION = 600, 128, 16_384
 # In the latent's units. The posterior's own error is of the order of the square.
 _TOLERANCE = 0.03
 _MOST_SWEEPS = 30

@@ -83,5 +83,5 @@ def _offer(reader: Reader, share: float, chunk: Chunk, engine: Engine) -> tuple[
     """Give a little more than the chunk's share of the sample, so that few rows travel."""
     keyed, n = reader(chunk), len(chunk.X)
     keyed = keyed.take(np.flatnonzero(keyed.rows.weights))
-    repetitive = len(np.unique(keyed.keys)) <= n / 16
+    repetitive = np.count_nonzero(np.diff(np.sort(keyed.keys))) < n // 16
     return lowest([keyed], n if repetitive else int(1.25 * share * n) + 64)
