@@ -131,3 +131,21 @@ def test_divergence_on_a_device_is_found_at_the_end_of_the_epoch(device, rng):
     rbm = phimap.McRBM(learning_rate=1e3, n_leapfrog_steps=2, device=device, random_state=0)
     with pytest.raises(FloatingPointError, match="in epoch 1"):
         rbm.fit(rng.laplace(size=(600, 2)))
+
+
+def test_the_passes_that_a_gps_tuner_records_never_wait_for_the_device(rng, monkeypatch):
+    from phimap.compute import graphs
+
+    def run(graph, run=graphs._Graph.run):
+        with Transfers() as transfers:
+            results = run(graph)
+        waits.append(transfers.counts["waits"])
+        return results
+
+    graphs._recorded.clear()
+    monkeypatch.setattr(graphs._Graph, "run", run)
+    X, waits = rng.uniform(size=(40, 3)), []
+    phimap.GPRegressor(coordinates=(0, 1), device=CPU_TENSORS).fit(X, np.sin(4 * X).sum(axis=1))
+    # The rich kernel and the place's terms each have one pass for values and one for gradients.
+    assert len(graphs._recorded) == 4
+    assert len(waits) > 400 and not any(waits)

@@ -87,6 +87,14 @@ def test_a_stored_file_answers_every_question_as_it_did(stored):
     assert_same(found, expected, tolerance, mended)
 
 
+def test_version_2s_labelled_states_get_a_model_of_their_labels():
+    labels = np.repeat(np.arange(30) % 3, 10)  # Two units are on for each, as in the file's fit.
+    states = phimap.load(HERE / "version-2" / "labelled_states.phimap")
+    found = states.label_probabilities(0.15 + 0.7 * np.eye(3)[labels].repeat(2, axis=1))
+    assert states.classes_.tolist() == ["a", "b", "c"]
+    assert (found.argmax(axis=1) == labels).all()
+
+
 def test_every_kind_of_record_is_in_a_stored_file_or_in_one_for_the_next_release(tmp_path):
     released, stored = {name for said in ALL_ANSWERS.values() for name in said}, set()
     for name in FURTHER.keys() - released:

@@ -3,7 +3,7 @@
 `phimap.compute.tensors` is the PyTorch side.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, TypeAlias
 
@@ -49,6 +49,10 @@ class Backend:
     def all_to_numpy(self, *arrays: Array) -> list[np.ndarray]:
         """Bring several float64 arrays to main memory, with one wait."""
         return list(arrays)
+
+    def replay(self, function: Callable[..., Any], settings: Hashable, *arrays: Array) -> Any:
+        """Give ``function(settings, *arrays)``. A GPU launches it as one graph: see `graphs`."""
+        return function(settings, *arrays)
 
     def normal(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: Any = float) -> Array:
         """Draw standard normal values."""

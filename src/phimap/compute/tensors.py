@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from array_api_compat import torch as xp
 
+from phimap.compute import graphs
 from phimap.compute.neighbours import AXIS_ROWS, AXIS_STEPS, Index
 from phimap.compute.operations import Array, Backend
 
@@ -22,6 +23,7 @@ class TorchBackend(Backend):
 
     xp = xp
     batch_factor = 64
+    replay = staticmethod(graphs.replay)
 
     def __init__(self, device: torch.device) -> None:
         self.device = device

@@ -40,7 +40,7 @@ def profile(order: int, distance: Array) -> tuple[Array, Array]:
     r = xp.sqrt(int(order) * distance)
     decay = xp.exp(-r)
     if order == 1:  # Its slope is unbounded at 0, where it multiplies a gap of 0.
-        return decay, xp.where(r > 1e-7, decay / xp.clip(r, 1e-7, None), 0.0)
+        return decay, decay * (r > 1e-7) / xp.clip(r, 1e-7, None)
     if order == 3:
         return (1 + r) * decay, 3 * decay
     return (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
@@ -57,7 +57,7 @@ def values(a: Array, b: Array | None, terms: Terms) -> Array:
     """Give the matrix between embedded rows a and b, or a and itself; or a stack of them."""
     b = a if b is None else b
     return sum(
-        float(weight) * profile(order, _distances(a, b, span))[0]
+        profile(order, _distances(a, b, span))[0] * weight
         for order, weight, span in zip(*terms, strict=True)
     )
 
@@ -76,21 +76,23 @@ def _fused_values(a: np.ndarray, b: np.ndarray | None, terms: Terms) -> np.ndarr
 
 
 @singledispatch
-def gradients(a: Array, W: Array, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
+def gradients(a: Array, W: Array, terms: Terms) -> tuple[Array, Array]:
     """Give the gradients of ``½ Σ W ∘ values(a)``, by the weights' logarithms and by a.
 
     W is symmetric. Equal values of a column may pull each other either way under the Manhattan
     distance. Those pulls cancel in any setting, since it moves both values alike.
     """
-    backend, by_weight = backend_of(a), []
-    xp, by_row = backend.xp, backend.xp.zeros_like(a)
+    xp = backend_of(a).xp
+    by_weight, by_row = [], xp.zeros_like(a)
     for order, weight, span in zip(*terms, strict=True):
         (i, middle, j), (value, slope) = span, profile(order, _distances(a, a, span))
-        by_weight.append(float(weight) / 2 * xp.sum(W * value))
+        by_weight.append(xp.sum(W * value) * weight / 2)
         gaps = a[:, None, i:j] - a[:, i:j]
-        gaps[..., : middle - i] = xp.sign(gaps[..., : middle - i])
-        by_row[:, i:j] -= ((float(weight) * W * slope)[:, None] @ gaps)[:, 0]
-    return backend.to_numpy(xp.stack(by_weight)), backend.to_numpy(by_row)
+        # The array API's `sign` would wait for the device, to look for NaN.
+        rough = gaps[..., : middle - i]
+        rough[...] = 1.0 * (rough > 0) - 1.0 * (rough < 0)
+        by_row[:, i:j] -= ((W * slope * weight)[:, None] @ gaps)[:, 0]
+    return xp.stack(by_weight), by_row
 
 
 @gradients.register(np.ndarray)

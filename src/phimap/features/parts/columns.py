@@ -66,11 +66,6 @@ class Curves:
 
     name, fades = "curves", True
 
-    @property
-    def groups(self) -> np.ndarray:
-        """Each column has a variance."""
-        return np.unique(self.columns, return_inverse=True)[1]
-
     def __call__(self, u: Array) -> Array:
         """Give the steps."""
         backend = backend_of(u)

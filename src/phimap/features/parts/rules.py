@@ -20,11 +20,6 @@ class Rules:
     name, fades = "rules", True
 
     @property
-    def groups(self) -> np.ndarray:
-        """All rules share a variance."""
-        return np.zeros(len(self.used), int)
-
-    @property
     def columns(self) -> np.ndarray:
         """A rule of one step describes its column."""
         return np.where(np.isfinite(self.places[:, 1]), -1, self.used[:, 0])

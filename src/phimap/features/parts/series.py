@@ -21,11 +21,6 @@ class Bends:
     name, fades = "bends", False
 
     @property
-    def groups(self) -> np.ndarray:
-        """All bends share a variance."""
-        return np.zeros(len(self.places), int)
-
-    @property
     def columns(self) -> np.ndarray:
         """They are reported as a whole."""
         return np.full(len(self.places), -1)

@@ -1,6 +1,6 @@
 """What tuning needs of a family of kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -54,4 +54,18 @@ def embedded_block(
     """Give a sum of terms' matrix, and the map from W to the gradients of `terms.gradients`."""
     # Near rows keep their gaps in float32 only if they lie near the origin.
     moved = backend.asarray(np.clip(embedded - embedded[-1], -1e10, 1e10).astype(dtype))
-    return values(moved, None, terms), lambda W: gradients(moved, W, terms)
+    # Only the rows and the weights change from step to step, so a device can record each pass.
+    form = tuple(terms.orders.tolist()), tuple(terms.spans.ravel().tolist())
+    given = moved, backend.asarray(terms.weights)
+
+    def by_terms(W: Array) -> tuple[np.ndarray, np.ndarray]:
+        by_weights, by_rows = map(backend.to_numpy, backend.replay(_pass, form, *given, W))
+        return by_weights, by_rows
+
+    return backend.replay(_pass, form, *given)[0], by_terms
+
+
+def _pass(form: tuple, rows: Array, weights: Array, W: Array = None) -> Sequence[Array]:
+    """Give the terms' matrix or, with W, their gradients."""
+    terms = Terms(np.array(form[0]), weights, np.array(form[1]).reshape(-1, 3))
+    return [values(rows, None, terms)] if W is None else gradients(rows, W, terms)
