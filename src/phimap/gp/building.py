@@ -48,7 +48,7 @@ def large_model(
     """Give an empty model for rows past the exact path, with as many landmarks as they need."""
     template, stop, sizes = plan.features, {}, Sizes()
     if plan.correction in KEEP_ROWS and (plan.may_resize or not plan.n_neighbors):
-        sizes = _sizes(rows, settings, engine)
+        sizes = _sizes(rows, settings, plan.has_labels, engine)
     if plan.may_resize:
         # A few rows of counts or classes tell too little to stand in for landmarks.
         has_neighbours = plan.correction in KEEP_ROWS and settings.likelihood.is_normal(rows)
@@ -69,13 +69,13 @@ def _empty(plan: Plan, settings: Settings, features: KernelFeatures, sizes: Size
     return Model(settings, features._basis, plan.correction, plan.n_neighbors or n_neighbors)
 
 
-def _sizes(rows: Rows, settings: Settings, engine: Engine) -> Sizes:
+def _sizes(rows: Rows, settings: Settings, has_labels: bool, engine: Engine) -> Sizes:
     # A generator of its own, so that giving the sizes changes no other draw of the fit.
     some = rows[np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]]
     if not settings.likelihood.is_normal(rows):
         step = settings.likelihood.units(settings.amplitude[0], settings.noise).step
         some = replace(some, cavities=first_cavities(len(some), settings.mean, step))
-    return choose_sizes(settings.kernel, settings.observe(some)[0], engine)
+    return choose_sizes(settings.kernel, settings.observe(some)[0], has_labels, engine)
 
 
 def _build_features(

@@ -27,7 +27,8 @@ _CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost li
 _GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS = 0.025, 0.5
 
 # Take the fewest of these neighbours whose error bars are within that share of the narrowest.
-_NEIGHBOURS, _WIDER = np.arange(64, 161, 16), 0.015
+# A log loss gains several times as much from them as an RMSE does, so classes get a smaller share.
+_NEIGHBOURS, _WIDER, _WIDER_FOR_CLASSES = np.arange(64, 161, 16), 0.015, 0.005
 _N_QUERIES, MOST_ROWS = 32, 65_536
 
 
@@ -51,7 +52,7 @@ def has_enough_landmarks(
     return share < _LOST_IN_NOISE or (is_dear and (is_slow or is_plain))
 
 
-def choose_sizes(kernel: Kernel, rows: Observed, engine: Engine) -> Sizes:
+def choose_sizes(kernel: Kernel, rows: Observed, has_labels: bool, engine: Engine) -> Sizes:
     """Compare the error bars at a few of some shuffled rows, with others as the landmarks.
 
     The model's own variance tells this from a few rows, where real errors would need thousands.
@@ -77,7 +78,8 @@ def choose_sizes(kernel: Kernel, rows: Observed, engine: Engine) -> Sizes:
     few, many = np.sqrt(sum(engine.map(variances, list(neighbours))))
     by_landmarks = 1 - many[USUAL_NEIGHBOURS] / few[USUAL_NEIGHBOURS]
     by_neighbours = 1 - few[USUAL_NEIGHBOURS] / few[_NEIGHBOURS[0]]
+    widest = few[-1] * (1 + (_WIDER_FOR_CLASSES if has_labels else _WIDER))
     return Sizes(
         by_landmarks > max(_GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS * by_neighbours),
-        int(_NEIGHBOURS[np.argmax(few[_NEIGHBOURS] <= (1 + _WIDER) * few[-1])]),
+        int(_NEIGHBOURS[np.argmax(few[_NEIGHBOURS] <= widest)]),
     )
