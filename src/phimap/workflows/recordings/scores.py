@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from phimap.data.atomic import replacing
-from phimap.tables.names import find_columns, listed, match_column
+from phimap.tables.names import listed, match_column
 from phimap.tables.options import ReadOptions
 from phimap.tables.parsing.cells import labels, refuse
 from phimap.tables.parsing.notation import settle
@@ -102,8 +102,13 @@ def _from_edf(path: Path) -> pd.DataFrame:
 
 def _from_table(path: Path, seconds: float, options: ReadOptions) -> pd.DataFrame:
     cells = pd.concat(read_chunks(path, options))
-    onset, stage = find_columns([ONSET, STAGE], cells)
-    duration, file = (match_column(name, list(cells)) for name in (DURATION, FILE))
+    names = ONSET, STAGE, DURATION, FILE
+    onset, stage, duration, file = (match_column(name, list(cells)) for name in names)
+    if onset is None or stage is None:
+        raise ValueError(
+            f"{path} has no column {STAGE if onset else ONSET!r}. Scores need {ONSET!r}, in seconds "
+            f"from the recording's start, and {STAGE!r}. Its columns are {listed(cells)}."
+        )
     notation = settle(cells[list(filter(None, [onset, duration]))], options.notation)
     found = pd.DataFrame({STAGE: labels(cells[stage], notation)})
     for name, column in (ONSET, onset), (DURATION, duration):
