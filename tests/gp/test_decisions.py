@@ -224,3 +224,21 @@ def test_left_out_errors_are_those_of_new_rows(rng, likelihood):
     assert rmse(mean, y[:200]) > rmse(gp.predict(X[:200]), y[:200])
     with pytest.raises(ValueError, match="None of these rows"):
         gp.leave_one_out(X[200:], y[200:])
+
+
+def test_a_long_batch_is_searched_under_fewer_draws_that_stay_exact(rng):
+    from phimap.compute.engine import Engine
+    from phimap.gp.posteriors.base import Observed
+
+    X = rng.uniform(size=(20, 2))
+    model = GPRegressor().fit(X, np.sin(3 * X).sum(axis=1))._model
+    z, asked = (model.settings.inputs(rng.uniform(size=(n, 2))) for n in (380, 5))
+    first = model.fitted.surrogate(Engine())
+
+    def rows(which):
+        return [Observed(z[which], z[which, :1], np.full(len(z[which]), 0.1))] * 16
+
+    at_once = first.given(rows(slice(None)))(asked)
+    in_turn = first.given(rows(slice(379))).given(rows(slice(379, None)))(asked)
+    assert (at_once.shape[1], in_turn.shape[1]) == (16, 4)
+    assert_allclose(in_turn, at_once[:, :4], atol=1e-9)

@@ -4,8 +4,8 @@ Such a value takes ``+ - * /`` with its own kind or with numbers, so a kernel re
 for a single number. LLVM maps it onto whatever registers the CPU has.
 
 A *tile* is a C-ordered float32 array of shape (rows, LANES), with one problem in each column.
-`load` and `store` move a tile's row, and `load_at` and `store_at` a piece of any matrix's row.
-Nothing here checks that the row exists.
+`load` and `store` move a tile's row, and `load_at` and `store_at` a piece of any matrix's row,
+which is twice as long with AVX-512. Nothing here checks that the row exists.
 """
 
 import operator

@@ -12,7 +12,8 @@ CALENDAR = (1.0, 7.0, 365.25)  # in days
 _DAYS: dict[float, int] = dict.fromkeys([24, 48, 96, 144, 288, 1440], 1) | {7: 7, 168: 7}
 
 _MOST_BINS = 2**21
-_MOST_SEASONS, MOST_TARGETS = 3, 12  # Each of so many targets may have so many seasons.
+_MOST_SEASONS = 3  # of one target. Several may have twice as many together.
+MOST_TARGETS = 12  # that are searched
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 2.5, 1.5  # fewer cannot be told from a bend
 _FEW_CYCLES, _LEAK = 4, 0.1
 _SIDE_PEAK = 0.1  # A peak this near to a season's is only that season's changing shape.
@@ -67,7 +68,8 @@ def propose_periods(
         for new in _of_one_target(time, y, None, is_date, True):
             if all(abs(new.period / each.period - 1) > _SIDE_PEAK for each in found):
                 found.append(new)
-    return sorted(found, key=lambda each: each.period)
+    kept = found[: 2 * _MOST_SEASONS] if given is None else found
+    return sorted(kept, key=lambda each: each.period)
 
 
 def _of_one_target(

@@ -64,7 +64,7 @@ class GPRegressor(ScoreMixin, MultiOutputMixin, RegressorMixin, Updating):
         seasons and a wandering level, and its intervals are calibrated on forecasts.
     periods : "auto", None, float or array-like of float, default="auto"
         The lengths of the seasons, in the units of `time`, or in days for dates. "auto" finds up
-        to three, if there are any.
+        to three for each target, if there are any.
     horizon : int or None, default=None
         How many steps ahead you will ask. The model is tuned and calibrated for that. None goes by
         the calendar: a week of hours, 28 days, 13 weeks, 12 months.

@@ -106,8 +106,8 @@ def _from_table(path: Path, seconds: float, options: ReadOptions) -> pd.DataFram
     onset, stage, duration, file = (match_column(name, list(cells)) for name in names)
     if onset is None or stage is None:
         raise ValueError(
-            f"{path} has no column {STAGE if onset else ONSET!r}. Scores need {ONSET!r}, in seconds "
-            f"from the recording's start, and {STAGE!r}. Its columns are {listed(cells)}."
+            f"{path} has no column {STAGE if onset else ONSET!r}. Scores need {ONSET!r}, in "
+            f"seconds from the recording's start, and {STAGE!r}. It has {listed(cells)}."
         )
     notation = settle(cells[list(filter(None, [onset, duration]))], options.notation)
     found = pd.DataFrame({STAGE: labels(cells[stage], notation)})
