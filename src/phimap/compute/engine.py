@@ -21,7 +21,8 @@ R = TypeVar("R")
 DEFAULT_MEMORY = "auto"
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _CORES = cpu_count()
-_ROWS_A_STACK = 768  # On fewer rows, the calls take much of the time.
+# Small blocks are stacked up to this many rows, so that Python's cost for each call is shared.
+_ROWS_A_STACK = 768
 
 
 @dataclass(frozen=True)

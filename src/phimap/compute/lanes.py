@@ -23,8 +23,8 @@ from phimap.compute.jit import call_llvm, fused
 LANES = 16
 PANEL = 6  # rows of a product computed at once: their sums fill 12 of AVX2's 16 registers
 
-# Four sums of two registers each keep a processor's multipliers busy. With AVX-512, two registers
-# hold two cache lines.
+# A product keeps four running sums, and needs eight registers at work to run at full speed.
+# So each SIMD value takes two registers, which hold one cache line with AVX2 and two with AVX-512.
 _LINES_OF_A_PIECE = 1 + ("+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2])
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 
 from phimap.compute.jit import fused
 
-_LEAF, _LEVELS_IN_CACHE = 192, 7
+_LEAF = 192
+_LEVELS_IN_CACHE = 7  # The rows under a node this many levels above the leaves fit the cache.
 _FARTHEST = float(np.finfo(np.float32).max)
 AXIS_ROWS, AXIS_STEPS = 512, 8
 """The sample on which the main axis of a block is found, and the steps of power iteration."""

@@ -78,11 +78,8 @@ def boost(
         leaves = np.zeros((_ROUNDS_AT_ONCE, 2**_DEPTH, k))
         own = weights * (folds != fold)
         for i in range(_ROUNDS_AT_ONCE):
-            drawn, out = (
-                (tried[i], chance[i, :, -1].copy()),
-                (splits[0, i], splits[1, i], leaves[i]),
-            )
-            _grow(codes, counts, labels, own, *drawn, scores[fold], *out)
+            offsets, tree = chance[i, :, -1].copy(), (splits[0, i], splits[1, i], leaves[i])
+            _grow(codes, counts, labels, own, tried[i], offsets, scores[fold], *tree)
         return *splits, leaves
 
     grown, least, best = list[tuple[np.ndarray, ...]](), np.inf, (0, start)

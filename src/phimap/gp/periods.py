@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 
+from phimap.gp.rows import MOST_TARGETS
+
 CALENDAR = (1.0, 7.0, 365.25)  # in days
 
 # The days in a period of so many steps.
 _DAYS: dict[float, int] = dict.fromkeys([24, 48, 96, 144, 288, 1440], 1) | {7: 7, 168: 7}
 
 _MOST_BINS = 2**21
-_MOST_SEASONS = 3  # of one target. Several may have twice as many together.
-MOST_TARGETS = 12  # that are searched
+_MOST_SEASONS = 3  # One target may have this many, and several targets twice as many in all.
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 2.5, 1.5  # fewer cannot be told from a bend
 _FEW_CYCLES, _LEAK = 4, 0.1
 _SIDE_PEAK = 0.1  # A peak this near to a season's is only that season's changing shape.
@@ -58,18 +59,19 @@ def propose_periods(
     is_date: bool,
     is_final: bool = False,
 ) -> list[Proposal]:
-    """Give the periods that stand out in any target, the shortest first; or the given ones'.
+    """Give the periods that stand out in any target, or those given, the shortest first.
 
     Doubtful ones are left out if no likelihood is to judge them.
     """
     first, *others = Y.reshape(len(time), -1).T[:MOST_TARGETS]
     found = _of_one_target(time, first, given, is_date, is_final)
-    for y in others if given is None else ():
+    if given is not None:
+        return found
+    for y in others:
         for new in _of_one_target(time, y, None, is_date, True):
             if all(abs(new.period / each.period - 1) > _SIDE_PEAK for each in found):
                 found.append(new)
-    kept = found[: 2 * _MOST_SEASONS] if given is None else found
-    return sorted(kept, key=lambda each: each.period)
+    return sorted(found[: 2 * _MOST_SEASONS], key=lambda each: each.period)
 
 
 def _of_one_target(

@@ -9,6 +9,8 @@ from pandas.util import hash_array
 from phimap.kernels.base import spread
 
 HELD_OUT, _HELD_UNITS = 2000, 20
+# Settings are learned from at most this many targets. More would steady them little, and cost time.
+MOST_TARGETS = 12
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,10 @@ _CHEAP = 5e8  # Up to so many rows times landmarks squared, more of them cost li
 # second share of what more neighbours would.
 _GAIN_FOR_LANDMARKS, _SHARE_OF_NEIGHBOURS = 0.025, 0.5
 
-# Take the fewest of these neighbours whose error bars are within that share of the narrowest.
-# A log loss gains several times as much from them as an RMSE does, so classes get a smaller share.
-_NEIGHBOURS, _WIDER, _WIDER_FOR_CLASSES = np.arange(64, 161, 16), 0.015, 0.005
+_NEIGHBOURS = np.arange(64, 161, 16)
+# Take the fewest neighbours whose error bars are at most this share wider than with the most.
+# A log loss gains more from neighbours than an RMSE does, so classes get a smaller share.
+_WIDER, _WIDER_FOR_CLASSES = 0.015, 0.005
 _N_QUERIES, MOST_ROWS = 32, 65_536
 
 
@@ -66,11 +67,12 @@ def choose_sizes(kernel: Kernel, rows: Observed, has_labels: bool, engine: Engin
     basis = LandmarkBasis(kernel, landmarks, lower)
 
     def variances(near: np.ndarray) -> np.ndarray:
-        """Give the query's, with few landmarks and with many, after each further neighbour."""
+        """Give the query's variance given its first k neighbours: with few landmarks, and many."""
         near = np.roll(near, -1)  # The query was its own nearest row, and now comes last.
         prior, phi = add_to_diagonal(kernel(z[near]), noise[near]), basis(z[near])
         prior[-1, -1] += np.median(noise[near]) - noise[near[-1]]
         few = NUMPY.subtract_outer(prior.copy(), phi[:, :_FEWEST_WITH_ROWS])
+        # The last row of a Cholesky factor holds what each neighbour in turn explains of the query.
         last = np.array([NUMPY.cholesky(r)[-1] for r in (few, NUMPY.subtract_outer(prior, phi))])
         return np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1]
 

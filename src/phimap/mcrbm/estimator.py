@@ -109,9 +109,8 @@ class McRBM(FittedMcRBM):
 
     history_: dict[str, np.ndarray] = field(init=False)
     _whitened: bool = field(init=False)
-    _schedule: tuple[int, int] = field(
-        init=False
-    )  # the epochs at which the last call began, and was to end
+    # These are the epochs at which the last call began, and was to end.
+    _schedule: tuple[int, int] = field(init=False)
 
     n_factors: int | str = "auto"
     _: KW_ONLY

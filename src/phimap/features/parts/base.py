@@ -96,14 +96,18 @@ class Parts:
 
     def unscaled(self, u: Array) -> Array:
         """Give the members' own features at standardised rows."""
-        return self._with_window(u)[:, : -1 if self.fade else None]
+        return backend_of(u).xp.concat(self._faded(u)[0], axis=1)
 
-    def _with_window(self, u: Array) -> Array:
+    def _faded(self, u: Array) -> tuple[list[Array], Array]:
+        """Give each member's features under the window, and the window."""
         window = 1 if self.fade is None else self.fade(u)
         each = (part(u) * window if part.fades else part(u) for part in self.members)
-        return backend_of(u).xp.concat([*each, 1 - window if self.fade else u[:, :0]], axis=1)
+        return [u[:, :0], *each], window
 
     def __call__(self, z: Array) -> Array:
         """Give the rows' features."""
-        stretch, deviations = map(backend_of(z).constant, (self.stretch, self.deviations))
-        return self._with_window(z / stretch) * deviations
+        backend = backend_of(z)
+        each, window = self._faded(z / backend.constant(self.stretch))
+        if self.fade is not None:
+            each.append(1 - window)
+        return backend.xp.concat(each, axis=1) * backend.constant(self.deviations)

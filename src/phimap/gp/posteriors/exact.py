@@ -23,8 +23,8 @@ from phimap.gp.posteriors.fading import errors_near
 from phimap.gp.posteriors.weights import Evidence, WeightPosterior
 from phimap.kernels.waves import Waves
 
-# A search's time goes with the rows of all its members together. With this limit on them, a long
-# batch of suggestions takes time in step with its length.
+# Each suggested row joins the posterior under every draw of the settings. Draws are dropped to keep
+# draws times rows below this, so that a long batch takes time in step with its length.
 _ROWS_OF_ALL_MEMBERS = 1600
 
 
@@ -204,7 +204,7 @@ class ExactSurrogate:
         return out
 
     def given(self, rows: list[Observed]) -> "ExactSurrogate":
-        """Condition each member on its own new rows. As those grow many, fewer members are kept."""
+        """Condition each member on its own new rows. With many rows, keep fewer members."""
         count = max(_ROWS_OF_ALL_MEMBERS // len(self.posteriors[0].alpha), 1)
         pairs = zip(self.posteriors[:count], rows, strict=False)
         fits = (ExactPosterior.fit(p.basis, p.rows.join(new), self.engine) for p, new in pairs)

@@ -17,10 +17,10 @@ from phimap.gp.likelihoods.lognormal import Lognormal
 from phimap.gp.likelihoods.names import named
 from phimap.gp.likelihoods.normal import NORMAL
 from phimap.gp.likelihoods.root import SquareRoot
-from phimap.gp.periods import MOST_TARGETS, Proposal, days_in, propose_periods, spacing
+from phimap.gp.periods import Proposal, days_in, propose_periods, spacing
 from phimap.gp.posteriors.average import Draw, count_draws
 from phimap.gp.posteriors.base import Observed
-from phimap.gp.rows import Rows
+from phimap.gp.rows import MOST_TARGETS, Rows
 from phimap.gp.series.zeros import share_of_switches
 from phimap.gp.settings import Given, Settings
 from phimap.kernels.base import Scaling, spread

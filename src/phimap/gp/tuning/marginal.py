@@ -96,7 +96,8 @@ def _fused_inverted(K: Any, psi: Any, noise: Any, Y: Any) -> tuple[Any, ...]:
     is_positive = small.factorise(system)
     for i in range(n):
         roots[i] = system[i, i] if is_positive else np.nan
-    root, inverse, alpha = small.matrix(n, n, K), K, small.matrix(t, n, K)  # K is in the cache.
+    # The inverse overwrites K, which is no longer needed and is still in the cache.
+    root, inverse, alpha = small.matrix(n, n, K), K, small.matrix(t, n, K)
     small.invert(system[:, :n], root)
     small.multiply(1.0, system[:, n:], root, 0.0, alpha, small.OF_LOWER)
     small.multiply(1.0, root, root, 0.0, inverse[::1], small.UPPER | small.OF_LOWER)

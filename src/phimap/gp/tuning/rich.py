@@ -44,7 +44,7 @@ class RichFamily(Family):
         self.ranks = Ranks.of(u, knots) if bends else None
         # Each column is `values + mix · gaps`, with a mix from 0 for its values to 1 for its ranks.
         apart: tuple[np.ndarray, np.ndarray] = self.ranks.apart(u) if self.ranks else (u, 0 * u)
-        self.rows = np.stack(apart, axis=1)  # Side by side, a row's two are read as one.
+        self.rows = np.stack(apart, axis=1)  # (n, 2, d)  One read gets a row's values and gaps.
         self.knots = self.ranks.apart(knots) if self.ranks else (knots, 0 * knots)
         self.centres = self.rows.mean(axis=0)
 

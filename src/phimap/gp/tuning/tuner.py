@@ -16,7 +16,7 @@ from phimap.gp.places import Place
 from phimap.gp.posteriors.average import count_draws
 from phimap.gp.questions.base import Question
 from phimap.gp.questions.future import Future
-from phimap.gp.rows import Rows
+from phimap.gp.rows import MOST_TARGETS, Rows
 from phimap.gp.settings import Given, Settings
 from phimap.gp.tuning.covariance import Covariance
 from phimap.gp.tuning.maximum import maximise
@@ -30,7 +30,6 @@ from phimap.gp.tuning.textbook import NamedFamily, ObjectFamily
 from phimap.gp.tuning.variational import ROWS_FOR_FLOAT32, approximate
 from phimap.kernels.objects import is_object
 
-_MOST_TARGETS = 12  # More would steady the settings little, and each adds to a step's time.
 _MOST_ROWS, _MOST_VALUES = 2**17, 2**22  # Blocks are drawn from a sample of at most this size.
 _BLOCKS_FOR_SIZES = 4
 # No data can tell a noise below this share of its leave-one-out variance from none. A lower floor
@@ -105,12 +104,12 @@ def pose(rows: Rows, task: Task, engine: Engine) -> Objective:
     """Give the loss of the rows under the covariance that the task calls for."""
     given, likelihood, t = task.given, task.likelihood, rows.Y.shape[1]
     if likelihood.joins_targets:  # Neighbouring classes are merged, so that no row is lost.
-        rows = replace(rows, Y=np.add.reduceat(rows.Y, np.r_[: t : -(-t // _MOST_TARGETS)], axis=1))
+        rows = replace(rows, Y=np.add.reduceat(rows.Y, np.r_[: t : -(-t // MOST_TARGETS)], axis=1))
     targets = targets_of(rows, given, likelihood)
     if t > 1 and not likelihood.joins_targets:
         varying = np.flatnonzero(targets.scaling(likelihood.working(rows)).any(axis=0))
         targets = targets.only(
-            varying[:: -(-len(varying) // _MOST_TARGETS)] if len(varying) else [0]
+            varying[:: -(-len(varying) // MOST_TARGETS)] if len(varying) else [0]
         )
     own_amplitudes = given.own_amplitudes and targets.rows.cavities is None
     covariance = _covariance(targets, task)
